@@ -1,0 +1,1 @@
+"""Accuracy and speed beside the peers. Each module runs as ``python -m benchmarks.NAME``."""

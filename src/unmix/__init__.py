@@ -1,0 +1,8 @@
+"""Blind source separation: accurate, fast, and honest about what can be trusted.
+
+Data is always ``(n_samples, n_channels)``. Names load on first use; ``__init__.pyi`` lists them.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

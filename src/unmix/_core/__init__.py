@@ -1,0 +1,1 @@
+"""Input checks, the kernel decorator, threads and small linear algebra."""

@@ -1,0 +1,43 @@
+"""Small dense linear algebra, real or complex."""
+
+import numpy as np
+
+
+def adjoint(matrices: np.ndarray) -> np.ndarray:
+    """The conjugate transpose of a matrix, or of each in a stack."""
+    return matrices.conj().swapaxes(-1, -2)
+
+
+def inverse_root(matrix: np.ndarray) -> np.ndarray:
+    """The Hermitian inverse square root of a positive definite matrix.
+
+    Eigenvalues lost to rounding are lifted, so the result is always finite.
+    """
+    values, vectors = np.linalg.eigh(matrix)
+    floor = max(values[-1] * np.finfo(float).eps, np.finfo(float).tiny)
+    return (vectors / np.sqrt(np.maximum(values, floor))) @ adjoint(vectors)
+
+
+def orthonormal_rows(matrix: np.ndarray) -> np.ndarray:
+    """The nearest matrix with orthonormal rows: the unitary polar factor."""
+    gram = matrix @ adjoint(matrix)
+    values, vectors = np.linalg.eigh(gram)
+    if values[0] > 1e-7 * values[-1]:  # the usual case, at a third of the cost of an SVD
+        return (vectors / np.sqrt(values)) @ adjoint(vectors) @ matrix
+    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+    return left @ right
+
+
+def unit_rows(matrix: np.ndarray) -> np.ndarray:
+    """The matrix with each row scaled to length one."""
+    return matrix / np.sqrt(np.vecdot(matrix, matrix).real)[:, None]
+
+
+def leading_phase(columns: np.ndarray) -> np.ndarray:
+    """Per column, the sign (or phase) of its first entry that reaches 73% of the largest.
+
+    The largest entry itself is no guide: in a pattern such as (1, -1) rounding would choose it.
+    """
+    size = abs(columns)
+    leading = columns[(size >= 0.73 * size.max(axis=0)).argmax(axis=0), np.arange(columns.shape[1])]
+    return np.where(leading == 0, 1, np.sign(leading))

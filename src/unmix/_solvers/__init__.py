@@ -1,0 +1,1 @@
+"""One function per method, from whitened data to a solution."""

@@ -1,0 +1,1 @@
+"""Densities of single variables: the grid, spline densities and scores, Gaussian kernels."""

@@ -1,0 +1,129 @@
+"""Scores of a separation, against a known truth or against the data itself."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.optimize import linear_sum_assignment
+from scipy.special import digamma
+
+from ._core.checks import channel_names, describe_channel, finite_samples
+from ._core.linalg import adjoint
+
+__all__ = ["Matching", "amari_error", "match_sources", "mutual_information_reduction", "sir"]
+
+
+def amari_error(W: ArrayLike, A: ArrayLike, *, normalize: bool = False) -> float:
+    """How far ``W @ A`` is from a scaled permutation (Amari, Cichocki and Yang 1996).
+
+    Parameters
+    ----------
+    W : array of shape (n, n_channels)
+        The estimated unmixing matrix, such as ``components_``.
+    A : array of shape (n_channels, n)
+        The true mixing matrix. The error depends on scale: use sources and outputs of unit variance.
+    normalize : bool
+        Divide by n - 1, so that the error lies between 0 and 1.
+
+    Examples
+    --------
+    >>> amari_error([[0, 2], [1, 0.1]], np.eye(2))
+    0.0375...
+    """
+    W, A = np.asarray(W), np.asarray(A)
+    if W.ndim != 2 or W.shape != A.shape[::-1]:
+        raise ValueError(
+            f"W must be (n, n_channels) and A (n_channels, n), but they are {W.shape} and {A.shape}."
+        )
+    P, n = abs(W @ A), len(W)
+    if not (np.isfinite(P).all() and P.any(axis=0).all() and P.any(axis=1).all()):
+        raise ValueError("W @ A has a row or column of zeros, or is not finite, so the error is undefined.")
+    error = ((P / P.max(axis=0)).sum() + (P.T / P.max(axis=1)).sum() - 2 * n) / (2 * n)
+    return float(error / max(n - 1, 1) if normalize else error)
+
+
+class Matching(NamedTuple):
+    """``estimated[:, order] * sign`` lines up with the true sources, at these absolute correlations."""
+
+    order: np.ndarray
+    sign: np.ndarray
+    correlation: np.ndarray
+
+
+def _standardized(sources: ArrayLike, name: str) -> np.ndarray:
+    S = finite_samples(sources, allow_complex=True, min_samples=2, name=name)
+    if (constant := np.flatnonzero((S[0] == S).all(axis=0))).size:
+        raise ValueError(f"In {name}, {describe_channel(constant[0], channel_names(sources))} is constant.")
+    S = S - S.mean(axis=0)
+    return S / np.linalg.norm(S, axis=0)
+
+
+def _both(estimated: ArrayLike, true: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    Y, S = _standardized(estimated, "estimated"), _standardized(true, "true")
+    if len(Y) != len(S) or Y.shape[1] < S.shape[1]:
+        raise ValueError(
+            f"estimated has shape {Y.shape} and true {S.shape}. They need the same samples, "
+            "and at least one estimate for each true source."
+        )
+    return Y, S
+
+
+def _match(correlation: np.ndarray) -> Matching:
+    rows, order = linear_sum_assignment(abs(correlation), maximize=True)
+    return Matching(order, np.sign(correlation[rows, order]).conj(), abs(correlation[rows, order]))
+
+
+def match_sources(estimated: ArrayLike, true: ArrayLike) -> Matching:
+    """Pair each true source with an estimate of its own, for the largest sum of absolute correlations.
+
+    Both are ``(n_samples, n_sources)``, real or complex. There may be more estimates than sources.
+
+    Examples
+    --------
+    >>> S = np.random.default_rng(0).normal(size=(100, 3))
+    >>> match_sources(-S[:, [2, 0, 1]], S).order
+    array([1, 2, 0])
+    """
+    Y, S = _both(estimated, true)
+    return _match(adjoint(S) @ Y)
+
+
+def sir(estimated: ArrayLike, true: ArrayLike) -> np.ndarray:
+    """The signal-to-interference ratio, in dB, at which each true source comes back.
+
+    The matched estimate is regressed on all true sources. The ratio compares the power of its own
+    source's part with that of the others' parts; what no source explains is left out.
+    """
+    Y, S = _both(estimated, true)
+    gram, correlation = adjoint(S) @ S, adjoint(S) @ Y
+    gains = np.linalg.solve(gram, correlation[:, _match(correlation).order])
+    leaks = gains - np.diag(gains.diagonal())
+    with np.errstate(divide="ignore"):
+        return 10 * np.log10(abs(gains.diagonal()) ** 2 / abs(np.vecdot(leaks, gram @ leaks, axis=0)))
+
+
+def _spacing_entropy(Y: np.ndarray) -> float:
+    """The summed entropies of the columns, by spacings wide enough to step over quantization."""
+    N = len(Y)
+    rank, reach = np.arange(N), round(np.sqrt(N))
+    low, high = np.maximum(rank - reach, 0), np.minimum(rank + reach, N - 1)
+    ordered = np.sort(Y.T, axis=1)
+    spacings = ordered[:, high] - ordered[:, low]
+    if not spacings.all():
+        raise ValueError("A signal repeats one value so often that its entropy is not finite.")
+    return float((np.log(spacings) - digamma(high - low) + digamma(N + 1)).mean(axis=1).sum())
+
+
+def mutual_information_reduction(W: ArrayLike, X: ArrayLike) -> float:
+    """By how many bits a sample the square matrix ``W`` lowers the mutual information of ``X``.
+
+    It needs no truth, so it compares methods on real recordings; higher is better. See Delorme et al.
+    (2012), *Independent EEG sources are dipolar*, PLoS ONE 7.
+    """
+    samples, W = finite_samples(X, min_samples=4), np.asarray(W)
+    if W.shape != (samples.shape[1],) * 2:
+        raise ValueError(
+            f"W must be square, with a column per channel of X ({samples.shape[1]}), not {W.shape}."
+        )
+    nats = _spacing_entropy(samples) - _spacing_entropy(samples @ W.T) + np.linalg.slogdet(W)[1]
+    return float(nats / np.log(2))

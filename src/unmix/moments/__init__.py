@@ -1,0 +1,1 @@
+"""Second and higher moments: whitening and rank, covariances, cumulants."""

@@ -1,0 +1,45 @@
+"""How coarsely each channel was rounded when it was stored."""
+
+import numpy as np
+
+_FEW_LEVELS = 32  # a channel with no more values than this holds exact states, not a rounded signal
+
+
+def _lattice_step(gaps: np.ndarray, slack: float) -> float:
+    """The spacing of which all ``gaps`` are multiples, each within ``slack``; 0 if there is none."""
+    gaps = np.sort(gaps[gaps > slack])
+    gaps = gaps[: (len(gaps) + 1) // 2]  # an error in the step grows with the multiple
+    if len(gaps) < _FEW_LEVELS // 2:
+        return 0.0
+    for step in gaps[0] / np.arange(1, 5):  # no two of the values need be neighbours
+        multiples = np.round(gaps / step)
+        step = gaps.sum() / multiples.sum()
+        if step > 8 * slack and abs(gaps / step - multiples).max() < 0.15:
+            return float(step)
+    return 0.0
+
+
+def _channel_step(values: np.ndarray, resolution: float) -> float:
+    levels = np.unique(values)
+    size = abs(levels[[len(levels) // 10, -1 - len(levels) // 10]]).max()
+    if len(levels) <= _FEW_LEVELS and len(levels) < len(values) / 2:
+        # Few levels are exact, unless they are few because the number format has no more.
+        return size * resolution if len(levels) > 2 and np.diff(levels).min() <= size * resolution else 0.0
+    return max(_lattice_step(np.diff(levels), size * resolution), size * resolution)
+
+
+def rounding_step(probe: np.ndarray) -> np.ndarray:
+    """Per channel, the spacing of the values that it can take, judged from some of its rows.
+
+    That is 1 for integers, the spacing of float32 for values that float32 holds exactly (whatever
+    they are stored as now), and the lattice spacing for calibrated integers or a few printed decimals.
+    """
+    if probe.dtype.kind == "c":
+        return np.hypot(rounding_step(probe.real), rounding_step(probe.imag))
+    values = probe.astype(float)
+    resolution = np.full(probe.shape[1], np.finfo(float).eps)
+    if probe.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            resolution[(values.astype(np.float32) == values).all(axis=0)] = np.finfo(np.float32).eps
+        resolution = np.maximum(resolution, np.finfo(probe.dtype).eps)
+    return np.array([_channel_step(*channel) for channel in zip(values.T, resolution, strict=True)])
