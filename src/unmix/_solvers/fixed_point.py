@@ -1,4 +1,4 @@
-"""Symmetric fixed-point iteration (Hyvarinen 1999), the core of FastICA and of the default's start."""
+"""Fixed-point iteration (Hyvarinen 1999): FastICA, projection pursuit and the default's start."""
 
 from collections.abc import Callable
 from functools import partial
@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from .._blocks import pieces, sum_shares
-from .._core.linalg import orthonormal_rows
+from .._core.linalg import orthonormal_rows, unit_rows
 from .._core.progress import Progress, silent
 from .solution import Solution
 
@@ -14,20 +14,34 @@ Nonlinearity = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Maps outputs ``(n_samples, n)``, which it may overwrite, to g(y) and the column sums of g'(y)."""
 
 
-def _column_sums(values: np.ndarray) -> np.ndarray:
-    return np.ones(len(values), values.dtype) @ values  # several times faster than sum(axis=0)
+def column_sums(values: np.ndarray) -> np.ndarray:
+    """``values.sum(axis=0)``, several times faster."""
+    return np.ones(len(values), values.dtype) @ values
 
 
 def log_cosh(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """g = tanh, the derivative of log cosh."""
     g = np.tanh(Y, out=Y)
-    return g, len(g) - _column_sums(g * g)
+    return g, len(g) - column_sums(g * g)
+
+
+def steep_log_cosh(Y: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+    """g = tanh(alpha y)."""
+    g, slopes = log_cosh(np.multiply(Y, alpha, out=Y))
+    return g, alpha * slopes
+
+
+def gaussian(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """g = y exp(-y^2 / 2), which ignores outliers."""
+    squares = Y * Y
+    bell = np.exp(-0.5 * squares.clip(max=100))  # the clip keeps slow subnormal numbers out
+    return np.multiply(Y, bell, out=Y), column_sums(bell - squares * bell)
 
 
 def cube(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """g = y^3, which seeks extremes of kurtosis."""
     squares = Y * Y
-    return np.multiply(Y, squares, out=Y), 3 * _column_sums(squares)
+    return np.multiply(Y, squares, out=Y), 3 * column_sums(squares)
 
 
 def _sums(Z: np.ndarray, W: np.ndarray, nonlinearity: Nonlinearity) -> tuple[np.ndarray, np.ndarray]:
@@ -55,7 +69,7 @@ def symmetric_fixed_points(
     summary: Callable[[np.ndarray], float] = np.max,
     progress: Progress = silent,
 ) -> Solution:
-    """Repeat ``W <- update(W)``, made orthonormal, until ``summary`` of the rows' 1 - |cos| is below ``tol``."""
+    """Repeat ``W <- update(W)``, made orthonormal, until the rows' 1 - |cos| are below ``tol``."""
     change = np.inf
     for n_iter in range(1, max_iter + 1):
         W, previous = orthonormal_rows(update(W)), W
@@ -64,3 +78,37 @@ def symmetric_fixed_points(
         if change < tol:
             return Solution(W, n_iter, change)
     return Solution(W, max_iter, change, converged=False)
+
+
+def _update_apart(update: Callable[[np.ndarray], np.ndarray], found: np.ndarray, w: np.ndarray) -> np.ndarray:
+    w = update(w)
+    return w - w @ found.T @ found
+
+
+def deflated_fixed_points(
+    update: Callable[[np.ndarray], np.ndarray],
+    W: np.ndarray,
+    *,
+    max_iter: int,
+    tol: float,
+    progress: Progress = silent,
+) -> Solution:
+    """Iterate one row of ``W`` after another, each kept orthogonal to those before it."""
+    found, solutions = W[:0], []
+    for start in unit_rows(W):
+        apart = partial(_update_apart, update, found)
+        solutions.append(
+            symmetric_fixed_points(apart, start[None], max_iter=max_iter, tol=tol, progress=progress)
+        )
+        found = np.vstack([found, solutions[-1].unmixing])
+    return worst_of(solutions, found)
+
+
+def worst_of(solutions: list[Solution], unmixing: np.ndarray) -> Solution:
+    """``unmixing``, with the record of the slowest of the searches that made it."""
+    return Solution(
+        unmixing,
+        max(solution.n_iter for solution in solutions),
+        max(solution.residual for solution in solutions),
+        all(solution.converged for solution in solutions),
+    )

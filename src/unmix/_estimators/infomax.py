@@ -1,0 +1,89 @@
+"""Infomax, plain and extended."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.checks import finite_samples
+from .._core.linalg import unit_rows
+from .._core.progress import Progress
+from .._solvers.infomax import infomax
+from .._solvers.solution import Solution
+from ..moments.whitening import Whitened
+from .linear import LinearSeparator
+
+
+class Infomax(LinearSeparator):
+    """Maximum likelihood with a fixed source density: the usual ICA of EEG research.
+
+    It solves the problem of EEGLAB's ``runica``, MNE's ``infomax`` and Picard with ``ortho=False``.
+    The sources are not forced to be uncorrelated.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        By default, the rank of the data.
+    extended : bool
+        Choose a peaked or a flat density for each source (Lee, Girolami and Sejnowski 1999). Without
+        it (Bell and Sejnowski 1995), flat sources such as mains hum are not separated.
+    w_init : array of shape (n_components, n_channels), optional
+        An unmixing matrix to start from, such as another model's ``components_``. By default the start
+        is the sphered channels.
+    max_iter : int
+    tol : float
+        Stop when no entry of the relative gradient is above this.
+    verbose : bool
+
+    Attributes
+    ----------
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> from unmix.datasets import make_mixture
+    >>> from unmix.metrics import amari_error
+    >>> X, _, A, _ = make_mixture("bbc", 5000, random_state=0)
+    >>> amari_error(Infomax().fit(X).components_, A) < 0.05
+    True
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        extended: bool = True,
+        w_init: ArrayLike | None = None,
+        max_iter: int = 2000,
+        tol: float = 1e-5,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.extended = extended
+        self.w_init = w_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+
+    def _start(self, data: Whitened) -> np.ndarray:
+        if self.w_init is None:
+            return np.eye(data.shape[1])
+        W, shape = finite_samples(self.w_init, name="w_init"), data.whitening.matrix.shape
+        if W.shape != shape:
+            raise ValueError(f"w_init must be (n_components, n_channels), here {shape}, not {W.shape}.")
+        W = W @ data.whitening.basis
+        if not W.any(axis=1).all() or np.linalg.matrix_rank(unit_rows(W), tol=1e-6) < len(W):
+            raise ValueError("w_init is singular: on X, one of its outputs is a mixture of the others.")
+        return unit_rows(W)
+
+    def _solve(self, data: Whitened, progress: Progress) -> Solution:
+        if self.extended not in (True, False):
+            raise ValueError(f"extended must be True or False, not {self.extended!r}.")
+        W = self._start(data)
+        return infomax(
+            data.shuffled(),
+            W,
+            extended=self.extended,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=progress,
+        )
