@@ -1,0 +1,79 @@
+"""The descent that all three criteria share: L-BFGS in relative steps, over a Hessian of pairs."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._core.progress import Progress
+from .._core.quasi_newton import QuasiNewton
+from ._result import Search
+
+DAMPING = 1e-9  # keeps the Hessian of a pair invertible when nothing tells the two apart
+FLAT = 1e-13  # a gradient of this size, beside a Hessian of size 1, is rounding
+_LOSS_ROUNDING = 1e-13
+_STEP_SIZES = 0.3 ** np.arange(12)
+
+
+class Point(NamedTuple):
+    """A criterion at B. The gradient and the approximate Hessian refer to D in B <- (I + D) B."""
+
+    loss: float
+    gradient: np.ndarray
+    solve: Callable[[np.ndarray], np.ndarray]  # applies the inverse Hessian
+
+
+def limited(D: np.ndarray) -> np.ndarray:
+    """The step D, shortened to where a model of separate pairs can hold and I + D is invertible."""
+    size = abs(D)
+    if size.sum(axis=1).max() < 0.5:
+        return D
+    D = D / np.maximum(1, 2 * np.maximum(size, size.T))
+    gram = D @ D.conj().T
+    gram = gram @ gram
+    return D / max(1, np.linalg.norm(gram @ gram) ** 0.125 / 0.9)  # just above the spectral norm
+
+
+def shear(B: np.ndarray, D: np.ndarray) -> np.ndarray:
+    """(I + D) B."""
+    return B + D @ B
+
+
+def descend(
+    criterion: Callable[[np.ndarray], Point],
+    B: np.ndarray,
+    *,
+    max_iter: int,
+    tol: float,
+    progress: Progress,
+    move: Callable[[np.ndarray, np.ndarray], np.ndarray] = shear,
+) -> Search:
+    """Lower ``criterion`` at every step, until the next would change no entry of D by ``tol``."""
+    point, newton, n_iter, previous = criterion(B), QuasiNewton(), 0, np.inf
+    while True:
+        slope = abs(point.gradient).max()
+        if slope < 0.1 * previous:  # the Hessian of pairs is doing well, and older steps would mislead it
+            newton.memory.clear()
+        D, previous = newton.direction(point.gradient, point.solve), slope
+        residual = float(abs(D).max())
+        if residual < tol or slope < FLAT:
+            return Search(move(B, D) if residual < tol else B, n_iter, residual)
+        if n_iter >= max_iter:
+            return Search(B, n_iter, residual, converged=False)
+        D = limited(D)
+        if np.vdot(D, point.gradient).real >= 0:  # limiting has turned the step uphill
+            newton.memory.clear()
+            D = limited(-point.solve(point.gradient))
+        for size in _STEP_SIZES:
+            moved = move(B, size * D)
+            trial = criterion(moved)
+            if trial.loss < point.loss + _LOSS_ROUNDING * (1 + abs(point.loss)):
+                newton.learn(size * D, trial.gradient - point.gradient)
+                B, point = moved, trial
+                break
+        else:
+            if not newton.memory:
+                return Search(B, n_iter, residual)
+            newton.memory.clear()
+        n_iter += 1
+        progress(f"step {residual:.1e}")

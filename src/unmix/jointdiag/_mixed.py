@@ -1,0 +1,172 @@
+"""Joint diagonalization of any mix of Hermitian and complex symmetric matrices, by any invertible matrix.
+
+h and t are the diagonals of the two types, a_k is the energy of column k of both, and P = h^T h and
+Q = t^T conj(t) hold the overlaps of the columns.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.checks import require_count, require_positive
+from .._core.linalg import adjoint
+from .._core.progress import Progress, silent
+from .._core.threads import own_threads
+from ._descent import DAMPING, FLAT, Point, descend, limited
+from ._matrices import MatrixSet, fixed_rotation
+from ._result import Diagonalization, Search, conclude
+
+_SINGULAR = 1e-14  # the smallest singular value of all matrices side by side, over the largest
+_PATIENCE = 25  # steps within which Gauss-Newton must halve its gradient
+_DIAGONAL_WEIGHT = 0.1
+
+
+def energies(h: np.ndarray, t: np.ndarray) -> np.ndarray:
+    """a: for each source, the sum of the squares of its diagonal entries."""
+    a = np.vecdot(h, h, axis=0) + np.vecdot(t, t, axis=0).real
+    return np.maximum(a, 1e-30 * a.max() or 1)
+
+
+def pair_solver(h: np.ndarray, t: np.ndarray, a: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+    """The map from Y to the E, zero on its diagonal, with a_l E_kl + P_kl conj(E_lk) + Q_kl E_lk = Y_kl.
+
+    Those are the normal equations for fitting the entries (k, l) by (I + E) diag (I + E)^H or ^T.
+    """
+    a, P = a[:, None] * (1 + DAMPING), h.T @ h
+    if not len(t):
+        determinant = a * a.T - P * P
+        np.fill_diagonal(determinant, np.inf)
+        return lambda Y: (a * Y - P * adjoint(Y)) / determinant
+    Q = t.T @ t.conj()
+    alpha, beta = a * a.T - P * P - abs(Q) ** 2, 2 * P * Q
+    determinant = (alpha - abs(beta)) * (alpha + abs(beta))
+    np.fill_diagonal(determinant, np.inf)
+
+    def solve(Y: np.ndarray) -> np.ndarray:
+        gamma = a * Y - P * adjoint(Y) - Q * Y.T
+        return (alpha * gamma + beta * gamma.conj()) / determinant
+
+    return solve
+
+
+def _side_by_side(matrices: MatrixSet) -> np.ndarray:
+    """The transpose of all matrices side by side: ``(n_matrices * n, n)``."""
+    return MatrixSet(matrices.hermitian.conj(), matrices.symmetric).stack.reshape(-1, matrices.n)
+
+
+def _start(matrices: MatrixSet) -> np.ndarray:
+    """S^(-1/4) for S = sum M M^H, with every channel first brought to one size, and then turned."""
+    size = np.sqrt(abs(matrices.stack.diagonal(0, 1, 2)).max(axis=0))
+    size[size == 0] = size.max() or np.sqrt(abs(matrices.stack).max()) or 1
+    rows = (_side_by_side(matrices).reshape(-1, matrices.n, matrices.n) / np.outer(size, size)).reshape(
+        -1, matrices.n
+    )
+    values, vectors = np.linalg.eigh(rows.T @ rows.conj())
+    if values[0] <= 1e-10 * values[-1]:  # squaring has lost the small ones
+        vectors, singular_values, _ = np.linalg.svd(np.linalg.qr(rows, mode="r").T)
+        if (rank := np.count_nonzero(singular_values > _SINGULAR * singular_values[0])) < matrices.n:
+            raise ValueError(
+                f"The set is singular: its {matrices.n} x {matrices.n} matrices together have rank {rank}, so "
+                "some direction is seen by none. Reduce them to their common range, or add a matrix."
+            )
+        values = singular_values**2
+    return fixed_rotation(matrices.n) @ (vectors * values**-0.25) @ adjoint(vectors) / size
+
+
+def _gauss_newton(matrices: MatrixSet, *, max_iter: int, tol: float, progress: Progress) -> Search:
+    """The iteration of U-WEDGE from the identity, for as long as it makes headway."""
+    identity = np.eye(matrices.n, dtype=matrices.hermitian.dtype)
+    B, least, deadline = identity, np.inf, _PATIENCE
+    for n_iter in range(1, max_iter + 1):
+        h, t, Y = matrices.correlate(B)
+        square = energies(h, t) ** -0.5
+        scale = np.sqrt(square)[:, None]
+        B, Y = B * scale, Y * scale * (scale.T * square)
+        np.fill_diagonal(Y, 0)
+        E = pair_solver(h * square, t * square, np.ones(matrices.n))(Y)
+        residual, slope = float(abs(E).max()), abs(Y).max()
+        progress(f"step {residual:.1e}")
+        if residual >= tol and slope < FLAT:
+            return Search(B, n_iter, residual)
+        B = np.linalg.solve(identity + limited(E), B)
+        if residual < tol:
+            return Search(B, n_iter, residual)
+        if slope < least / 2:
+            least, deadline = slope, n_iter + _PATIENCE
+        elif n_iter >= deadline:
+            break
+    return Search(B, n_iter, residual, converged=False)
+
+
+def _criterion(matrices: MatrixSet, B: np.ndarray) -> Point:
+    """(off + w diag) / 4 - w log |det B|, where off and diag are the energies off and on the diagonals.
+
+    An exact solution minimizes off, and also off + diag at a given determinant, so it minimizes this.
+    The determinant keeps B from turning singular, and w > 0 keeps it from growing.
+    """
+    M, w = matrices.transformed(B), _DIAGONAL_WEIGHT
+    rows, (h, t) = _side_by_side(M), M.diagonals()
+    S = rows.T @ rows.conj()
+    Y = np.einsum("akl,al->kl", M.stack, np.concatenate([h, t.conj()]))
+    gradient = S - (1 - w) * adjoint(Y) - w * np.eye(len(B))
+    loss = (np.trace(S) - (1 - w) * np.trace(Y)).real / 4 - w * np.linalg.slogdet(B).logabsdet
+    pairs = pair_solver(h, t, S.diagonal().real)
+    return Point(loss, gradient, lambda G: pairs(G) + np.diag(G.diagonal().real / (4 * w)))
+
+
+def solve_mixed(matrices: MatrixSet, *, max_iter: int, tol: float, progress: Progress = silent) -> Search:
+    """Gauss-Newton; where that does not settle, a descent that has to."""
+    start = _start(matrices)
+    matrices = matrices.transformed(start)
+    search = _gauss_newton(matrices, max_iter=max_iter, tol=tol, progress=progress)
+    if not search.converged and (left := max_iter - search.n_iter):
+        B = np.eye(matrices.n, dtype=search.B.dtype) * _DIAGONAL_WEIGHT**0.25
+        rest = descend(partial(_criterion, matrices), B, max_iter=left, tol=tol, progress=progress)
+        B = rest.B / energies(*matrices.correlate(rest.B)[:2])[:, None] ** 0.25
+        search = rest._replace(B=B, n_iter=search.n_iter + rest.n_iter)
+    return search._replace(B=search.B @ start)
+
+
+def joint_diagonalize(
+    hermitian: ArrayLike | None = None,
+    symmetric: ArrayLike | None = None,
+    *,
+    max_iter: int = 2000,
+    tol: float = 1e-9,
+) -> Diagonalization:
+    """An invertible B that makes every ``B C B^H`` and every ``B R B^T`` as diagonal as it can.
+
+    No matrix need be definite. To give one more weight, scale it; whiten the data before estimating
+    matrices of different kinds, so that they are comparable. Each row of B is scaled so that the squares
+    of its diagonal entries sum to 1.
+
+    Parameters
+    ----------
+    hermitian : array of shape (n_matrices, n, n), optional
+        Matrices of the form ``A D A^H``. D may be complex, as in a lagged covariance.
+    symmetric : array of shape (n_matrices, n, n), optional
+        Matrices of the form ``A D A^T``. If all input is real, so is B, and the two types are one.
+    max_iter : int
+    tol : float
+        It stops when a step would add less than this much of any row to another.
+
+    References
+    ----------
+    Tichavsky and Yeredor (2009), *Fast approximate joint diagonalization incorporating weight matrices*,
+    IEEE Transactions on Signal Processing 57, for the Gauss-Newton step with Hermitian matrices.
+
+    Examples
+    --------
+    >>> A = np.array([[1, 2j], [1 + 1j, 1]])
+    >>> result = joint_diagonalize([A @ A.conj().T], [A @ np.diag([0.8, 0.2]) @ A.T])
+    >>> result.residual < 1e-12, result.uniqueness.unique
+    (True, True)
+    """
+    matrices = MatrixSet.checked(hermitian, symmetric)
+    with own_threads():
+        search = solve_mixed(
+            matrices, max_iter=require_count(max_iter, "max_iter"), tol=require_positive(tol, "tol")
+        )
+    return conclude(search, matrices, "joint_diagonalize")

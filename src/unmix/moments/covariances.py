@@ -1,0 +1,58 @@
+"""Covariances and pseudo-covariances at a lag or in a window, of samples that are already centred.
+
+With ``pseudo`` the second factor is transposed and not conjugated.
+"""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+import numpy as np
+
+from .._blocks import add_up, map_shares, pieces
+from .._core.checks import working_type
+
+Lags = Sequence[int] | np.ndarray
+
+
+def require_lags(lags: Lags, n_samples: int) -> np.ndarray:
+    """``lags`` as an array, if they are whole numbers that leave some products to average."""
+    array = np.asarray(lags)
+    if array.ndim != 1 or not array.size or array.dtype.kind not in "iu":
+        raise ValueError(f"Lags must be one or more whole numbers of samples, not {lags!r}.")
+    array = array.astype(int)
+    if (longest := abs(array).max()) >= n_samples:
+        raise ValueError(
+            f"A lag of {longest} lies beyond the recording, which has {n_samples} samples. "
+            "Lags count samples (rows): use shorter ones."
+        )
+    return array
+
+
+def lagged_sums(Z: np.ndarray, lags: Lags, times: slice, *, pseudo: bool = False) -> np.ndarray:
+    """For each lag, the sum of z(t + lag) z(t)^H over those of the ``times`` t where both exist."""
+    sums = np.zeros((len(lags), Z.shape[1], Z.shape[1]), working_type(Z))
+    for rows in pieces(Z[times]):
+        first = times.start + rows.start
+        present = Z[times][rows] if pseudo else Z[times][rows].conj()
+        for total, lag in zip(sums, map(int, lags), strict=True):
+            start, stop = max(first, -lag), min(first + len(present), len(Z) - lag)
+            if start < stop:
+                total += Z[start + lag : stop + lag].T @ present[start - first : stop - first]
+    return sums
+
+
+def lagged_covariances(Z: np.ndarray, lags: Lags, *, pseudo: bool = False) -> np.ndarray:
+    """E z(t + lag) z(t)^H for each lag, over the products that exist: ``(n_lags, n, n)``, not symmetrized."""
+    lags = require_lags(lags, len(Z))
+    sums = add_up(map_shares(lambda times: lagged_sums(Z, lags, times, pseudo=pseudo), Z.shape))
+    return sums / (len(Z) - abs(lags))[:, None, None]
+
+
+def equal_runs(start: int, stop: int, count: int) -> list[slice]:
+    """``count`` consecutive runs of rows, whose lengths differ by one at most."""
+    return [slice(*ends) for ends in pairwise(start + (stop - start) * k // count for k in range(count + 1))]
+
+
+def window_sums(Z: np.ndarray, windows: Sequence[slice], *, pseudo: bool = False) -> np.ndarray:
+    """The sum of z z^H within each window: ``(n_windows, n, n)``."""
+    return np.stack([Z[rows].T @ (Z[rows] if pseudo else Z[rows].conj()) for rows in windows])
