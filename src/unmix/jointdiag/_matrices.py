@@ -44,7 +44,8 @@ def as_stack(matrices: ArrayLike, name: str) -> np.ndarray:
     if array.ndim != 3 or array.shape[1] != array.shape[2] or not array.size:
         hint = " Put a single matrix in a list." if array.ndim == 2 else ""
         raise ValueError(
-            f"{name} must be a stack of square matrices, (n_matrices, n, n), but has shape {array.shape}.{hint}"
+            f"{name} must be a stack of square matrices, (n_matrices, n, n), "
+            f"but has shape {array.shape}.{hint}"
         )
     return array
 
@@ -74,6 +75,13 @@ def hermitian_parts(stack: np.ndarray) -> np.ndarray:
     second = (first - stack) * 1j
     needed = abs(second).max(axis=(1, 2), initial=0) > _VANISHING * abs(first).max(axis=(1, 2), initial=0)
     return np.concatenate([first, second[needed]])
+
+
+def channel_sizes(stack: np.ndarray) -> np.ndarray:
+    """Positive factors that bring the rows and columns of the matrices to one size, whatever their units."""
+    size = np.sqrt(abs(stack.diagonal(0, 1, 2)).max(axis=0))
+    size[size == 0] = size.max() or np.sqrt(abs(stack).max()) or 1
+    return size
 
 
 @lru_cache(maxsize=8)

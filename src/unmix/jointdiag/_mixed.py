@@ -15,7 +15,7 @@ from .._core.linalg import adjoint
 from .._core.progress import Progress, silent
 from .._core.threads import own_threads
 from ._descent import DAMPING, FLAT, Point, descend, limited
-from ._matrices import MatrixSet, fixed_rotation
+from ._matrices import MatrixSet, channel_sizes, fixed_rotation
 from ._result import Diagonalization, Search, conclude
 
 _SINGULAR = 1e-14  # the smallest singular value of all matrices side by side, over the largest
@@ -51,25 +51,22 @@ def pair_solver(h: np.ndarray, t: np.ndarray, a: np.ndarray) -> Callable[[np.nda
     return solve
 
 
-def _side_by_side(matrices: MatrixSet) -> np.ndarray:
-    """The transpose of all matrices side by side: ``(n_matrices * n, n)``."""
-    return MatrixSet(matrices.hermitian.conj(), matrices.symmetric).stack.reshape(-1, matrices.n)
+def _transposes(matrices: MatrixSet) -> np.ndarray:
+    """The stack of every M^T. As one tall matrix T, it gives sum M M^H = T^T conj(T)."""
+    return MatrixSet(matrices.hermitian.conj(), matrices.symmetric).stack
 
 
 def _start(matrices: MatrixSet) -> np.ndarray:
     """S^(-1/4) for S = sum M M^H, with every channel first brought to one size, and then turned."""
-    size = np.sqrt(abs(matrices.stack.diagonal(0, 1, 2)).max(axis=0))
-    size[size == 0] = size.max() or np.sqrt(abs(matrices.stack).max()) or 1
-    rows = (_side_by_side(matrices).reshape(-1, matrices.n, matrices.n) / np.outer(size, size)).reshape(
-        -1, matrices.n
-    )
+    size = channel_sizes(matrices.stack)
+    rows = (_transposes(matrices) * np.outer(1 / size, 1 / size)).reshape(-1, matrices.n)
     values, vectors = np.linalg.eigh(rows.T @ rows.conj())
     if values[0] <= 1e-10 * values[-1]:  # squaring has lost the small ones
         vectors, singular_values, _ = np.linalg.svd(np.linalg.qr(rows, mode="r").T)
         if (rank := np.count_nonzero(singular_values > _SINGULAR * singular_values[0])) < matrices.n:
             raise ValueError(
-                f"The set is singular: its {matrices.n} x {matrices.n} matrices together have rank {rank}, so "
-                "some direction is seen by none. Reduce them to their common range, or add a matrix."
+                f"The set is singular: its {matrices.n} x {matrices.n} matrices together have rank {rank}, "
+                "so some direction is seen by none. Reduce them to their common range, or add a matrix."
             )
         values = singular_values**2
     return fixed_rotation(matrices.n) @ (vectors * values**-0.25) @ adjoint(vectors) / size
@@ -107,7 +104,7 @@ def _criterion(matrices: MatrixSet, B: np.ndarray) -> Point:
     The determinant keeps B from turning singular, and w > 0 keeps it from growing.
     """
     M, w = matrices.transformed(B), _DIAGONAL_WEIGHT
-    rows, (h, t) = _side_by_side(M), M.diagonals()
+    rows, (h, t) = _transposes(M).reshape(-1, len(B)), M.diagonals()
     S = rows.T @ rows.conj()
     Y = np.einsum("akl,al->kl", M.stack, np.concatenate([h, t.conj()]))
     gradient = S - (1 - w) * adjoint(Y) - w * np.eye(len(B))

@@ -51,8 +51,8 @@ def _positive_definite(matrices: ArrayLike) -> np.ndarray:
         values = np.linalg.eigvalsh(stack)
         worst = (values[:, 0] / np.maximum(abs(values).max(axis=1), np.finfo(float).tiny)).argmin()
         raise ValueError(
-            f"Pham's criterion needs positive definite matrices, but matrix {worst} is singular or indefinite: "
-            f"its eigenvalues run from {values[worst, 0]:.3g} to {values[worst, -1]:.3g}. "
+            f"Pham's criterion needs positive definite matrices, but matrix {worst} is singular or "
+            f"indefinite: its eigenvalues run from {values[worst, 0]:.3g} to {values[worst, -1]:.3g}. "
             "joint_diagonalize takes such matrices."
         ) from None
     return stack
@@ -68,7 +68,7 @@ def _shares(weights: ArrayLike | None, n_matrices: int) -> np.ndarray:
 
 
 def pham_criterion(B: ArrayLike, matrices: ArrayLike, weights: ArrayLike | None = None) -> float:
-    """The weighted mean of ``log det diag(D) - log det D``, over ``D = B C B^H``. It is 0 if all are diagonal.
+    """The weighted mean of ``log det diag(D) - log det D`` over ``D = B C B^H``; 0 if all are diagonal.
 
     Examples
     --------

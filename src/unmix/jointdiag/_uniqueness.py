@@ -12,6 +12,10 @@ from ._matrices import as_numbers, is_absent
 _INVISIBLE = 1e-12  # of the longest signature: what is shorter is rounding, and has no direction
 
 
+class NotUniqueWarning(UserWarning):
+    """An estimator's statistics cannot tell some of its components apart, so those may still be mixed."""
+
+
 @dataclass(frozen=True)
 class Uniqueness:
     """The verdict of :func:`uniqueness`.

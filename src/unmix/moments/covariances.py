@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from .._blocks import add_up, map_shares, pieces
-from .._core.checks import working_type
+from .._core.checks import require_count, working_type
 
 Lags = Sequence[int] | np.ndarray
 
@@ -56,3 +56,15 @@ def equal_runs(start: int, stop: int, count: int) -> list[slice]:
 def window_sums(Z: np.ndarray, windows: Sequence[slice], *, pseudo: bool = False) -> np.ndarray:
     """The sum of z z^H within each window: ``(n_windows, n, n)``."""
     return np.stack([Z[rows].T @ (Z[rows] if pseudo else Z[rows].conj()) for rows in windows])
+
+
+def require_windows(n_windows: int, n_samples: int) -> list[slice]:
+    """That many equal windows, if the recording has two samples for each."""
+    if require_count(n_windows, "n_windows") > n_samples // 2:
+        raise ValueError(f"{n_windows} windows do not fit in a recording of {n_samples} samples.")
+    return equal_runs(0, n_samples, n_windows)
+
+
+def windowed_covariances(Z: np.ndarray, windows: Sequence[slice], *, pseudo: bool = False) -> np.ndarray:
+    """E z z^H within each window: ``(n_windows, n, n)``."""
+    return window_sums(Z, windows, pseudo=pseudo) / np.array([[[len(Z[rows])]] for rows in windows])

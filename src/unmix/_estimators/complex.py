@@ -1,0 +1,116 @@
+"""Closed forms for non-circular complex sources."""
+
+import numpy as np
+
+from .._core.checks import require_count
+from .._core.progress import Progress
+from .._solvers.solution import Solution
+from .._solvers.statistics import Lagged, Statistic, collect
+from ..jointdiag._closed import put, sut
+from ..jointdiag._statistics import circularity
+from ..moments.whitening import Whitened
+from .diagonalizing import DiagonalizingSeparator
+
+
+class SUT(DiagonalizingSeparator):
+    """The strong uncorrelating transform: the closed form for the covariance and the pseudo-covariance.
+
+    It separates complex sources, even white Gaussian ones, whose circularities all differ. Real sources
+    all have circularity 1, so on real data it only whitens, and says so.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        By default, the rank of the data.
+
+    Attributes
+    ----------
+    circularity_ : ndarray of shape (n_components_,)
+        ``|E s^2| / E |s|^2`` of each component.
+    collinearity_, mixed_groups_, identifiable_
+        Which components the statistics tell apart; see :class:`JointDiagonalizationBSS`.
+
+    References
+    ----------
+    Eriksson and Koivunen (2006), *Complex random vectors and ICA models: identifiability, uniqueness,
+    and separability*, IEEE Transactions on Information Theory 52.
+
+    Examples
+    --------
+    >>> u, v = np.random.default_rng(0).normal(size=(2, 20_000, 2))
+    >>> S = u + 1j * v * [0, 0.5]
+    >>> sorted(SUT().fit(S @ [[1, 2j], [1, -1]]).circularity_.round(1).tolist())
+    [0.6, 1.0]
+    """
+
+    _likeness = "the same circularity, as all real signals do. Try PUT or JointDiagonalizationBSS"
+
+    def __init__(self, n_components: int | None = None) -> None:
+        self.n_components = n_components
+
+    def _statistics(self, data: Whitened) -> list[Statistic]:
+        return [Lagged([0]), Lagged([0], pseudo=True)]
+
+    def _solve(self, data: Whitened, progress: Progress) -> Solution:
+        if data.whitening.mean.dtype.kind != "c":  # or rounding would choose the rotation
+            return Solution(np.eye(data.shape[1]))
+        return Solution(sut(*collect(self._statistics(data), data.in_order()).stack).diagonalizer)
+
+    def _describe_outputs(self, data: Whitened, Y: np.ndarray) -> None:
+        super()._describe_outputs(data, Y)
+        self.circularity_ = circularity(Y)
+
+
+class PUT(DiagonalizingSeparator):
+    """The pseudo-uncorrelating transform: the closed form for a lagged covariance and a pseudo-covariance.
+
+    It separates non-circular sources that :class:`SUT` cannot, if the ratio of the two statistics differs
+    in modulus from source to source. With both lags 0 it is SUT; on real data it is :class:`AMUSE`.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        By default, the rank of the data.
+    lag : int
+        Of the covariance, in samples. Its Hermitian part is used.
+    pseudo_lag : int
+        Of the pseudo-covariance, which must be invertible.
+
+    Attributes
+    ----------
+    collinearity_, mixed_groups_, identifiable_
+        Which components the statistics tell apart; see :class:`JointDiagonalizationBSS`.
+
+    References
+    ----------
+    Kleinsteuber and Shen (2013), *Uniqueness analysis of non-unitary matrix joint diagonalization*,
+    IEEE Transactions on Signal Processing 61.
+
+    Examples
+    --------
+    >>> S = np.sin(np.arange(1000)[:, None] * [0.1, 0.7])
+    >>> PUT().fit(S @ [[1, 2j], [1, -1]]).identifiable_.tolist()
+    [True, True]
+    """
+
+    _likeness = "the same ratio of the two statistics. Try other lags, or JointDiagonalizationBSS"
+
+    def __init__(self, n_components: int | None = None, *, lag: int = 1, pseudo_lag: int = 0) -> None:
+        self.n_components = n_components
+        self.lag = lag
+        self.pseudo_lag = pseudo_lag
+
+    def _statistics(self, data: Whitened) -> list[Statistic]:
+        return [
+            Lagged([require_count(self.lag, "lag", minimum=0)], skew=False),
+            Lagged([require_count(self.pseudo_lag, "pseudo_lag", minimum=0)], pseudo=True),
+        ]
+
+    def _solve(self, data: Whitened, progress: Progress) -> Solution:
+        C, R = collect(self._statistics(data), data.in_order()).stack
+        if np.linalg.svdvals(R)[-1] < 1e-12:
+            raise ValueError(
+                f"The pseudo-covariance at lag {self.pseudo_lag} is singular, as when a source is exactly "
+                "circular. Use another pseudo_lag, SUT or JointDiagonalizationBSS."
+            )
+        return Solution(put(C, R).diagonalizer)

@@ -1,0 +1,86 @@
+"""The base of the estimators that diagonalize matrices: it reports what their statistics tell apart."""
+
+import warnings
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.checks import require_count
+from .._solvers.statistics import Statistic, judge
+from ..jointdiag._uniqueness import NotUniqueWarning, linked_groups
+from ..moments.covariances import Lags, require_lags, require_windows
+from ..moments.whitening import Whitened
+from .linear import LinearSeparator
+
+_LAGS = 12
+
+
+def chosen_lags(lags: int | Lags | None, n_samples: int) -> list[int]:
+    """The lags that the argument ``lags`` of an estimator stands for."""
+    if lags is None:
+        return list(range(1, min(_LAGS, n_samples // 2) + 1))
+    if isinstance(lags, Integral):
+        require_lags([require_count(lags, "lags")], n_samples)
+        return list(range(1, int(lags) + 1))
+    chosen = np.setdiff1d(abs(require_lags(lags, n_samples)), [0]).tolist()  # type: ignore[arg-type]
+    if not chosen:
+        raise ValueError("lags must include one other than 0, which whitening has used up.")
+    return chosen
+
+
+def chosen_windows(n_windows: int | None, shape: tuple[int, int], most: int) -> int:
+    """The number of windows that the argument ``n_windows`` stands for, given the whitened shape."""
+    n_samples, n = shape
+    if n_windows is None:
+        return min(max(n_samples // max(100, 10 * n), 2), most)
+    return len(require_windows(require_count(n_windows, "n_windows", minimum=2), n_samples))
+
+
+def _listed(items: Sequence[object]) -> str:
+    return f"{', '.join(map(str, items[:-1]))} and {items[-1]}"
+
+
+class DiagonalizingSeparator(LinearSeparator):
+    """A linear estimator that makes some statistics diagonal. A subclass names them in :meth:`_statistics`.
+
+    Attributes
+    ----------
+    collinearity_ : ndarray of shape (n_components_, n_components_)
+        How alike each two components look to the statistics, from 0 to 1. The diagonal is 0. The error
+        of a pair grows like ``1 / sqrt(1 - collinearity**2)``.
+    mixed_groups_ : list of list of int
+        The groups of components whose differences are within the sampling noise, so that they may still
+        be mixed with one another. ``fit`` names them in a :class:`~unmix.jointdiag.NotUniqueWarning`.
+    identifiable_ : ndarray of bool, shape (n_components_,)
+        Whether each component is in no such group.
+    """
+
+    takes_complex = True
+    _likeness: ClassVar[str]  # what components that stay mixed have in common, and what to try
+
+    def _statistics(self, data: Whitened) -> list[Statistic]:
+        """All that the fit makes diagonal, with the covariance if whitening has fixed it."""
+        raise NotImplementedError
+
+    def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
+        self._describe_outputs(data, data.in_order() @ unmixing.T)
+
+    def _describe_outputs(self, data: Whitened, Y: np.ndarray) -> None:
+        self.collinearity_, confused = judge(self._statistics(data), Y)
+        self.mixed_groups_, self.identifiable_ = linked_groups(confused), ~confused.any(axis=1)
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Estimate the unmixing of ``X``, real or complex, of shape ``(n_samples, n_channels)``."""
+        super().fit(X)
+        if self.mixed_groups_:
+            groups = "; nor components ".join(map(_listed, self.mixed_groups_))
+            warnings.warn(
+                f"{type(self).__name__} cannot tell apart components {groups}, so they may still be mixed. "
+                f"Within sampling noise, they have {self._likeness}.",
+                NotUniqueWarning,
+                stacklevel=2,
+            )
+        return self
