@@ -1,0 +1,22 @@
+"""The input check that all measures and tests share."""
+
+from typing import Any
+
+import numpy as np
+
+from .._core.checks import as_samples, channel_names, describe_channel, require_finite
+
+
+def varying_columns(X: Any, *, min_samples: int = 2, min_columns: int = 2) -> np.ndarray:
+    """``X`` as a finite ``(n_samples, n_columns)`` array of its own type, with no constant column."""
+    samples, names = as_samples(X, min_samples=min_samples), channel_names(X)
+    if samples.shape[1] < min_columns:
+        raise ValueError(
+            "X has one column, and dependence needs at least two. "
+            "Pass the variables side by side: np.column_stack([x, y])."
+        )
+    require_finite(samples, names)
+    for column in np.flatnonzero((samples[:64] == samples[0]).all(axis=0)):
+        if (samples[:, column] == samples[0, column]).all():
+            raise ValueError(f"In X, {describe_channel(column, names)} is constant. Drop that column.")
+    return samples

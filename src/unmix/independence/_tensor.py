@@ -1,0 +1,46 @@
+"""Sums of outer products, and maps along each axis of the result."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from math import prod
+
+import numpy as np
+
+_BLOCK_VALUES = 2**19
+
+
+def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
+    """Runs of rows so short that ``width`` values for each row fit the cache."""
+    step = max(_BLOCK_VALUES // width, 8)
+    return (slice(start, start + step) for start in range(0, n_rows, step))
+
+
+def outer(vectors: Sequence[np.ndarray]) -> np.ndarray:
+    """The tensor whose entry (a, b, ...) is ``vectors[0][a] * vectors[1][b] * ...``."""
+    return reduce(np.multiply.outer, vectors)
+
+
+def _all_products(factors: Sequence[np.ndarray]) -> np.ndarray:
+    return reduce(lambda left, right: (left[:, None] * right).reshape(-1, left.shape[1]), factors)
+
+
+def outer_sum(factors: Callable[[slice], Sequence[np.ndarray]], n_samples: int) -> np.ndarray:
+    """The sum over samples of the outer product of their vectors, one for each of two or more axes.
+
+    ``factors(rows)`` gives, per axis, the vectors of those samples as ``(length, n_rows)``. Each half
+    of the axes is multiplied out, and a matrix product joins the halves.
+    """
+    shape = [len(factor) for factor in factors(slice(1))]
+    half = len(shape) // 2
+    total = np.zeros((prod(shape[:half]), prod(shape[half:])))
+    for rows in row_blocks(n_samples, sum(total.shape)):
+        block = factors(rows)
+        total += _all_products(block[:half]) @ _all_products(block[half:]).T
+    return total.reshape(shape)
+
+
+def along_axes(matrices: Sequence[np.ndarray], tensor: np.ndarray) -> np.ndarray:
+    """``tensor`` with ``matrices[k]`` applied along axis k: their Kronecker product, never formed."""
+    for matrix in matrices:
+        tensor = np.tensordot(tensor, matrix, (0, 1))
+    return tensor
