@@ -103,9 +103,9 @@ def sir(estimated: ArrayLike, true: ArrayLike) -> np.ndarray:
 
 
 def _spacing_entropy(Y: np.ndarray) -> float:
-    """The summed entropies of the columns, by spacings wide enough to step over quantization."""
+    """The summed entropies of the columns, from the spacings of the sorted samples."""
     N = len(Y)
-    rank, reach = np.arange(N), round(np.sqrt(N))
+    rank, reach = np.arange(N), max(3, round(N ** (1 / 3)))
     low, high = np.maximum(rank - reach, 0), np.minimum(rank + reach, N - 1)
     ordered = np.sort(Y.T, axis=1)
     spacings = ordered[:, high] - ordered[:, low]

@@ -88,7 +88,7 @@ def _parsed(array: np.ndarray, names: Names, name: str) -> np.ndarray:
 
 def require_finite(X: np.ndarray, names: Names = None, *, name: str = "X", first_row: int = 0) -> None:
     """Refuse NaN and infinity, naming the first such value's place."""
-    if X.dtype.kind in "biu":
+    if X.dtype.kind in "biu" or X.size == 0:
         return
     step = max(1, 2**18 // X.shape[1])
     for start in range(0, len(X), step):

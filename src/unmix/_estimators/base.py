@@ -10,8 +10,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from .._blocks import Samples, is_tensor, to_numpy
+from .._blocks.arrays import numpy_type
+from .._blocks.homes import as_stream
 from .._core.checks import as_samples, require_count, require_positive
 from .model_file import save_model
+
+MAX_LOADED_VALUES = 2**28
+"""The most values that an estimator without ``takes_streams`` loads from disk or from a cluster."""
 
 
 class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -22,6 +28,7 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     """
 
     takes_complex: ClassVar[bool] = False
+    takes_streams: ClassVar[bool] = False  # whether its solver is all sums over blocks
     n_components_: int
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -29,22 +36,37 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         check_is_fitted(self)
         save_model(self, path)
 
-    def _samples_to_fit(self, X: Any) -> np.ndarray:
-        """Forget any earlier fit, check the common arguments, and return ``X`` as an array."""
+    def _samples(self, X: Any, *, load: bool, min_samples: int = 1, name: str = "X") -> Samples:
+        """``X`` with its shape and type checked. Unless told to ``load``, it stays where it lives."""
+        samples = X.detach() if is_tensor(X) else as_stream(X)
+        if samples is None:
+            return as_samples(X, allow_complex=self.takes_complex, min_samples=min_samples, name=name)
+        outline = np.broadcast_to(np.zeros((), numpy_type(samples)), tuple(samples.shape))
+        as_samples(outline, allow_complex=self.takes_complex, min_samples=min_samples, name=name)
+        if load and outline.size > MAX_LOADED_VALUES:
+            raise ValueError(
+                f"{type(self).__name__} needs all of {name} in memory, and does not load {outline.size:,} values "
+                f"(the limit is {MAX_LOADED_VALUES:,}). ICA, FastICA and Infomax read it in runs; "
+                f"or, if it does fit, pass np.array({name})."
+            )
+        return to_numpy(samples[:]) if load else samples
+
+    def _samples_to_fit(self, X: Any) -> Samples:
+        """Forget any earlier fit, check the common arguments, and return ``X`` for a solver."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
         if hasattr(self, "max_iter"):
             require_count(self.max_iter, "max_iter")
-        if hasattr(self, "tol"):
+        if hasattr(self, "tol") and self.tol != 0:
             require_positive(self.tol, "tol")
-        samples = as_samples(X, allow_complex=self.takes_complex, min_samples=2)
-        validate_data(self, X if hasattr(X, "columns") else samples, skip_check_array=True)
+        samples = self._samples(X, load=not self.takes_streams, min_samples=2)
+        self._check_channels(X, samples, reset=True)
         return samples
 
-    def _samples_like_fitted(self, X: Any) -> np.ndarray:
-        """``X`` as an array, if it has the channels of the fit."""
+    def _samples_like_fitted(self, X: Any, *, load: bool = True) -> Samples:
+        """``X`` as :meth:`_samples` gives it, if it has the channels of the fit."""
         check_is_fitted(self)
-        samples = as_samples(X, allow_complex=self.takes_complex)
+        samples = self._samples(X, load=load)
         names = list(getattr(self, "feature_names_in_", []))
         if hasattr(X, "columns") and list(X.columns) != names and set(X.columns) == set(names):
             moved = [name for name, other in zip(X.columns, names, strict=False) if name != other]
@@ -52,8 +74,12 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
                 "The feature names should match those that were passed during fit.\n"
                 f"Feature names must be in the same order as they were in fit.\nOut of place: {moved}"
             )
-        validate_data(self, X if hasattr(X, "columns") else samples, skip_check_array=True, reset=False)
+        self._check_channels(X, samples, reset=False)
         return samples
+
+    def _check_channels(self, X: Any, samples: Samples, *, reset: bool) -> None:
+        columns = X if hasattr(X, "columns") else np.empty((0, samples.shape[1]))
+        validate_data(self, columns, skip_check_array=True, reset=reset)
 
     def _record_convergence(self, n_iter: int, converged: bool, residual: float) -> None:
         self.n_iter_, self.converged_ = int(n_iter), bool(converged)

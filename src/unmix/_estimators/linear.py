@@ -1,20 +1,23 @@
 """The base of all linear estimators: one whitening, one order and sign, and the maps between X and S."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._blocks import map_shares, pieces
-from .._core.checks import Names, as_samples, channel_names, require_finite
+from .._blocks import Samples, is_tensor, like
+from .._blocks.arrays import numpy_type
+from .._blocks.homes import on_device
+from .._core.checks import Names, channel_names
 from .._core.linalg import leading_phase, unit_rows
 from .._core.progress import Progress, progress_bar
 from .._core.threads import own_threads
 from .._solvers.solution import Solution
 from ..moments.whitening import Whitened, Whitening, whiten
 from .base import Separator
+from .row_maps import map_rows
 
 
 def conventional_order(mixing: np.ndarray, whitening: Whitening) -> tuple[np.ndarray, np.ndarray]:
@@ -22,27 +25,6 @@ def conventional_order(mixing: np.ndarray, whitening: Whitening) -> tuple[np.nda
     order = np.argsort(-np.linalg.norm(mixing / whitening.scale[:, None], axis=0), kind="stable")
     deviation = np.where(whitening.deviation > 0, whitening.deviation, 1)
     return order, leading_phase(mixing[:, order] / deviation[:, None])
-
-
-def map_rows(
-    X: np.ndarray, function: Callable[[np.ndarray], np.ndarray], names: Names = None, name: str = "X"
-) -> np.ndarray:
-    """``function`` of the rows of ``X``, piece by piece, refusing bad values. Single precision is kept."""
-    empty = function(X[:0])
-    single = X.dtype.newbyteorder("=") in (np.float32, np.complex64)
-    dtype = (np.complex64 if empty.dtype.kind == "c" else np.float32) if single else empty.dtype
-    result = np.empty((len(X), empty.shape[1]), dtype)
-
-    def fill(share: slice) -> bool:
-        for rows in pieces(X[share]):
-            if not np.isfinite(block := X[share][rows]).all():
-                return False
-            result[share][rows] = function(block)
-        return True
-
-    if not all(map_shares(fill, X.shape)):
-        require_finite(X, names, name=name)
-    return result
 
 
 class LinearSeparator(Separator):
@@ -58,6 +40,8 @@ class LinearSeparator(Separator):
         relative to its own size, carries it with a positive sign.
     mean_ : ndarray of shape (n_channels,)
     n_components_ : int
+    n_glitches_ : int
+        How many wild rows the fit set aside. The mean and the unit variance are those of the others.
     """
 
     n_components: int | None
@@ -66,7 +50,7 @@ class LinearSeparator(Separator):
         """Find an unmixing matrix for the whitened data. It may have fewer rows than columns."""
         raise NotImplementedError
 
-    def _whiten(self, X: np.ndarray, names: Names) -> Whitened:
+    def _whiten(self, X: Samples, names: Names) -> Whitened:
         return whiten(X, self.n_components, names)
 
     def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
@@ -75,10 +59,19 @@ class LinearSeparator(Separator):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Estimate the unmixing of ``X``, of shape ``(n_samples, n_channels)``. ``y`` is ignored."""
         samples = self._samples_to_fit(X)
+        if (device := getattr(self, "device", None)) is not None:
+            samples = on_device(samples, device)
         with own_threads(), progress_bar(type(self).__name__, getattr(self, "verbose", False)) as progress:
             data = self._whiten(samples, channel_names(X))
             solution = self._solve(data, progress)
-            self._describe(data, self._adopt(solution.unmixing, data.whitening))
+            if (again := data.reconsidered(solution.unmixing)) is not None:
+                data, solution = again, self._solve(again, progress)
+            unmixing = self._adopt(solution.unmixing, data.whitening)
+            self._describe(data, unmixing)
+            if solution.identifiable is not None:
+                order = abs(unmixing.conj() @ unit_rows(solution.unmixing).T).argmax(axis=1)
+                self.identifiable_ = solution.identifiable[order]
+        self.n_glitches_ = data.n_glitches
         if hasattr(self, "max_iter"):
             self._record_convergence(solution.n_iter, solution.converged, solution.residual)
         return self
@@ -93,29 +86,46 @@ class LinearSeparator(Separator):
         self.mean_, self.n_components_ = whitening.mean, len(W)
         return W
 
-    def transform(self, X: ArrayLike) -> np.ndarray:
-        """The sources of ``X``, of shape ``(n_samples, n_components_)``."""
-        samples = self._samples_like_fitted(X)
-        columns = np.ascontiguousarray(self.components_.T)
-        return map_rows(samples, lambda x: (x - self.mean_) @ columns, channel_names(X))
+    def _sources(self, centred: Any, chosen: slice | np.ndarray = slice(None)) -> Any:
+        """The ``chosen`` sources of a block of centred samples."""
+        return _product(centred, self.components_[chosen].T)
+
+    def _centred(self, block: Any) -> Any:
+        return block - like(block, self.mean_, self.mean_.dtype)
+
+    def _unmix(self, block: Any) -> Any:
+        return self._sources(self._centred(block))
+
+    def _mix(self, block: Any) -> Any:
+        return _product(block, self.mixing_.T) + like(block, self.mean_, self.mean_.dtype)
+
+    def _subtract(self, chosen: np.ndarray, block: Any) -> Any:
+        return block - _product(self._sources(self._centred(block), chosen), self.mixing_[:, chosen].T)
+
+    def transform(self, X: ArrayLike, *, out: Any = None) -> np.ndarray:
+        """The sources of ``X``, of shape ``(n_samples, n_components_)``.
+
+        A Dask array gives a lazy Dask array, and a tensor a tensor. ``out`` may be an array to write
+        to, such as a memory map or an HDF5 or Zarr array.
+        """
+        return map_rows(self._samples_like_fitted(X, load=False), self._unmix, channel_names(X), out=out)
 
     def inverse_transform(self, S: ArrayLike) -> np.ndarray:
         """The recording that the sources ``S`` make, of shape ``(n_samples, n_channels)``."""
         check_is_fitted(self)
-        sources = as_samples(S, allow_complex=self.takes_complex, name="S")
+        sources = self._samples(S, load=False, name="S")
         if sources.shape[1] != self.n_components_:
             raise ValueError(
                 f"S has {sources.shape[1]} columns, but the model has {self.n_components_} sources."
             )
-        columns = np.ascontiguousarray(self.mixing_.T)
-        return map_rows(sources, lambda s: s @ columns + self.mean_, name="S")
+        return map_rows(sources, self._mix, name="S")
 
-    def remove(self, X: ArrayLike, components: ArrayLike) -> np.ndarray:
+    def remove(self, X: ArrayLike, components: ArrayLike, *, out: Any = None) -> np.ndarray:
         """``X`` without the numbered components. Nothing else changes, even after a reduction.
 
-        A pandas frame comes back as a frame.
+        A pandas frame comes back as a frame. ``out`` is as in :meth:`transform`.
         """
-        samples = self._samples_like_fitted(X)
+        samples = self._samples_like_fitted(X, load=False)
         chosen = np.unique(np.asarray(sorted(components) if isinstance(components, set) else components))
         if chosen.size and (
             chosen.dtype.kind not in "iu" or chosen[0] < 0 or chosen[-1] >= self.n_components_
@@ -124,10 +134,16 @@ class LinearSeparator(Separator):
                 f"Components are numbered from 0 to {self.n_components_ - 1}, "
                 f"so {np.asarray(components).tolist()} cannot be removed."
             )
-        filters, patterns = self.components_[chosen.astype(int)].T, self.mixing_[:, chosen.astype(int)].T
-        cleaned = map_rows(samples, lambda x: x - ((x - self.mean_) @ filters) @ patterns, channel_names(X))
-        return _like(X, cleaned)
+        return _framed(
+            X, map_rows(samples, partial(self._subtract, chosen.astype(int)), channel_names(X), out=out)
+        )
 
 
-def _like(X: Any, values: np.ndarray) -> Any:
+def _product(block: Any, matrix: np.ndarray) -> Any:
+    """``block @ matrix`` in double precision, wherever the block lives."""
+    dtype = np.result_type(numpy_type(block), matrix, float)
+    return (like(block, block, dtype) if is_tensor(block) else block) @ like(block, matrix, dtype)
+
+
+def _framed(X: Any, values: np.ndarray) -> Any:
     return type(X)(values, index=X.index, columns=X.columns) if hasattr(X, "iloc") else values

@@ -4,17 +4,15 @@ After Ablin, Cardoso and Gramfort (2018), *Faster independent component analysis
 with Hessian approximations*, IEEE Transactions on Signal Processing 66.
 """
 
-from collections import deque
+from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
 
 from .._core.progress import Progress, silent
+from .._core.quasi_newton import QuasiNewton
 from .solution import Solution
-
-_MEMORY = 10
-_LEAST_CURVATURE = 0.05
-_STEP_SIZES = (1.0, 0.4, 0.1, 0.02)
 
 
 class Objective(Protocol):
@@ -30,53 +28,88 @@ class Objective(Protocol):
         """The quantity to compare with the tolerance, given the gradient and the proposed step."""
 
 
-class _QuasiNewton:
-    """Directions from the last few steps, on top of the 2 x 2 blocks [[h_ij, 1], [1, h_ji]]."""
+@dataclass(frozen=True)
+class Style:
+    """How a descent steps.
 
-    def __init__(self) -> None:
-        self.memory: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=_MEMORY)
+    Attributes
+    ----------
+    solver : one of ``SOLVERS``
+    trust : float
+        A quasi-Newton step with a residual below this is taken unseen and ends the descent, if the
+        step before shrank the residual so fast that this one should pass. That saves a whole pass.
+    patience : float
+        The tolerance is halved after this many steps, cut to a third after twice as many, and so on.
+        Where a descent is slow, each step is only a small part of the way that is left.
+    """
 
-    def learn(self, step: np.ndarray, change: np.ndarray) -> None:
-        curvature = np.vdot(step, change)
-        if curvature > 0:
-            self.memory.append((step, change, 1 / curvature))
+    memory: int = 10
+    least_curvature: float = 0.05
+    step_sizes: tuple[float, ...] = (1.0, 0.4, 0.1, 0.02)
+    longest_step: float = 1.0
+    solver: str = "lbfgs"
+    trust: float = 0.0
+    patience: float = np.inf
 
-    def direction(self, G: np.ndarray, h: np.ndarray) -> np.ndarray:
-        q, weights = G.copy(), []
-        for step, change, rho in reversed(self.memory):
-            weights.append(rho * np.vdot(step, q))
-            q -= weights[-1] * change
-        smallest = (h + h.T - np.sqrt((h - h.T) ** 2 + 4)) / 2
-        h = h + np.maximum(_LEAST_CURVATURE - smallest, 0)
-        D = (h.T * q - q.T) / (h * h.T - 1)
-        for (step, change, rho), weight in zip(self.memory, reversed(weights), strict=True):
-            D += (weight - rho * np.vdot(change, D)) * step
-        return -D
+
+def _precondition(h: np.ndarray, least: float, G: np.ndarray) -> np.ndarray:
+    """Solve the 2 x 2 blocks [[h_ij, 1], [1, h_ji]], with their eigenvalues lifted to ``least``."""
+    lifted = h + np.maximum(least - (h + h.T - np.sqrt((h - h.T) ** 2 + 4)) / 2, 0)
+    D = (lifted.T * G - G.T) / (lifted * lifted.T - 1)
+    np.fill_diagonal(D, G.diagonal() / np.maximum(h.diagonal() + 1, least))
+    return D
+
+
+def _natural_gradient(W: np.ndarray, G: np.ndarray) -> np.ndarray:
+    return -G
+
+
+def _plain_gradient(W: np.ndarray, G: np.ndarray) -> np.ndarray:
+    """The step -dL/dW = -G W^-T, as a relative step."""
+    return -np.linalg.solve(W @ W.T, G.T).T
+
+
+_GRADIENTS = {"natural-gradient": _natural_gradient, "gradient": _plain_gradient}
+SOLVERS = ("lbfgs", *_GRADIENTS)
+_USUAL = Style()
 
 
 def descend(
-    objective: Objective, W: np.ndarray, *, max_iter: int, tol: float, progress: Progress = silent
+    objective: Objective,
+    W: np.ndarray,
+    *,
+    max_iter: int,
+    tol: float,
+    style: Style = _USUAL,
+    progress: Progress = silent,
 ) -> Solution:
     """Minimise ``objective`` from ``W``. It has converged, too, when no step lowers it any further."""
     W, loss = objective.loss(W)
     G, h = objective.slope()
-    newton, n_iter = _QuasiNewton(), 0
+    newton, gradient = QuasiNewton(style.memory), _GRADIENTS.get(style.solver)
+    n_iter, before, reach = 0, 0.0, 1.0
     while True:
-        D = newton.direction(G, h)
-        residual = objective.settled(G, D)
-        if residual < tol or n_iter >= max_iter:
+        D = newton.direction(G, partial(_precondition, h, style.least_curvature))
+        residual, goal = objective.settled(G, D), tol / (1 + n_iter / style.patience)
+        if residual < goal or n_iter >= max_iter:
             return Solution(W, n_iter, residual, residual < tol)
-        D /= max(1, np.sqrt(np.vecdot(D, D).max()))
-        for size in _STEP_SIZES:
+        if gradient is not None:
+            D = reach * gradient(W, G)
+        elif residual < style.trust and residual**2 < goal * before:
+            return Solution(W + D @ W, n_iter + 1, residual**2 / before)
+        D /= max(1, np.sqrt(np.vecdot(D, D).max()) / style.longest_step)
+        for size in style.step_sizes:
             trial, trial_loss = objective.loss(W + size * D @ W)
             if trial_loss < loss:
-                W, loss, previous = trial, trial_loss, G
+                W, loss, previous, before = trial, trial_loss, G, residual
                 G, h = objective.slope()
-                newton.learn(size * D, G - previous)
+                if gradient is None:
+                    newton.learn(size * D, G - previous)
                 break
         else:
-            if not newton.memory:
+            if not newton.memory and (gradient is None or reach < 1e-6):
                 return Solution(W, n_iter, residual)
             newton.memory.clear()
-        n_iter += 1
+            before = 0.0
+        n_iter, reach = n_iter + 1, min(1.5 * size * reach, 1e3)  # gradient steps keep their length
         progress(f"residual {residual:.1e}")

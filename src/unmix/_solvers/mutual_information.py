@@ -1,61 +1,115 @@
 """The default solver: minimum mutual information with learned densities, from coarse to fine."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from .._blocks import Samples, Stream
+from .._core.linalg import unit_rows
 from .._core.progress import Progress, silent
-from ..density import grid
-from .descent import descend
+from ..density.spline import SplineDensities
+from .descent import Style, descend
 from .likelihood import MutualInformation
 from .solution import Solution
-from .start import first_guess, sort_out_far_tails
-from .untangle import untangle
+from .start import covariance, first_guess
+from .untangle import Untangler
 
-LOG = None
+_GROWTH = 4
+_COARSE_TOL = 0.03
+_TRUST = 1.0  # a step within the sampling error can do no harm
+_PATIENCE = 4
+_MOST_TURNS = 3
 
 
-def _levels(Z: np.ndarray) -> list[int]:
-    N, n = Z.shape
-    levels = [N]
-    while levels[0] // 4 >= max(2000, 100 * n, 4 * n * n):
-        levels.insert(0, levels[0] // 4)
-    while len(levels) > 1:
-        variances = np.linalg.eigvalsh(Z[: levels[0]].T @ Z[: levels[0]]) / levels[0]
-        if variances[0] > 1 / 3 and variances[-1] < 3:
-            break
+@dataclass(frozen=True, kw_only=True)
+class Minimum(Solution):
+    """A solution with unit rows, its loss, and the densities of its outputs divided by ``scale``."""
+
+    loss: float
+    densities: SplineDensities
+    scale: np.ndarray
+
+    @property
+    def entropy(self) -> np.ndarray:
+        """Of each output, at unit variance."""
+        return self.densities.loss + np.log(self.scale)
+
+
+def _levels(Z: Samples) -> tuple[list[int], np.ndarray]:
+    """The numbers of samples at which to descend, and the covariance of the first.
+
+    A subsample is no use if it lacks variance in some direction: it has missed a rare source.
+    """
+    n, levels = Z.shape[1], [len(Z)]
+    if isinstance(Z, Stream) and Z.head is not None:
+        levels.insert(0, len(Z.head))
+    in_memory = levels[0]
+    while levels[0] // _GROWTH >= max(2000, 100 * n, 4 * n * n):
+        levels.insert(0, levels[0] // _GROWTH)
+    C = covariance(Z[: levels[0]])
+    while levels[0] < in_memory and np.linalg.eigvalsh(C)[0] < 1 / 3:
         levels.pop(0)
-    return levels
+        C = covariance(Z[: levels[0]])
+    return levels, C
 
 
-def minimize_mutual_information(Z, *, max_iter, tol, progress=silent) -> Solution:
-    levels = _levels(Z)
-    W = first_guess(Z[: levels[0]])
-    if len(W) <= 3 and (turned := untangle(Z, W)) is not None:
+def minimize_mutual_information(
+    Z: Samples,
+    *,
+    max_iter: int,
+    tol: float,
+    solver: str = "lbfgs",
+    rotation: np.ndarray | None = None,
+    progress: Progress = silent,
+) -> Minimum:
+    """Unmix whitened float32 samples, of which every head is a fair subsample.
+
+    At each level the solver descends, turns any pairs that are stuck in a spurious minimum, and
+    descends again. A turn is kept only if the loss falls. All descents share ``max_iter``.
+    """
+    n_iter = 0
+
+    def settle(size: int, W: np.ndarray, earlier: Minimum | None) -> Minimum:
+        nonlocal n_iter
+        last = size == len(Z)
+        objective = MutualInformation(
+            Z[:size], W, None if earlier is None else (earlier.densities, earlier.scale)
+        )
+        found = descend(
+            objective,
+            W,
+            max_iter=max_iter - n_iter,
+            tol=tol if last else max(tol, _COARSE_TOL),
+            style=Style(solver=solver, trust=_TRUST, patience=_PATIENCE if last else np.inf),
+            progress=lambda status: progress(f"on {size:,} samples, {status}"),
+        )
+        n_iter += found.n_iter
+        loss, densities = objective.accepted
+        return Minimum(
+            unit_rows(found.unmixing),
+            n_iter,
+            found.residual,
+            found.converged,
+            loss=loss,
+            densities=densities,
+            scale=objective.scale,
+        )
+
+    levels, C = _levels(Z)
+    W, untangler = (
+        first_guess(Z[: levels[0]], C, np.eye(len(C)) if rotation is None else rotation),
+        Untangler(Z),
+    )
+    if len(W) <= 3 and (turned := untangler.turn(W)) is not None:
         W = turned
-    densities, n_iter, seen = None, 0, set()
+    best = None
     for size in levels:
-        level = Z[:size]
-        if size == levels[0]:
-            Y2 = np.square(level @ W.T.astype("f4"))
-            far = np.flatnonzero((Y2 * Y2).mean(0) > 20 * Y2.mean(0) ** 2)
-            if len(far) > 1:
-                W = sort_out_far_tails(level, W, far)
-        best = None
-        for _ in range(4):
-            objective = MutualInformation(level, W, densities)
-            solution = descend(
-                objective,
-                W,
-                max_iter=max_iter - n_iter,
-                tol=tol if size == len(Z) else 3 * tol,
-                progress=progress,
-            )
-            n_iter += solution.n_iter
-            if LOG is not None:
-                LOG.append((size, solution.n_iter))
-            W, densities = solution.unmixing, objective.densities
-            turned = untangle(level, W)
-            if turned is None:
+        best = settle(size, W if best is None else best.unmixing, best)
+        for _ in range(_MOST_TURNS):
+            if not best.converged or (turned := untangler.turn(best.unmixing)) is None:
                 break
-            W = turned
-        W = solution.unmixing
-    return Solution(W, n_iter, solution.residual, solution.converged)
+            if (rival := settle(size, turned, best)).loss >= best.loss:
+                break
+            best = rival
+    assert best is not None
+    return best

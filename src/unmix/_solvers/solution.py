@@ -16,3 +16,4 @@ class Solution:
     n_iter: int = 0
     residual: float = 0.0  # the quantity that the solver compares with its tolerance
     converged: bool = True
+    identifiable: np.ndarray | None = None  # per row, where the solver can tell

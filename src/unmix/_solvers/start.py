@@ -1,29 +1,80 @@
-"""Where the default solver starts: fixed points of two simple contrasts."""
+"""Where the default solver starts: the fixed points of two simple contrasts."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .._blocks import pieces, sum_shares
+from .._blocks import Samples, add_up, column_sums, like, pieces, sum_shares, to_numpy
 from .._core.linalg import inverse_root, unit_rows
 from .fixed_point import Nonlinearity, cube, log_cosh, newton_update, symmetric_fixed_points
 
-_FAR_TAILED = 20  # kurtosis
+_FAR_TAILED = 20  # the kurtosis beyond which log cosh sees little more than the spike at zero
 
 
-def _fixed_points(Z: np.ndarray, nonlinearity: Nonlinearity, **stop) -> np.ndarray:
-    """Fixed points from the identity. A subsample is not quite white, so it is whitened once more."""
-    white = inverse_root((Z.T @ Z).astype(float) / len(Z))
-    update = partial(newton_update, Z @ white.astype(np.float32), nonlinearity)
-    return symmetric_fixed_points(update, np.eye(len(white)), **stop).unmixing @ white
+def _products(Z: Any) -> Any:
+    return Z.T @ Z
 
 
-def first_guess(Z: np.ndarray) -> np.ndarray:
-    """Roughly converged FastICA."""
-    return unit_rows(_fixed_points(Z, log_cosh, max_iter=300, tol=1e-3, summary=np.mean))
+def covariance(Z: Samples) -> np.ndarray:
+    """The second moments of a subsample of whitened data, which are only near the identity."""
+    return sum_shares(_products, Z).astype(float) / len(Z)
 
 
-def sort_out_far_tails(Z: np.ndarray, W: np.ndarray, far: np.ndarray) -> np.ndarray:
-    W = W.copy()
-    W[far] = _fixed_points(Z @ W[far].T.astype(np.float32), cube, max_iter=30, tol=1e-4) @ W[far]
-    return unit_rows(W)
+def _fixed_points(
+    Z: Samples,
+    white: np.ndarray,
+    nonlinearity: Nonlinearity,
+    max_iter: int,
+    tol: float,
+    summary: Callable[[np.ndarray], float],
+) -> np.ndarray:
+    """Fixed points from the identity, among the uncorrelated outputs that the rows of ``white`` give."""
+    update = partial(newton_update, Z @ like(Z, white.T), nonlinearity)
+    solution = symmetric_fixed_points(update, np.eye(len(white)), max_iter=max_iter, tol=tol, summary=summary)
+    return unit_rows(solution.unmixing @ white)
+
+
+def _fourth_powers(Z: Any, W: np.ndarray) -> Any:
+    return add_up(column_sums((Y := (Z[rows] @ like(Z, W.T)) ** 2) * Y) for rows in pieces(Z))
+
+
+def _reweighted_sums(Z: Any, W: np.ndarray, centre: np.ndarray) -> tuple[Any, Any]:
+    def of_piece(rows: slice) -> tuple[Any, Any]:
+        Y = Z[rows] @ like(Z, W.T) - like(Z, centre)
+        weights = 1 / (abs(Y) + 1e-3)
+        return (weights * Y).T @ Y, weights.T @ (Y * Y)
+
+    return add_up(map(of_piece, pieces(Z)))
+
+
+def _least_absolute(Z: Samples, W: np.ndarray) -> np.ndarray:
+    """Regress each output on the others for the least absolute values, by reweighted least squares.
+
+    Kurtosis leaves the outputs uncorrelated, which sources that are seldom active never quite are.
+    """
+    head = to_numpy(Z[:1000])
+    for _ in range(12):
+        centre = np.median(head @ W.T, axis=0)
+        products, squares = sum_shares(partial(_reweighted_sums, W=W, centre=centre), Z)
+        D = -products / squares * (1 - np.eye(len(W)))
+        W = unit_rows(W + D @ W / max(1, 2 * np.linalg.norm(D, 2)))
+        if abs(D).max() < 3e-4:
+            break
+    return W
+
+
+def first_guess(Z: Samples, C: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+    """Roughly converged FastICA on ``Z``, whose :func:`covariance` is ``C``, from a ``rotation`` of its axes.
+
+    Sparse and bursting sources stall log cosh. Kurtosis is at its best on just those, so it takes over
+    among the outputs with far tails.
+    """
+    W = _fixed_points(Z, rotation @ inverse_root(C), log_cosh, 300, 1e-3, np.mean)
+    kurtosis = sum_shares(partial(_fourth_powers, W=W), Z) / len(Z) / np.vecdot(W @ C, W) ** 2
+    far = np.flatnonzero(kurtosis > _FAR_TAILED)
+    if len(far) > 1:
+        W[far] = _fixed_points(Z, inverse_root(W[far] @ C @ W[far].T) @ W[far], cube, 30, 1e-4, np.max)
+        W[far] = _least_absolute(Z, W[far])
+    return W

@@ -4,11 +4,13 @@ from functools import lru_cache
 
 import numpy as np
 
+from .._blocks import Samples, to_numpy
 from ..density import grid
 from ..independence._screen import screen_pairs
 
 _ROWS = 6000
 _CLEARLY_DEPENDENT = 55  # a chi-square(25) passes this once in 2,000 times
+_UNMOVED = 0.12  # no output has taken up this much of another
 _N_ANGLES = 12
 _ANGLES = np.arange(2 * _N_ANGLES) * np.pi / (2 * _N_ANGLES)
 _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
@@ -30,20 +32,43 @@ def _entropy_by_angle(pair: np.ndarray) -> np.ndarray:
     return np.vecdot(mass, log_widths - np.log(mass)).reshape(2, _N_ANGLES).sum(axis=0)
 
 
-def untangle(Z: np.ndarray, W: np.ndarray) -> np.ndarray | None:
-    """``W`` with each dependent pair turned to its best angle; None if all are there already."""
-    Z, n = Z[:_ROWS], len(W)
-    Y = W.astype(np.float32) @ Z.T
-    statistic = np.triu(screen_pairs(Y.T) if n > 3 else np.full((n, n), np.inf), 1)
-    suspects = np.argwhere(statistic > _CLEARLY_DEPENDENT)
-    turned, seen = W.copy(), set[int]()
-    for i, j in suspects[np.argsort(-statistic[*suspects.T], kind="stable")].tolist():
-        if i in seen or j in seen:
-            continue
-        seen |= {i, j}
-        r = W[i] @ W[j]
-        decorrelate = np.array([[1, 0], [-r, 1] / np.sqrt(max(1 - r * r, 1e-12))])
-        best = _entropy_by_angle((decorrelate.astype(np.float32) @ Y[[i, j]]).T).argmin()
-        if 1 < best < _N_ANGLES - 1:
-            turned[[i, j]] = _DIRECTIONS[:, [best, best + _N_ANGLES]].T @ decorrelate @ W[[i, j]]
-    return None if np.array_equal(turned, W) else turned
+def _best_turn(pair: np.ndarray, correlation: float) -> np.ndarray | None:
+    """The 2 x 2 matrix that takes two rows of outputs to their lowest entropy, if that lies far off."""
+    decorrelate = np.array([[1, 0], [-correlation, 1] / np.sqrt(max(1 - correlation**2, 1e-12))])
+    best = _entropy_by_angle(pair.T @ decorrelate.T.astype(np.float32)).argmin()
+    return _DIRECTIONS[:, [best, best + _N_ANGLES]].T @ decorrelate if 1 < best < _N_ANGLES - 1 else None
+
+
+class Untangler:
+    """Checks pairs on the head of whitened samples, and remembers where it last found all in order."""
+
+    def __init__(self, Z: Samples) -> None:
+        self.columns = np.ascontiguousarray(to_numpy(Z[:_ROWS]).T)
+        self.checked: np.ndarray | None = None
+
+    def turn(self, W: np.ndarray) -> np.ndarray | None:
+        """``W`` with each dependent pair turned to its best angle; None if all are there already."""
+        n = len(W)
+        if (
+            self.checked is not None
+            and abs(np.linalg.solve(self.checked.T, W.T) - np.eye(n)).max() < _UNMOVED
+        ):
+            return None
+        self.checked, Y = W, W.astype(np.float32) @ self.columns
+        statistic = np.triu(screen_pairs(Y.T) if n > 3 else np.full((n, n), np.inf), 1)
+        suspects = np.argwhere(statistic > _CLEARLY_DEPENDENT)
+        pairs: list[list[int]] = []
+        seen: set[int] = set()
+        for pair in suspects[np.argsort(-statistic[*suspects.T], kind="stable")].tolist():
+            if n <= 3 or seen.isdisjoint(pair):
+                pairs.append(pair)
+                seen.update(pair)
+        turned, untouched = W.copy(), set(range(n))
+        for pair in pairs:
+            if (
+                untouched.issuperset(pair)
+                and (turn := _best_turn(Y[pair], W[pair[0]] @ W[pair[1]])) is not None
+            ):
+                turned[pair] = turn @ W[pair]
+                untouched.difference_update(pair)
+        return turned if len(untouched) < n else None

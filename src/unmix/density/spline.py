@@ -25,6 +25,9 @@ _differences = np.diff(np.eye(_N_BASIS), 3, axis=0)
 _PENALTY = np.stack([np.pad(np.diag(_differences.T @ _differences, d), (0, d)) for d in range(4)])  # by band
 _RIDGE = 1e-4  # pins the coefficients far from any sample
 _LEAST_SMOOTHING, _FIRST_SMOOTHING, _MOST_SMOOTHING = 0.3, 3e3, 3e6
+# The rule's own weight suits the density. Separation lives on its slope at edges and peaks, and the
+# error is lowest at about a third of that weight.
+_RELAXED = 0.35
 
 _LOG_WIDTHS = np.log(NODE_WIDTHS)
 _base = NODE_WIDTHS * (1 + NODES**2 / 2) ** -1.5  # Student's t with two degrees of freedom
@@ -174,7 +177,7 @@ def _fit(
                 move, size = -0.7 * size, 0.3 * size
             if decrement < 3.0 and rounds_left > 0:
                 spare = _degrees_of_freedom(bands, weights[i]) - 3
-                weight = (spare if spare > 0.3 else 0.3) / (roughness + 1e-15)
+                weight = _RELAXED * (spare if spare > 0.3 else 0.3) / (roughness + 1e-15)
                 weight = weight if weight > _LEAST_SMOOTHING else _LEAST_SMOOTHING
                 weight = weight if weight < _MOST_SMOOTHING else _MOST_SMOOTHING
                 rounds_left = 0 if 0.74 < weight / weights[i] < 1.35 else rounds_left - 1

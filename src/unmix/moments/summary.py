@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .._blocks import pieces, sum_shares
-from .._core.checks import working_type
+from .._blocks import Samples, add_up, column_sums, like, pieces, sum_shares
 
 
 @dataclass(frozen=True)
@@ -19,45 +19,51 @@ class Summary:
     mean: np.ndarray
     deviation: np.ndarray
     correlation: np.ndarray
-
-
-def _sums(X: np.ndarray, origin: np.ndarray, unit: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    first, second = np.zeros_like(origin), np.zeros((len(origin), len(origin)), origin.dtype)
-    with np.errstate(all="ignore"):  # the caller finds bad values in the result
-        for rows in pieces(X):
-            block = np.subtract(X[rows], origin, dtype=origin.dtype)
-            if unit is not None:
-                block /= unit
-            first += np.ones(len(block)) @ block
-            second += block.T @ block.conj()
-    return first, second
+    n_samples: int
 
 
 def typical_row(probe: np.ndarray) -> np.ndarray:
-    """The row of ``probe`` that lies nearest its median.
+    """A row near the median of ``probe``, in double precision.
 
     Sums about it lose no precision to an offset, and are exactly zero for a constant channel.
     """
-    rows = probe[:: -(-len(probe) // 64)]
-    distance = abs(rows - np.sort(rows.real, axis=0)[len(rows) // 2])
-    return rows[(distance / np.maximum(distance.max(axis=0), np.finfo(float).tiny)).sum(axis=1).argmin()]
-
-
-def summarize(X: np.ndarray, origin: np.ndarray) -> Summary:
-    """The moments of ``X``, accumulated in double precision about ``origin``. Bad values give NaN."""
-    origin, unit = origin.astype(working_type(X)), None
-    first, second = sum_shares(partial(_sums, origin=origin, unit=None), X)
     with np.errstate(all="ignore"):
-        size = second.diagonal().real
-        if not np.all((size < 1e250) & ((size > 1e-250) | ((size == 0) & (first == 0)))):
-            # Squares have left the range of a float. Count again, in units of the largest values.
-            unit = np.max([abs(X[rows] - origin).max(axis=0) for rows in pieces(X)], axis=0).astype(float)
+        rows = probe[:: -(-len(probe) // 64)].astype(complex if probe.dtype.kind == "c" else float)
+        distance = abs(rows - np.sort(rows.real, axis=0)[len(rows) // 2])
+        return rows[(distance / (distance.max(axis=0) + np.finfo(float).tiny)).sum(axis=1).argmin()]
+
+
+def _sums(X: Any, origin: np.ndarray, unit: np.ndarray | None) -> tuple[Any, Any]:
+    def of_piece(rows: slice) -> tuple[Any, Any]:
+        block = (X[rows] if X.dtype.itemsize <= 8 else like(X, X[rows], origin.dtype)) - centre
+        if unit is not None:
+            block /= like(X, unit, float)
+        return column_sums(block), block.T @ block.conj()
+
+    centre = like(X, origin, origin.dtype)
+    with np.errstate(all="ignore"):  # the caller finds bad values in the result
+        return add_up(map(of_piece, pieces(X)))
+
+
+def _spread(X: Any, origin: np.ndarray) -> Any:
+    with np.errstate(all="ignore"):
+        return add_up(column_sums(abs(X[rows] - like(X, origin, origin.dtype))) for rows in pieces(X))
+
+
+def summarize(X: Samples, origin: np.ndarray) -> Summary:
+    """The moments of ``X``, accumulated about a :func:`typical_row`. Bad values give NaN."""
+    first, second = sum_shares(partial(_sums, origin=origin, unit=None), X)
+    size, unit = second.diagonal().real, np.ones(len(origin))
+    with np.errstate(all="ignore"):
+        if np.isfinite(first).all() and not np.all((size < 1e250) & ((size > 1e-250) | (first == 0))):
+            # Squares have left the range of a float. Count again, in units of the values' size.
+            unit = sum_shares(partial(_spread, origin=origin), X).astype(float) / len(X)
             unit[unit == 0] = 1
             first, second = sum_shares(partial(_sums, origin=origin, unit=unit), X)
         shift = first / len(X)
         covariance = second / len(X) - shift[:, None] * shift.conj()
         deviation = np.sqrt(np.maximum(covariance.diagonal().real, 0))
         divisor = np.where(deviation == 0, np.inf, deviation)
-        correlation = covariance / divisor / divisor[:, None]
-    unit = 1.0 if unit is None else unit
-    return Summary(origin + shift * unit, deviation * unit, correlation)
+        return Summary(
+            origin + shift * unit, deviation * unit, covariance / divisor / divisor[:, None], len(X)
+        )

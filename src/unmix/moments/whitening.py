@@ -1,129 +1,107 @@
-"""The one whitening: automatic rank, reduction to fewer components, and the whitened samples."""
+"""The one way from a recording to whitened samples: checks, moments, rank, reduction and glitches."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .._blocks import map_shares, pieces
-from .._blocks.shuffle import fair_places, fair_rows
-from .._core.checks import Names, require_count, require_finite, working_type
-from .._core.linalg import adjoint, leading_phase
-from .rounding import rounding_step
-from .summary import Summary, summarize, typical_row
+from .._blocks import Samples, Stream, excerpt, is_tensor, like, mapped, pieces, to_numpy
+from .._blocks.shuffle import fair_places
+from .._core.checks import Names, require_count, require_finite
+from .glitches import Taming, find_taming
+from .subspace import Whitening, find_whitening
+from .summary import summarize, typical_row
+
+__all__ = ["Whitened", "Whitening", "refuse_bad_values", "require_rank", "whiten"]
 
 MAX_CHANNELS = 10_000
-_PROBE_ROWS = 4096
-_RESOLVED = 1e-12  # of the largest eigenvalue of the correlation
-_ABOVE_ROUNDING = 4  # times the variance of rounding
+HEAD_VALUES = 2**26
+"""The most whitened values that are held in memory when the recording itself is not."""
 
 
-@dataclass(frozen=True)
-class Whitening:
-    """z = matrix (x - mean) has unit covariance, and x - mean = basis z within the kept subspace."""
-
-    mean: np.ndarray
-    matrix: np.ndarray
-    basis: np.ndarray
-    deviation: np.ndarray
-    scale: np.ndarray  # per channel: the size shared by the channels of its kind and unit
+def _project(mean: np.ndarray, columns: np.ndarray, dtype: np.dtype, X: Any) -> Any:
+    """(X - mean) @ columns, taken in the precision of ``columns``."""
+    if is_tensor(X):
+        centred = like(X, X - like(X, mean, mean.dtype), columns.dtype)
+    else:
+        centred = np.subtract(X, mean, out=np.empty_like(X, columns.dtype), casting="same_kind")
+    return like(X, centred @ like(centred, columns), dtype)
 
 
 @dataclass(frozen=True)
 class Whitened:
-    """A recording with its whitening. Solvers take from it the form of the samples that they need."""
+    """A recording with its whitening. Solvers take from it the form of the samples that they need.
 
-    X: np.ndarray
+    Attributes
+    ----------
+    X : the recording, with any glitches tamed.
+    whitening : Whitening
+    n_glitches : int
+        How many rows were set aside.
+    """
+
+    X: Samples
     whitening: Whitening
+    n_glitches: int = 0
+    _taming: "_Provisional | None" = None
 
     @property
     def shape(self) -> tuple[int, int]:
         """``(n_samples, n_components)``."""
         return len(self.X), len(self.whitening.matrix)
 
-    def in_order(self) -> np.ndarray:
-        """The whitened samples in their order in time, in double precision."""
-        return self._whitened(working_type(self.X), None)
+    def in_order(self, rows: slice = slice(None)) -> np.ndarray:
+        """The whitened samples in their order in time, in double precision and in main memory."""
+        mean, columns = self.whitening.mean, np.ascontiguousarray(self.whitening.matrix.T)
+        return to_numpy(mapped(partial(_project, mean, columns, columns.dtype), self.X[rows]))
 
-    def shuffled(self) -> np.ndarray:
-        """The whitened samples in single precision, ordered so that every head is a fair subsample."""
-        single = np.dtype(np.complex64 if self.X.dtype.kind == "c" else np.float32)
-        return self._whitened(single, fair_places(len(self.X)))
+    def without_repeats(self) -> "Whitened":
+        """The data with one row for each run of equal rows, if nearly every row is held for a while.
 
-    def _whitened(self, dtype: np.dtype, places: np.ndarray | None) -> np.ndarray:
-        Z, columns = np.empty(self.shape, dtype), np.ascontiguousarray(self.whitening.matrix.T)
-        offset = self.whitening.mean @ columns
-        whole_row = np.dtype((np.void, Z.strides[0]))  # lets NumPy move a row as one item
+        A logger that is faster than its sensors writes such runs. They add nothing, and would let a
+        learned density fit single points.
+        """
+        if not isinstance(self.X, np.ndarray):
+            return self
+        runs = np.diff(np.flatnonzero((self.X[1:257] != self.X[: min(256, len(self.X) - 1)]).any(axis=1)))
+        if len(runs) < 2 or np.count_nonzero(runs == 1) > len(runs) / 10:
+            return self
+        X = self.X[np.concatenate([[True], (self.X[1:] != self.X[:-1]).any(axis=1)])]
+        enough = max(10 * self.shape[1], 200)
+        return replace(self, X=X) if enough < len(X) < 0.6 * len(self.X) else self
 
-        def fill(share: slice) -> None:
-            X = self.X[share]
-            for rows in pieces(X):
-                block = X[rows].astype(columns.dtype, copy=False) @ columns
-                block -= offset
-                if places is None:
-                    Z[share][rows] = block
-                else:
-                    Z.view(whole_row).put(places[share][rows], block.astype(dtype).view(whole_row))
+    def shuffled(self) -> Samples:
+        """The whitened samples in single precision, such that every head ``[:k]`` is a fair subsample."""
+        mean, columns = self.whitening.mean, np.ascontiguousarray(self.whitening.matrix.T)
+        single = np.dtype(np.complex64 if mean.dtype.kind == "c" else np.float32)
+        size = self.whitening.deviation
+        if abs(columns * size[:, None]).max() < 100 and size.max() < 1e20 and abs(columns).max() < 1e20:
+            columns = columns.astype(single)  # well conditioned, so this costs no digit that matters
+        project = partial(_project, mean, columns, single)
+        if not isinstance(self.X, Stream):
+            return mapped(project, self.X, fair_places(len(self.X)))
+        Z, (N, n) = self.X.map(project), self.shape
+        whole = N * n <= HEAD_VALUES // 4
+        head = excerpt(Z, N if whole else min(max(N // 16, 4 * n * n, 50_000), HEAD_VALUES // n, N // 2))
+        head = mapped(lambda rows: rows, head, fair_places(len(head)))
+        return head if whole else replace(Z, head=head)
 
-        map_shares(fill, self.X.shape)
-        return Z
-
-
-def shared_scale(summary: Summary, n_samples: int) -> np.ndarray:
-    """Per channel, the typical deviation of the channels of its kind and unit.
-
-    Arrays carry no units, so kinds are told apart by gaps of 30 times or more in size. A group that is
-    small and shares nothing with the others is no other unit: its channels are nearly dead.
-    """
-    deviation = summary.deviation
-    live = np.argsort(-deviation, kind="stable")[: np.count_nonzero(deviation)]
-    scale, size = np.ones_like(deviation), deviation.max()
-    for group in np.split(live, 1 + np.flatnonzero(deviation[live[1:]] < deviation[live[:-1]] / 30)):
-        shared = abs(np.delete(summary.correlation[group], group, axis=1)).max(initial=0)
-        if group[0] == live[0] or shared > max(0.1, 4.5 / np.sqrt(n_samples)):
-            size = deviation[group[len(group) // 2]]
-        scale[group] = size
-    return scale
-
-
-def _principal_axes(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = np.linalg.eigh(matrix)
-    return values[::-1], vectors[:, ::-1] / leading_phase(vectors[:, ::-1])
-
-
-def _full_whitening(summary: Summary, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix and basis, for standardized channels, of every direction that stands above rounding."""
-    correlation, live = summary.correlation, summary.deviation > 0
-    values, vectors = np.linalg.eigh(correlation)
-    if values[0] < 0.05:  # else not even the coarsest rounding accounts for a direction
-        step = rounding_step(X[fair_rows(len(X), _PROBE_ROWS)]) / np.where(live, summary.deviation, 1)
-        noise = np.sqrt(np.minimum(_ABOVE_ROUNDING * step**2 / 12, 0.05) + _RESOLVED * values[-1])
-        power, axes = _principal_axes(correlation / noise / noise[:, None])
-        if power[-1] <= 1:
-            axes, root = axes[:, power > 1] * live[:, None], np.sqrt(power[power > 1])
-            return adjoint(axes / root) / noise, noise[:, None] * axes * root
-    # The symmetric root does not depend on how the eigenvectors happen to come out.
-    root = np.sqrt(values)
-    return (vectors / root) @ adjoint(vectors), (vectors * root) @ adjoint(vectors)
-
-
-def find_whitening(summary: Summary, X: np.ndarray, n_components: int | None) -> Whitening:
-    """The whitening of the ``n_components`` strongest directions, or of all that are real."""
-    if not summary.deviation.any():
-        raise ValueError("Every channel of X is constant, so there is nothing to separate.")
-    matrix, basis = _full_whitening(summary, X)
-    rank, scale = len(matrix), shared_scale(summary, len(X))
-    deviation = np.where(summary.deviation > 0, summary.deviation, 1)
-    if n_components is not None and n_components > rank:
-        raise ValueError(
-            f"X has rank {rank}, so {n_components} sources cannot be recovered. "
-            f"Pass n_components={rank}, or leave it unset."
+    def reconsidered(self, unmixing: np.ndarray) -> "Whitened | None":
+        """If rows were pulled in: the data with those given back that lie along one of these sources."""
+        if self._taming is None:
+            return None
+        X, probe, taming, n_components = self._taming
+        taming = taming.sparing(self.whitening.basis @ np.linalg.pinv(unmixing))
+        n_glitches = taming.count(X)
+        X = mapped(taming, X) if n_glitches else X
+        whitening = require_rank(
+            find_whitening(summarize(X, taming.origin), n_components, probe), n_components
         )
-    if n_components is not None and n_components < rank:
-        weight = summary.deviation / scale
-        power, axes = _principal_axes(summary.correlation * weight * weight[:, None])
-        matrix = adjoint(axes[:, :n_components] / np.sqrt(power[:n_components])) * weight
-        basis = summary.correlation @ adjoint(matrix)
-    return Whitening(summary.mean, matrix / deviation, basis * deviation[:, None], summary.deviation, scale)
+        return Whitened(X, whitening, n_glitches)
+
+
+_Provisional = tuple[Samples, np.ndarray, Taming, int | None]
 
 
 def _check_shape(n_samples: int, n_channels: int, n_components: int | None) -> None:
@@ -142,13 +120,37 @@ def _check_shape(n_samples: int, n_channels: int, n_components: int | None) -> N
         )
 
 
-def whiten(X: np.ndarray, n_components: int | None = None, names: Names = None) -> Whitened:
-    """Check the values of a numeric ``(n_samples, n_channels)`` array, and whiten it."""
+def require_rank(whitening: Whitening, n_components: int | None) -> Whitening:
+    """``whitening``, if it has room for that many components."""
+    if n_components is not None and require_count(n_components, "n_components") > whitening.rank:
+        raise ValueError(
+            f"X has rank {whitening.rank}, so {n_components} sources cannot be recovered. "
+            f"Ask for at most {whitening.rank} components, or leave n_components unset."
+        )
+    return whitening
+
+
+def refuse_bad_values(X: Samples, names: Names = None, name: str = "X") -> None:
+    """Name the first NaN or infinity of ``X``, wherever it lives."""
+    for rows in X.runs() if isinstance(X, Stream) else pieces(X):
+        require_finite(to_numpy(X[rows]), names, name=name, first_row=rows.start)
+
+
+def whiten(
+    X: Samples, n_components: int | None = None, names: Names = None, *, tame: bool = True
+) -> Whitened:
+    """Check the values of numeric ``(n_samples, n_channels)`` data, and whiten it."""
     _check_shape(*X.shape, n_components)
-    with np.errstate(invalid="ignore"):
-        origin = typical_row(X[fair_rows(len(X), 64)].astype(working_type(X)))
+    probe = excerpt(X, max(2048, 30 * (n_components or X.shape[1])))
+    origin = typical_row(probe)
     summary = summarize(X, origin)
     if not np.isfinite(summary.deviation).all():
-        require_finite(X, names)
+        refuse_bad_values(X, names)
         raise ValueError("The values of X are too large to be summed in double precision. Scale them down.")
-    return Whitened(X, find_whitening(summary, X, n_components))
+    whitening = find_whitening(summary, n_components, probe)
+    taming = find_taming(X, probe, origin, whitening, n_components) if tame else None
+    if taming is None:
+        return Whitened(X, require_rank(whitening, n_components))
+    tamed = mapped(taming, X)
+    whitening = require_rank(find_whitening(summarize(tamed, origin), n_components, probe), n_components)
+    return Whitened(tamed, whitening, _taming=(X, probe, taming, n_components))

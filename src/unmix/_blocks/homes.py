@@ -1,0 +1,91 @@
+"""The same few operations, wherever the samples live: in an array, a stream or a tensor."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._core.extras import require
+from .arrays import is_tensor, like, namespace, numpy_type, to_numpy
+from .cluster import DaskStream
+from .memory import Total, add_up, map_shares, pieces
+from .shuffle import fair_rows
+from .streams import RowMap, Stream
+
+Samples = Any
+"""``(n_samples, n_channels)`` as a NumPy array, a :class:`Stream` or a PyTorch tensor."""
+
+
+def is_dask(X: Any) -> bool:
+    """Whether this is a Dask array. Asking never imports Dask."""
+    return hasattr(X, "__dask_graph__") and hasattr(X, "map_blocks")
+
+
+def as_stream(X: Any) -> Stream | None:
+    """``X`` as a stream, if it is a two-dimensional array that is not held in memory."""
+    in_memory = is_tensor(X) or (isinstance(X, np.ndarray) and not isinstance(X, np.memmap))
+    if in_memory or not isinstance(getattr(X, "dtype", None), np.dtype) or len(getattr(X, "shape", ())) != 2:
+        return None
+    if is_dask(X):
+        X = (X[:].compute_chunk_sizes() if np.isnan(X.shape).any() else X).rechunk({1: -1})
+        return DaskStream(X, X.shape, X.dtype)
+    return None if hasattr(X, "tocsr") else Stream(X, tuple(X.shape), X.dtype)
+
+
+def on_device(X: Samples, device: str) -> Any:
+    """``X`` as a tensor on ``device``. A device that is absent is an error."""
+    torch = require("torch", "gpu")
+    try:
+        anchor = torch.empty(0, dtype=torch.float64, device=device)
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"PyTorch cannot work in double precision on device={device!r}: {reason}") from error
+    if is_tensor(X):
+        return X.to(device)
+    dtype = np.result_type(numpy_type(X), np.float32)  # PyTorch lacks arithmetic on several integer types
+    tensor = torch.empty(X.shape, dtype=like(anchor, np.empty(0), dtype).dtype, device=device)
+    for rows in pieces(tensor):
+        tensor[rows] = like(tensor, X[rows].astype(dtype, copy=False))
+    return tensor
+
+
+def sum_shares(function: Callable[..., Total], samples: Samples, *beside: Any) -> Total:
+    """The sum of ``function`` over the shares of ``samples``, with the same rows of any arrays ``beside``."""
+    if isinstance(samples, Stream):
+        return samples.sum(function)
+    if is_tensor(samples):
+        return to_numpy(function(samples, *beside))
+    return add_up(map_shares(lambda rows: function(samples[rows], *(a[rows] for a in beside)), samples.shape))
+
+
+def excerpt(samples: Samples, count: int) -> np.ndarray:
+    """About ``count`` rows from all over the recording, in main memory and in their order."""
+    if len(samples) <= count:
+        return to_numpy(samples[:])
+    if isinstance(samples, Stream):
+        return samples.excerpt(count)
+    return to_numpy(samples[fair_rows(len(samples), count)])
+
+
+def mapped(function: RowMap, samples: Samples, places: np.ndarray | None = None) -> Samples:
+    """``function`` of the rows: lazily for a stream, else at once and with row t put at ``places[t]``."""
+    if isinstance(samples, Stream):
+        return samples.map(function)
+    empty = function(samples[:0])
+    result = namespace(empty).empty((len(samples), empty.shape[1]), dtype=empty.dtype, device=empty.device)
+    if is_tensor(samples):
+        for rows in pieces(samples):
+            result[rows if places is None else places[rows]] = function(samples[rows])
+        return result
+    whole_row = np.dtype((np.void, result.strides[0]))  # lets NumPy move a row as one item
+
+    def fill(share: slice) -> None:
+        for rows in pieces(samples[share]):
+            block = function(samples[share][rows])
+            if places is None:
+                result[share][rows] = block
+            else:
+                result.view(whole_row).put(places[share][rows], np.ascontiguousarray(block).view(whole_row))
+
+    map_shares(fill, samples.shape)
+    return result

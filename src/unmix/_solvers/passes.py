@@ -1,0 +1,50 @@
+"""The default solver's passes over a share of whitened samples.
+
+Each sample costs two matrix products, one counter and one table look-up per output. The histogram
+pass keeps each output's grid position, at two bytes a value, so the score pass need not find it again.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .._blocks import Samples, Stream, add_up, is_tensor, like, namespace, pieces
+from ..density import grid, grid_on_device
+
+
+def new_positions(Z: Samples) -> Any:
+    """Room for the positions of all outputs; None for a stream, which cannot keep them."""
+    if is_tensor(Z):
+        return namespace(Z).empty_like(Z, dtype=namespace(Z).int32)
+    return None if isinstance(Z, Stream) else np.empty(Z.shape, np.uint16)
+
+
+def histogram_pass(Z: Any, positions: Any, W: np.ndarray) -> Any:
+    """The histograms of the outputs ``Z W^T``."""
+    columns = like(Z, W.T)
+    if is_tensor(Z):
+        return add_up(grid_on_device.node_mass(Z[rows] @ columns, positions[rows]) for rows in pieces(Z))
+    counters = grid.new_counters(len(W))
+    for rows in pieces(Z):
+        grid.count_values((Z[rows] @ columns).ravel(), positions[rows].ravel(), counters)
+    return grid.node_mass(counters)
+
+
+def _scores(positions: Any, rises: Any) -> Any:
+    if is_tensor(positions):
+        return grid_on_device.slopes(positions, rises)
+    scores = np.empty(positions.shape, np.float32)
+    grid.look_up_slopes(positions.ravel(), rises, scores.ravel())
+    return scores
+
+
+def score_pass(Z: Any, positions: Any, rises: np.ndarray) -> Any:
+    """The sum of score(y) z^T."""
+    table = like(Z, rises)
+    return add_up(_scores(positions[rows], table).T @ Z[rows] for rows in pieces(Z))
+
+
+def both_passes(Z: np.ndarray, W: np.ndarray, rises: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Histograms and scores in one read. The scores are then those of densities fitted a step earlier."""
+    positions = new_positions(Z)
+    return histogram_pass(Z, positions, W), score_pass(Z, positions, rises).astype(float)
