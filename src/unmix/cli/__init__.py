@@ -1,0 +1,49 @@
+"""The ``unmix`` command: arguments and printing only."""
+
+import io
+import signal
+import sys
+from typing import Annotated
+
+import typer
+
+from .commands import apply, clean, demo, separate
+from .conventions import PlainErrors
+
+app = typer.Typer(
+    cls=PlainErrors,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(demo)
+app.command()(separate)
+app.command()(clean)
+app.command()(apply)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"unmix {version('unmix')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _unmix(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    """Separate mixed recordings into their sources, and say how far each can be trusted."""
+
+
+def main() -> None:
+    """Run the command line."""
+    # Leaving by an exception lets unfinished output be cleared away.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    app(prog_name="unmix")

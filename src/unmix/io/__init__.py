@@ -1,0 +1,6 @@
+"""Files: a :class:`Recording` comes in; sources, or the same recording cleaned, go out."""
+
+from .reading import read
+from .recording import Recording
+
+__all__ = ["Recording", "read"]

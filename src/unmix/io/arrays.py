@@ -1,0 +1,152 @@
+"""Arrays: .npy, .npz and MATLAB files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._core.progress import Progress, silent
+from .clocks import even_step, rate_of
+from .recording import Options, Recording, SetAside, listed, numbered, signal_places
+from .rows import STREAMED_VALUES, Samples, blocks, select_columns
+
+_RATE_NAMES = ("fs", "sfreq", "srate", "rate", "sampling_rate", "samplerate")
+
+
+def read_npy(path: Path, options: Options) -> Recording:
+    with path.open("rb") as file:
+        np.lib.format.read_magic(file)
+    try:
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+    except ValueError as error:
+        if "greater than file size" in str(error):
+            raise ValueError("It is truncated: its header promises more values than it holds.") from error
+        raise
+    return from_array(array if array.size > STREAMED_VALUES else np.array(array), options, "NumPy")
+
+
+def read_npz(path: Path, options: Options) -> Recording:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        variables = {}
+        for name in archive.files:
+            try:
+                variables[name] = archive[name]
+            except ValueError:  # Python objects, which are never unpickled
+                continue
+    return _from_variables(variables, options, "NumPy archive")
+
+
+def read_mat(path: Path, options: Options) -> Recording:
+    import scipy.io
+
+    if scipy.io.matlab.matfile_version(str(path))[0] == 2:
+        raise ValueError("It is in MATLAB's format 7.3. Save it again with save(..., '-v7').")
+    return _from_variables(_fields(scipy.io.loadmat(path, simplify_cells=True)), options, "MATLAB")
+
+
+def _fields(struct: dict[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
+    """The arrays in nested structs, under names such as ``EEG.data``."""
+    arrays = {}
+    for name, value in struct.items():
+        if isinstance(value, dict):
+            arrays |= _fields(value, f"{prefix}{name}.")
+        elif isinstance(value, np.ndarray | int | float):
+            arrays[prefix + name] = np.asarray(value)
+    return arrays
+
+
+def _from_variables(variables: dict[str, np.ndarray], options: Options, format: str) -> Recording:
+    numeric = {name: array for name, array in variables.items() if array.dtype.kind in "biufc"}
+    matrices = {name: array for name, array in numeric.items() if np.squeeze(array).ndim in (2, 3)}
+    choices = ", ".join(f"{name!r} ({' x '.join(map(str, a.shape))})" for name, a in matrices.items())
+    if not matrices:
+        raise ValueError(f"It holds no matrix of numbers, only {listed(list(variables), 20) or 'nothing'}.")
+    if options.variable is None and len(matrices) > 1:
+        raise ValueError(f"It holds several matrices: {choices}. Name one with variable=.")
+    name = options.variable or next(iter(matrices))
+    if name not in matrices:
+        raise ValueError(f"It has no matrix {name!r}, only {choices}.")
+    rates = [
+        a.item() for key, a in numeric.items() if key.split(".")[-1].lower() in _RATE_NAMES and a.size == 1
+    ]
+    rate = float(rates[0]) if len(rates) == 1 and rates[0] > 0 else None
+    return from_array(np.squeeze(matrices[name]), options, format, rate)
+
+
+def _is_clock(array: np.ndarray, column: int) -> bool:
+    spread = array[:: len(array) // 1000 + 1, column]
+    return bool(even_step(spread) and (even_step(array[:1000, column]) or len(array) > 1000))
+
+
+def from_array(array: np.ndarray, options: Options, format: str, rate: float | None = None) -> Recording:
+    """A matrix as signals, or a three-dimensional array as a cube of rows x columns x bands."""
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"It holds values of type {array.dtype}, which are not plain numbers.")
+    if array.ndim not in (2, 3) or not array.size:
+        raise ValueError(f"It holds an array of shape {array.shape}, not one of samples x channels.")
+    array = np.moveaxis(array, 0, -1) if options.transpose else array
+    if options.image_shape and array.ndim == 2:
+        if np.prod(options.image_shape) != len(array):
+            raise ValueError(f"Its {len(array)} rows do not fill an image of shape {options.image_shape}.")
+        array = array.reshape((*options.image_shape, -1), order="F" if format == "MATLAB" else "C")
+    if array.ndim == 3:
+        return from_cube(array, options, format)
+    if len(array) < array.shape[1] and array.shape[1] > 10_000:
+        raise ValueError(
+            f"It has {len(array)} samples (rows) and {array.shape[1]} channels (columns). "
+            "If its rows are the channels, pass transpose=True."
+        )
+    names = numbered("column", array.shape[1])
+    found = [
+        ("time" if array[1, j] % 1 else "index") if len(array) > 20 and _is_clock(array, j) else None
+        for j in range(len(names))
+    ]
+    roles = options.roles(names, found)
+    signals = signal_places(roles)
+    aside = [SetAside(names[j], j, role, array[:, j]) for j, role in enumerate(roles) if role]
+    rates = [rate_of("", column.values[:10_000]) for column in aside if column.role == "time"]
+    rate = rate or next(filter(None, rates), None)
+    data = select_columns(array, signals)
+    origin = "transposed" if options.transpose else None
+    return Recording(
+        data, [names[j] for j in signals], "array", format, rate=rate, aside=aside, origin=origin
+    )
+
+
+def from_cube(
+    cube: np.ndarray,
+    options: Options,
+    format: str,
+    wavelengths: Sequence[float] | None = None,
+    usable: Sequence[float] | None = None,
+) -> Recording:
+    """A cube of rows x columns x bands, of which each pixel is a sample."""
+    names, pixels = numbered("band", cube.shape[2]), cube.reshape(-1, cube.shape[2])
+    roles = options.roles(names, [None if good else "bad" for good in usable or [1] * len(names)])
+    bands = signal_places(roles)
+    return Recording(
+        select_columns(pixels, bands),
+        [names[j] for j in bands],
+        "cube",
+        format,
+        aside=[SetAside(names[j], j, role, pixels[:, j]) for j, role in enumerate(roles) if role],
+        image_shape=cube.shape[:2],
+        wavelengths=np.array(wavelengths)[bands] if wavelengths else None,
+    )
+
+
+def write_npy(path: Path, samples: Samples, aside: Sequence[SetAside], progress: Progress = silent) -> None:
+    """Write ``samples`` block by block, with each column of ``aside`` at its place."""
+    dtype = np.result_type(samples.dtype, *(column.values.dtype for column in aside)).newbyteorder("=")
+    shape = (len(samples), samples.shape[1] + len(aside))
+    before = [column.place - count for count, column in enumerate(aside)]
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": dtype.str, "fortran_order": False, "shape": shape}
+        )
+        for rows, block in blocks(samples, progress):
+            block = np.ascontiguousarray(block, dtype)
+            if aside:
+                block = np.insert(block, before, np.transpose([column.values[rows] for column in aside]), 1)
+            block.tofile(file)

@@ -1,0 +1,110 @@
+"""Everything that MNE-Python reads, and FIF, which can hold any of it."""
+
+import warnings
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..._core.extras import require
+from ..recording import Annotation, Options, Recording
+from . import Changes, brainvision, eeglab
+from .channels import assemble, type_by_name
+
+_FORMATS = {"Raw": "FIF", "RawArray": "MNE"}
+_TRUNCATED = ("Invalid tag with only", "outside data range")
+
+
+def read_mne(path: Path, options: Options) -> Recording:
+    mne = require("mne", "eeg")
+    companions = {".vhdr": brainvision.companions, ".set": eeglab.companions}.get(path.suffix.lower())
+    paths = companions(path) if companions else []
+    with warnings.catch_warnings(record=True) as caught, mne.utils.catch_logging():
+        warnings.simplefilter("always")
+        try:
+            raw = mne.io.read_raw(path, preload=True, verbose="warning")
+        except ValueError as error:
+            if "Unsupported file type" in str(error):
+                raise ValueError("It is in no format that unmix or MNE-Python knows.") from error
+            raise
+    for text in (str(warning.message) for warning in caught):
+        if _TRUNCATED[0] in text or (path.suffix.lower() == ".vhdr" and _TRUNCATED[1] in text):
+            raise ValueError(f"Its data is truncated ({text.rstrip('.')}).")
+    paths += [Path(name) for name in raw.filenames if name]
+    return replace(from_mne(raw, options), paths=tuple(paths))
+
+
+def from_mne(instance: Any, options: Options) -> Recording:
+    """A Raw or Epochs object as a recording. Epochs follow one another, with a boundary between them."""
+    info, rate = instance.info, float(instance.info["sfreq"])
+    if hasattr(instance, "first_samp"):
+        marks, data = instance.annotations, instance.get_data(verbose="error")
+        annotations = [
+            Annotation(float(onset - instance.first_time), float(duration), str(text))
+            for onset, duration, text in zip(marks.onset, marks.duration, marks.description, strict=True)
+        ]
+    else:
+        epochs = instance.copy().get_data(verbose="error")  # reading drops bad epochs from the object
+        annotations = [Annotation(k * epochs.shape[2] / rate, 0, "boundary") for k in range(1, len(epochs))]
+        data = np.hstack(epochs)
+    types = [
+        type_by_name(name) if kind == "eeg" else kind  # most formats call every electrode EEG
+        for name, kind in zip(info["ch_names"], instance.get_channel_types(), strict=True)
+    ]
+    kind = type(instance).__name__
+    return assemble(
+        info["ch_names"],
+        types,
+        data.__getitem__,
+        options,
+        unusable={info["ch_names"].index(name): "bad" for name in info["bads"]},
+        measured=np.array([channel["loc"][:3] for channel in info["chs"]]),
+        annotations=annotations,
+        format=_FORMATS.get(kind, kind.removeprefix("Raw")),
+        rate=rate,
+        origin=instance,
+    )
+
+
+def new_raw(recording: Recording, names: list[str], types: list[str], data: np.ndarray) -> Any:
+    """A Raw of ``(n_channels, n_samples)`` data, with the clock and annotations of ``recording``."""
+    mne, origin = require("mne", "eeg"), recording.origin
+    with mne.use_log_level("error"):
+        info = mne.create_info(names, recording.rate, types)
+        raw = mne.io.RawArray(data, info, first_samp=getattr(origin, "first_samp", 0))
+        if isinstance(origin, mne.io.BaseRaw):
+            raw.set_meas_date(origin.info["meas_date"])
+        if recording.annotations:
+            raw.set_annotations(mne.Annotations(*zip(*recording.annotations, strict=True)))
+    return raw
+
+
+def to_mne_object(recording: Recording, changes: Changes) -> Any:
+    """The whole recording as a new Raw (or Epochs), with the changes made."""
+    mne = require("mne", "eeg")
+    if isinstance(recording.origin, mne.io.BaseRaw | mne.BaseEpochs):
+        with mne.use_log_level("error"):
+            instance = recording.origin.copy().load_data()
+    else:
+        names, types = list(recording.channels), list(recording.types)
+        rows = list(np.asarray(recording.data).T)
+        for column in recording.aside:
+            names.insert(column.place, column.name)
+            types.insert(column.place, "stim" if column.role == "trigger" else "misc")
+            rows.insert(column.place, column.values)
+        instance = new_raw(recording, names, types, np.array(rows, float))
+        if recording.format in ("EDF", "BDF"):
+            header = mne.io.read_raw(recording.paths[0], verbose="error", encoding="latin-1")
+            instance.set_meas_date(header.info["meas_date"])
+    for place, values in changes:
+        instance.apply_function(
+            lambda old, new=values: new.reshape(old.shape), [place], channel_wise=False, verbose="error"
+        )
+    return instance
+
+
+def write_fif(recording: Recording, changes: Changes, path: Path) -> None:
+    instance = to_mne_object(recording, changes)
+    exact = getattr(instance, "orig_format", "") == "double" and recording.format in ("FIF", "BDF", "MNE")
+    instance.save(path, fmt="double" if exact else "single", verbose="error")

@@ -1,0 +1,159 @@
+"""Choosing the reader for a file."""
+
+import os
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from importlib import import_module
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+from .._core.checks import require_choice, require_positive
+from .errors import reading
+from .recording import Options, Recording, listed
+
+PathLike = str | os.PathLike[str]
+
+_SOUNDS, _IMAGES, _TEXT = "audio:read_audio", "images:read_images", "tables.text:read_text"
+_MNE, _WFDB, _ENVI = "biosignals.mne_formats:read_mne", "biosignals.wfdb:read_wfdb", "images:read_envi"
+# Readers are named, not imported, so that a file loads only the libraries of its own format.
+_READERS = {
+    suffix: reader
+    for reader, suffixes in {
+        _TEXT: ".csv .tsv .txt .tab .dat",
+        "tables.typed:read_spreadsheet": ".xlsx .xlsm .xlsb .xls .ods",
+        "tables.typed:read_parquet": ".parquet .pq",
+        "arrays:read_npy": ".npy",
+        "arrays:read_npz": ".npz",
+        "arrays:read_mat": ".mat",
+        _SOUNDS: ".wav .flac .ogg .aif .aiff .mp3 .w64 .rf64 .caf",
+        _IMAGES: ".png .jpg .jpeg .tif .tiff .bmp .webp",
+        _ENVI: ".hdr",
+        _WFDB: ".hea",
+        "biosignals.edf:read_edf": ".edf .bdf",
+    }.items()
+    for suffix in suffixes.split()
+}
+_HEADERS = {  # the header to open when the user names one of its companions
+    ".dat": (".hea", ".vhdr", ".dap", ".lay"),
+    ".eeg": (".vhdr",),
+    ".vmrk": (".vhdr",),
+    ".fdt": (".set",),
+    **dict.fromkeys((".img", ".bil", ".bip", ".bsq", ".raw"), (".hdr",)),
+}
+
+
+def read(
+    paths: PathLike | Sequence[PathLike],
+    *,
+    channels: Sequence[str | int] | None = None,
+    ignore: Sequence[str | int] = (),
+    variable: str | None = None,
+    transpose: bool = False,
+    decimal: str | None = None,
+    rate: float | None = None,
+    image_shape: tuple[int, int] | None = None,
+) -> Recording:
+    """Read a table, an array, sound, a biosignal, images or a hyperspectral cube.
+
+    Parameters
+    ----------
+    paths : path or list of paths
+        One file, or one sound or image file for each channel.
+    channels : list of names or numbers, optional
+        Take just these as signals, whatever they look like.
+    ignore : list of names or numbers
+        Set these aside, unread.
+    variable : str, optional
+        The matrix of a .mat or .npz file, or the sheet of a spreadsheet, where there are several.
+    transpose : bool
+        For an array whose first axis runs over the channels.
+    decimal : {".", ","}, optional
+        The decimal mark, for a table that leaves it in doubt.
+    rate : float, optional
+        Samples a second, for a table or array that does not say.
+    image_shape : (rows, columns), optional
+        For a matrix whose samples are pixels: row by row, or column by column in a .mat file.
+
+    Returns
+    -------
+    Recording
+        Its ``data`` has shape ``(n_samples, n_channels)``. Its ``notes`` say what was set aside.
+    """
+    files = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
+    if not files:
+        raise ValueError("Name at least one file to read.")
+    options = Options(
+        [channels] if isinstance(channels, str) else channels,
+        [ignore] if isinstance(ignore, str) else ignore,
+        variable,
+        transpose,
+        decimal if decimal is None else require_choice(decimal, "decimal", (".", ",")),
+        rate if rate is None else require_positive(rate, "rate"),
+        image_shape,
+    )
+    files = [_main_file(path) for path in files]
+    readers = {_reader_name(path) for path in files}
+    name = readers.pop()
+    if len(files) > 1 and (readers or name not in (_SOUNDS, _IMAGES)):
+        raise ValueError("Several files can be read together only if all are sounds, or all are images.")
+    if name in (_SOUNDS, _IMAGES):
+        recording = _load(name)(files, options)
+    else:
+        with reading(files[0]):
+            recording = _load(name)(files[0], options)
+    if (transpose or image_shape) and not name.startswith("arrays"):
+        raise ValueError(f"Only .npy, .npz and .mat files can be transposed or reshaped, not {files[0]}.")
+    if rate and recording.kind in ("audio", "biosignal") and rate != recording.rate:
+        raise ValueError(f"{files[0]} is sampled at {recording.rate:g} Hz, not {rate:g}.")
+    return replace(
+        recording,
+        paths=(*files, *recording.paths),
+        rate=options.rate or recording.rate,
+        notes=recording.notes + aside_notes(recording),
+    )
+
+
+def aside_notes(recording: Recording) -> list[str]:
+    """A sentence on what is not taken as a signal, if there is any such."""
+    by_role = groupby(sorted(recording.aside, key=lambda column: column.role), lambda column: column.role)
+    parts = [f"{listed([column.name for column in group])} ({role})" for role, group in by_role]
+    return [f"Set aside as no signal: {'; '.join(parts)}."] if parts else []
+
+
+def _main_file(path: Path) -> Path:
+    if not path.exists() and path.with_name(f"{path.name}.hea").exists():  # WFDB records go by this name
+        return path.with_name(f"{path.name}.hea")
+    if not path.exists():
+        raise FileNotFoundError(f"Cannot read {path}. There is no such file.")
+    if path.is_dir() and not path.suffix:
+        raise IsADirectoryError(f"Cannot read {path}. It is a folder: name the files in it.")
+    if path.is_file() and not path.stat().st_size:
+        raise ValueError(f"Cannot read {path}. It is empty.")
+    suffixes = _HEADERS.get(path.suffix.lower(), ())
+    header = next((path.with_suffix(s) for s in suffixes if path.with_suffix(s).is_file()), None)
+    if header is None and suffixes and path.suffix.lower() not in (".dat", ".eeg", ".raw"):
+        raise FileNotFoundError(f"Cannot read {path}. Its header {path.stem}{suffixes[0]} is missing.")
+    return header or path
+
+
+def _reader_name(path: Path) -> str:
+    suffix, start = path.suffix.lower(), b""
+    if path.is_file():
+        with reading(path), path.open("rb") as file:
+            start = file.read(4096)
+    if suffix == ".hdr" and not start.startswith(b"ENVI"):
+        return _MNE
+    if suffix == ".dat" and b"\0" in start and not start.startswith(b"\xff\xfe"):
+        if not start.startswith((b"BCI2000", b"HeaderLen")):
+            raise ValueError(f"Cannot read {path}. It is binary, and its header {path.stem}.hea is missing.")
+        return _MNE
+    if suffix in _READERS:
+        return _READERS[suffix]
+    headers = (".vhdr", ".ahdr", ".dap", ".rs3", ".lay", ".dpa", ".cef", ".asc")  # text, but no tables
+    return _MNE if not start or b"\0" in start or suffix in headers else _TEXT
+
+
+def _load(name: str) -> Callable[[Any, Options], Recording]:
+    module, function = name.split(":")
+    return getattr(import_module(f".{module}", __package__), function)

@@ -1,0 +1,155 @@
+"""What every reader returns, and what the user may tell a reader."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .rows import Samples
+
+Kind = Literal["table", "array", "audio", "biosignal", "images", "cube"]
+
+BRAIN_TYPES = ("eeg", "mag", "grad", "ecog", "seeg", "dbs")
+
+
+class SetAside(NamedTuple):
+    """A column or channel that is no signal, and its place among all of them."""
+
+    name: str
+    place: int
+    role: str
+    values: Any
+
+
+class Annotation(NamedTuple):
+    """A marked moment or stretch, in seconds from the first sample."""
+
+    onset: float
+    duration: float
+    text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recording:
+    """The signals of a file, and what is known about them.
+
+    Attributes
+    ----------
+    data : array of shape (n_samples, n_channels)
+        The signals; voltages are in volts. A large .npy or sound file stays on disk, and
+        ``data[start:stop]`` reads a part of it.
+    channels : list of str
+    kind : {"table", "array", "audio", "biosignal", "images", "cube"}
+    format : str
+        The file format, such as ``"EDF"``.
+    paths : tuple of Path
+        The files that were read, companions included.
+    rate : float or None
+        Samples a second.
+    named : bool
+        Whether the file itself names the channels.
+    aside : list of SetAside
+        Times, labels, triggers and bad channels.
+    notes : list of str
+        What the reader decided, in plain sentences.
+    types : list of str
+        For biosignals, each channel's type as MNE names it.
+    positions : array of shape (n_channels, 2), or None
+        Sensors as seen from above, nose up, with the head's outline at radius 1. NaN where unknown.
+    annotations : list of Annotation
+    image_shape : tuple of int, or None
+        For images and cubes, the shape that one channel's samples fill.
+    wavelengths : array of shape (n_channels,), or None
+    origin : object
+        What the format's writer needs of the original, such as the ``mne.io.Raw``.
+    """
+
+    data: Samples
+    channels: list[str]
+    kind: Kind
+    format: str
+    paths: tuple[Path, ...] = ()
+    rate: float | None = None
+    named: bool = False
+    aside: list[SetAside] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    types: list[str] = field(default_factory=list)
+    positions: np.ndarray | None = None
+    annotations: list[Annotation] = field(default_factory=list)
+    image_shape: tuple[int, ...] | None = None
+    wavelengths: np.ndarray | None = None
+    origin: Any = None
+
+    @property
+    def name(self) -> str:
+        """The name of the first file."""
+        return self.paths[0].name if self.paths else "the recording"
+
+    @property
+    def places(self) -> np.ndarray:
+        """Each signal's place among all of the file's channels."""
+        everything = np.arange(len(self.channels) + len(self.aside))
+        return np.delete(everything, [column.place for column in self.aside])
+
+    def of_type(self, *types: str) -> np.ndarray:
+        """The numbers of the channels that have one of these types."""
+        return np.flatnonzero([kind in types for kind in self.types])
+
+    def __repr__(self) -> str:
+        rate = f" at {self.rate:g} Hz" if self.rate else ""
+        return f"<{self.format} recording: {len(self.channels)} channels, {len(self.data):,} samples{rate}>"
+
+
+@dataclass(frozen=True)
+class Options:
+    """The arguments of :func:`unmix.read`."""
+
+    channels: Sequence[str | int] | None = None
+    ignore: Sequence[str | int] = ()
+    variable: str | None = None
+    transpose: bool = False
+    decimal: str | None = None
+    rate: float | None = None
+    image_shape: tuple[int, int] | None = None
+
+    def overrides(self, names: Sequence[str]) -> dict[int, str | None]:
+        """The role of each channel that the user has ruled on. A signal's role is None."""
+        roles: dict[int, str | None] = {}
+        if self.channels is not None:
+            roles = dict.fromkeys(range(len(names)), "not chosen")
+            roles |= dict.fromkeys(place_of(channel, names) for channel in self.channels)
+        return roles | dict.fromkeys((place_of(channel, names) for channel in self.ignore), "ignored")
+
+    def roles(self, names: Sequence[str], found: Sequence[str | None]) -> list[str | None]:
+        """The roles that a reader has ``found``, with the user's rulings in their place."""
+        return list((dict(enumerate(found)) | self.overrides(names)).values())
+
+
+def place_of(channel: str | int, names: Sequence[str]) -> int:
+    """The place of a channel given by its name, or by its number from 0."""
+    if channel in names:
+        return names.index(channel)
+    if str(channel).isdecimal() and int(channel) < len(names):
+        return int(channel)
+    raise ValueError(f"There is no channel {channel!r}. The channels are {listed(names, 40)}.")
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Names for a sentence: quoted, and cut short if there are many."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(repr(str(name)) for name in names[:most]) + more
+
+
+def numbered(word: str, count: int) -> list[str]:
+    """Names for channels that have none."""
+    return [f"{word} {place}" for place in range(count)]
+
+
+def signal_places(roles: Sequence[str | None]) -> np.ndarray:
+    """The places of the channels that have no other role than to be a signal."""
+    places = np.flatnonzero([role is None for role in roles])
+    if not places.size:
+        raise ValueError("It holds no signals, only times, labels or channels that are left out.")
+    return places

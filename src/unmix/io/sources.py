@@ -1,0 +1,99 @@
+"""Writing sources in the kind of their recording."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._core.checks import require_choice, require_finite
+from .._core.progress import Progress, silent
+from .recording import BRAIN_TYPES, Recording, SetAside
+from .rows import Rows, Samples
+
+SOURCE_FILES = re.compile(r"sources\.(?:csv|npy|hdr|img)|sources_raw(?:-\d+)?\.fif|source_\d+\.(?:wav|png)")
+
+_USUAL = {"table": "csv", "array": "npy", "audio": "wav", "images": "png", "cube": "png"}
+
+
+def source_format(recording: Recording, wanted: str | None = None) -> str:
+    """The format for this recording's sources: the one ``wanted``, or that of its own kind."""
+    usual = _USUAL.get(recording.kind, "fif" if recording.of_type(*BRAIN_TYPES).size else "csv")
+    return require_choice(wanted or usual, "format", dict.fromkeys((usual, "csv", "npy")))
+
+
+def _copied(recording: Recording) -> list[SetAside]:
+    """The columns that go before the sources: times, labels and triggers."""
+    columns = recording.aside if recording.kind in ("table", "array") else []
+    if recording.kind == "biosignal" and recording.rate:
+        clock = SetAside("time", 0, "time", np.arange(len(recording.data)) / recording.rate)
+        columns = [clock, *(column for column in recording.aside if column.role == "trigger")]
+    return [
+        column._replace(place=place, name=column.name if recording.named else _unnamed(column))
+        for place, column in enumerate(columns)
+    ]
+
+
+def _unnamed(column: SetAside) -> str:
+    return column.role if column.role in ("time", "index") and column.place == 0 else column.name
+
+
+def write_sources(
+    folder: Path, sources: Samples, recording: Recording, format: str, progress: Progress = silent
+) -> list[str]:
+    """Write ``sources`` into ``folder``, and return notes on what the files hold."""
+    names, copied = [f"source_{k}" for k in range(sources.shape[1])], _copied(recording)
+    if format == "wav":
+        from .audio import write_sounds
+
+        write_sounds(folder, sources, recording.rate or 1, recording.origin, progress)
+    elif format == "png":
+        from .images import write_images
+
+        write_images(folder, np.asarray(sources), recording)
+    elif format == "fif":
+        from .biosignals.mne_formats import new_raw
+
+        triggers = copied[1:]
+        data = np.vstack([np.asarray(sources).T, *(column.values for column in triggers)])
+        types = ["misc"] * len(names) + ["stim"] * len(triggers)
+        raw = new_raw(recording, names + [column.name for column in triggers], types, data)
+        raw.save(folder / "sources_raw.fif", verbose="error")
+    elif format == "npy":
+        from .arrays import write_npy
+
+        copied = copied if recording.kind == "array" else []
+        write_npy(folder / "sources.npy", sources, copied, progress)
+        return [f"In sources.npy the sources follow the {len(copied)} column(s) set aside."] if copied else []
+    else:
+        from .tables.text import write_table
+
+        write_table(folder / "sources.csv", sources, names, copied, progress=progress)
+        return (
+            ["What was set aside is copied to sources.csv."] if recording.kind == "table" and copied else []
+        )
+    return []
+
+
+def sources_of(model: Any, recording: Recording) -> Samples:
+    """The recording's sources. Where each row's are its own affair, they are computed as they are read."""
+    data = recording.data
+    if recording.kind == "cube":
+        present = pixels_with_data(recording)
+        maps = np.full((len(data), model.n_components_), np.nan, np.float32)
+        maps[present] = model.transform(np.asarray(data)[present])
+        return maps
+    if not hasattr(model, "components_"):
+        return model.transform(data)
+
+    def fetch(start: int, stop: int) -> np.ndarray:
+        block = np.asarray(data[start:stop])
+        require_finite(block, recording.channels, name=recording.name, first_row=start)
+        return model.transform(block)
+
+    return Rows((len(data), model.n_components_), fetch(0, 1).dtype, fetch)
+
+
+def pixels_with_data(recording: Recording) -> np.ndarray:
+    """Which pixels of a cube lie within the scene. The others are NaN in every band."""
+    return ~np.isnan(np.asarray(recording.data)).all(axis=1)

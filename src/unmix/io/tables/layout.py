@@ -1,0 +1,123 @@
+"""Finding the header and the data among a sheet's titles, units and totals."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from .cells import decimal_mark, is_missing, is_number, is_word, to_numbers
+
+HEAD_ROWS = 400
+"""The layout is judged from this many rows."""
+
+_TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+
+
+class Row(NamedTuple):
+    """A row that is not empty, with its number in the file, from 1."""
+
+    number: int
+    cells: Sequence[str]
+
+    def cell(self, column: int) -> str:
+        return self.cells[column].strip() if column < len(self.cells) else ""
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell.strip() for cell in self.cells if cell.strip()]
+
+
+class Layout(NamedTuple):
+    """The column names if there are any, the index of the first row of data, and the cells in a row."""
+
+    names: list[str] | None
+    start: int
+    width: int
+    notes: list[str]
+
+
+def _numbers_as_names(row: Row, below: Sequence[Row], numeric: list[int]) -> bool:
+    """Whether ``row`` numbers the columns, as pandas does, or gives each a wavelength or the like."""
+    columns = [column for column in numeric if is_number(row.cell(column))]
+    if len(columns) < 2 or columns != numeric[len(numeric) - len(columns) :] or len(below) < 4:
+        return False
+    cells = [other.cell(column) for other in (row, *below) for column in columns]
+    values = to_numbers(cells, decimal_mark(cells) or ".").reshape(-1, len(columns))
+    names, data = values[0], np.nan_to_num(values[1:])
+    if names[0] in (0, 1) and (np.diff(names) == 1).all():
+        return all(map(str.isdecimal, cells[: len(columns)])) and bool((data % 1).any(axis=0).all())
+    far = abs(names - data.mean(axis=0)) > 2 * np.ptp(data, axis=0)
+    return len(columns) >= 3 and bool(far.all() and (np.diff(names) > 0).all())
+
+
+def _names(rows: Sequence[Row], width: int) -> tuple[list[str] | None, list[Row]]:
+    """The names among rows of groups, names and units, and the row that they came from."""
+    header = max(rows, key=lambda row: len(set(row.filled)))
+    names = [cell.strip() for cell in header.cells]
+    if len(names) == width - 1 and len(rows) == 1:  # R leaves out the heading of its row names
+        names.insert(0, "")
+    if any(names[width:]):
+        return None, []
+    return (names + [""] * width)[:width], [header]
+
+
+def find_layout(head: Sequence[Row]) -> Layout:
+    """Where the data starts. A row is data unless it is plainly something else, so no fault is skipped."""
+    body = head[len(head) // 2 :][-40:]
+    width = Counter(len(row.cells) for row in body).most_common(1)[0][0] if body else 0
+    numeric = [
+        column
+        for column in range(width)
+        if sum(is_number(row.cell(column)) - is_word(row.cell(column)) for row in body) > 0
+    ]
+    if not numeric:
+        raise ValueError("It holds no column of numbers.")
+
+    def is_heading(row: Row) -> bool:
+        cells = [row.cell(column) for column in numeric]
+        words = sum(map(is_word, cells))
+        return 2 * words > len(cells) or (words > 1 and not any(map(is_number, cells)))
+
+    def is_title(row: Row) -> bool:
+        out_of_place = len(row.cells) < width or any(is_word(row.cell(column)) for column in numeric[:1])
+        alone = len(row.filled) == 1 and not row.filled[0][0].isdigit()
+        return is_word(row.filled[0]) and (alone or (out_of_place and 2 * len(row.filled) <= width + 1))
+
+    complete = (i for i, row in enumerate(head) if all(is_number(row.cell(column)) for column in numeric))
+    headings = [i for i, row in enumerate(head[: next(complete, len(head) // 2)]) if is_heading(row)]
+    names, used = None, []
+    if headings:
+        start, block = headings[-1] + 1, [i for i in headings if len(head[i].cells) >= width - 1][-3:]
+        names, used = _names([head[i] for i in block or headings[-1:]], width)
+    else:
+        start = next((i for i, row in enumerate(head) if not is_title(row)), 0)
+        if _numbers_as_names(head[start], head[start + 1 :], numeric):
+            names, used = _names(head[start : start + 1], width)
+            start += 1
+    skipped = [row for row in head[:start] if row not in used]
+    return Layout(names, start, width, _skipped(skipped, "above the data"))
+
+
+def without_footer(rows: list[Row]) -> tuple[list[Row], list[str]]:
+    """The rows of data without the totals and remarks below them, and a note on those."""
+    end = len(rows)
+    while end > 1 and _is_footer(rows[end - 1], rows[0]):
+        end -= 1
+    return rows[:end], _skipped(rows[end:], "below the data")
+
+
+def _is_footer(row: Row, typical: Row) -> bool:
+    first = row.filled[0]
+    if _TOTAL.fullmatch(first):
+        return not _TOTAL.fullmatch(typical.filled[0])
+    remark = len(row.filled) == 1 and not is_missing(first) and (first[0].isalpha() or first[0] in "`*")
+    return remark and (len(row.cells) == 1 or not typical.filled[0][0].isalpha())
+
+
+def _skipped(rows: Sequence[Row], where: str) -> list[str]:
+    if not rows:
+        return []
+    which = f"row {rows[0].number}" if len(rows) == 1 else f"{len(rows)} rows from row {rows[0].number}"
+    return [f"Skipped {which}, {where}: {' '.join(rows[0].filled)[:50]!r}."]

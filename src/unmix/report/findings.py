@@ -1,0 +1,144 @@
+"""Everything that a command or a report says about a fit."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ..diagnostics.artefacts import Label, Lead, label_components
+from ..io import Recording
+from ..io.rows import Samples, excerpt
+
+_EXCERPT_VALUES = 2**21
+_LABELLED_VALUES = 2**25
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Findings:
+    """A fitted model with its recording and its assessment.
+
+    Attributes
+    ----------
+    recording : Recording
+    model : estimator
+    fitted : array of int
+        The channels of the recording that the model takes.
+    samples : array of shape (n_samples, n_fitted_channels)
+        What the model was fitted on, or a bounded excerpt of that.
+    labels : list of Label or None
+        For each component, whether it comes from the eyes or the heart, and why.
+    diagnosis : Diagnosis or None
+        For linear models, the result of :func:`unmix.diagnose`.
+    notes : list of str
+    removed : list of int, or None
+        After cleaning, the components that were subtracted.
+    """
+
+    recording: Recording
+    model: Any
+    fitted: np.ndarray
+    samples: np.ndarray
+    labels: list[Label | None]
+    diagnosis: Any = None
+    notes: list[str] = field(default_factory=list)
+    removed: list[int] | None = None
+
+    @property
+    def channels(self) -> list[str]:
+        """The names of the channels that the model takes."""
+        return [self.recording.channels[channel] for channel in self.fitted]
+
+    def headline(self) -> str:
+        """What was done, in one sentence."""
+        count, paths = self.model.n_components_, self.recording.paths
+        if self.removed is not None:
+            share = len(self.removed) or "none"
+            return f"Removed {share} of {count} components from {self.recording.name}."
+        several = self.recording.kind in ("audio", "images") and len(paths) > 1
+        return (
+            f"{type(self.model).__name__} found {count} source{'s' * (count != 1)} in the "
+            f"{len(self.fitted)} channels of {f'{len(paths)} files' if several else self.recording.name}."
+        )
+
+    def components(self) -> list[str]:
+        """A sentence for each component that was recognised or removed."""
+        lines, removed = [], self.removed or []
+        for k, label in enumerate(self.labels):
+            what = f"{label.kind}: {label.reason}" if label else "as asked"
+            if k in removed:
+                lines.append(f"Removed component {k}, {what}.")
+            elif label:
+                lines.append(f"{'Source' if self.removed is None else 'Kept component'} {k}, {what}.")
+        if self.removed == [] and not lines:
+            lines.append("No component looks like the eyes or the heart.")
+        return lines
+
+    def to_dict(self) -> dict[str, Any]:
+        """The findings in plain types, for JSON."""
+        return {
+            "method": type(self.model).__name__,
+            "n_samples": len(self.recording.data),
+            "n_channels": len(self.fitted),
+            "n_components": self.model.n_components_,
+            "rate": self.recording.rate,
+            "channels": self.channels,
+            "set_aside": [{"name": column.name, "role": column.role} for column in self.recording.aside],
+            "converged": getattr(self.model, "converged_", None),
+            "labels": [label and label._asdict() for label in self.labels],
+            **({} if self.removed is None else {"removed": self.removed}),
+            "diagnosis": self.diagnosis and self.diagnosis.to_dict(),
+            "notes": self.notes,
+        }
+
+    def __repr__(self) -> str:
+        return "\n".join([self.headline(), *self.components()])
+
+
+def _labels(model: Any, recording: Recording, samples: Samples, fitted: np.ndarray) -> list[Label | None]:
+    if not recording.rate or recording.kind in ("audio", "images", "cube"):
+        return [None] * model.n_components_
+    X = excerpt(samples, _LABELLED_VALUES // samples.shape[1])
+    brain = bool(recording.of_type("eeg", "mag", "grad").size)
+    eog, ecg = (
+        tuple(Lead(recording.channels[j], X[:, j]) for j in recording.of_type(kind) if brain)
+        for kind in ("eog", "ecg")
+    )
+    return label_components(
+        model.transform(X[:, fitted]),
+        recording.rate,
+        patterns=getattr(model, "mixing_", None),
+        positions=None if recording.positions is None else recording.positions[fitted],
+        eeg=np.flatnonzero(np.isin(fitted, recording.of_type("eeg")))
+        if recording.kind == "biosignal"
+        else None,
+        eog=eog,
+        ecg=ecg,
+        whole=len(X) == len(recording.data),
+    )
+
+
+def examine(
+    model: Any,
+    recording: Recording,
+    samples: Samples,
+    fitted: np.ndarray | None = None,
+    *,
+    diagnosed: bool = True,
+    notes: list[str] | None = None,
+) -> Findings:
+    """Label and diagnose a model that was fitted on the ``fitted`` columns of ``samples``."""
+    fitted = np.arange(samples.shape[1]) if fitted is None else fitted
+    X = excerpt(samples, max(min(_EXCERPT_VALUES // len(fitted), 2**19), 100 * len(fitted)))[:, fitted]
+    diagnosis, notes = None, list(notes or [])
+    if diagnosed and hasattr(model, "remove") and model.n_components_ <= len(fitted):
+        try:
+            from ..diagnostics.diagnosis import diagnose
+        except ModuleNotFoundError:
+            diagnose = lambda *_: None  # noqa: E731
+        diagnosis = diagnose(model, X)
+        if len(X) < len(samples):
+            notes.append(
+                f"The diagnosis rests on {len(X):,} of the {len(samples):,} samples, "
+                "so the fit may be more exact than it says."
+            )
+    return Findings(recording, model, fitted, X, _labels(model, recording, samples, fitted), diagnosis, notes)

@@ -1,0 +1,191 @@
+"""Removing the eyes and the heart from a recording, and leaving the rest as it was."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..io import Recording
+from ..io.biosignals.channels import typed_by_name
+from ..io.objects import as_recording
+from ..io.recording import BRAIN_TYPES, listed
+from ..io.rewriting import changed_data, companions_of, writer_for
+from ..io.rows import blocks
+from ..io.staging import nearest_folder, require_free, staged
+from ..report.findings import Findings, examine
+from .methods import make_estimator
+from .separation import fit, training_notes
+from .training import HIGHPASS, highpassed, stored_rank
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Cleaning(Findings):
+    """The result of :func:`unmix.clean`.
+
+    Attributes
+    ----------
+    removed : list of int
+        The components that are subtracted.
+    labels : list of Label or None
+        For each component, its ``kind`` ("eye" or "heart") and the ``reason``.
+    model : estimator
+        The fit, on the channels ``channels``.
+    """
+
+    @property
+    def data(self) -> np.ndarray:
+        """The cleaned signals, in the shape and units of ``recording.data``."""
+        return changed_data(self.recording, self._changes())
+
+    def to_mne(self) -> Any:
+        """The cleaned recording as a new ``mne.io.Raw``, or as ``Epochs`` if those were given."""
+        from ..io.biosignals.mne_formats import to_mne_object
+
+        if not self.recording.types or not self.recording.rate:
+            raise ValueError(f"The sampling rate and channel types of {self.recording.name} are not known.")
+        return to_mne_object(self.recording, self._changes())
+
+    def save(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        overwrite: bool = False,
+        report: bool = False,
+        command: str | None = None,
+    ) -> list[Path]:
+        """Write the cleaned recording in the input's format, or as FIF, and return the files' paths.
+
+        With ``report``, the report goes beside it, as ``NAME.report.html``.
+        """
+        path = Path(path)
+        write = writer_for(self.recording, path, unchanged=not self.removed)
+        with staged(path.parent, _inputs(self.recording), overwrite) as draft:
+            write(self.recording, self._changes(), draft.folder / path.name)
+            if report:
+                from ..report import write_report
+
+                write_report(draft.folder / _report_path(path).name, self, command=command)
+        return draft.files
+
+    def _changes(self) -> Iterator[tuple[int, np.ndarray]]:
+        if not self.removed:
+            return
+        X, filters = np.asarray(self.recording.data), self.model.components_[self.removed].T
+        sources = np.concatenate([block[:, self.fitted] @ filters for _, block in blocks(X)])
+        known = np.isfinite(sources).all(axis=1)  # a stretch marked as bad may hold gaps
+        sources -= sources[known].mean(axis=0)
+        sources[~known] = 0
+        places = self.recording.places
+        for channel, pattern in zip(self.fitted, self.model.mixing_[:, self.removed], strict=True):
+            if pattern.any():
+                yield int(places[channel]), X[:, channel] - sources @ pattern
+
+
+def _inputs(recording: Recording) -> list[Path]:
+    """The recording's files, also where they were opened through MNE."""
+    return [*recording.paths, *map(Path, filter(None, getattr(recording.origin, "filenames", ())))]
+
+
+def _report_path(path: Path) -> Path:
+    return path.with_name(Path(path.name.removesuffix(".gz")).stem + ".report.html")
+
+
+def check_output(path: Path, recording: Recording, report: bool, overwrite: bool) -> None:
+    """Raise now, before any fit, whatever would keep :meth:`Cleaning.save` from writing."""
+    nearest_folder(path.parent)
+    targets = [path, *companions_of(recording, path), *([_report_path(path)] if report else [])]
+    writer_for(recording, path)
+    require_free(targets, recording.paths, overwrite)
+
+
+def _chosen(remove: Iterable[int], count: int) -> list[int]:
+    numbers = list(remove)
+    if not all(isinstance(k, Integral) and not isinstance(k, bool) and 0 <= int(k) < count for k in numbers):
+        raise ValueError(f"Components are numbered from 0 to {count - 1}, so {numbers} cannot be removed.")
+    return sorted(set(map(int, numbers)))
+
+
+def clean(
+    recording: Any,
+    remove: Iterable[int] | None = None,
+    *,
+    method: str = "ICA",
+    parameters: Mapping[str, Any] | None = None,
+    highpass: float | None = None,
+    diagnose: bool = True,
+    verbose: bool = False,
+) -> Cleaning:
+    """Find the components that come from the eyes and the heart, and subtract them.
+
+    The model is fitted on a high-passed copy of the good EEG and MEG channels, outside the stretches
+    marked as bad. The artefacts are then subtracted from the unfiltered original, centred, so that
+    every channel keeps its mean. All other channels stay as they are.
+
+    Parameters
+    ----------
+    recording : Recording, path, mne.io.Raw or mne.Epochs
+        It is left unchanged.
+    remove : list of int, optional
+        The components to subtract, in place of the automatic choice.
+    method : str
+        Any linear estimator's name.
+    parameters : dict, optional
+        The estimator's arguments, such as ``{"n_components": 20}``.
+    highpass : float, optional
+        In Hz; 1 by default, and 0 for no filter.
+    diagnose : bool
+        Also assess how far each component can be trusted, as the report shows.
+    verbose : bool
+        Show a progress bar.
+
+    Returns
+    -------
+    Cleaning
+        With ``removed``, ``labels`` and ``model``; the cleaned recording is ``data``, ``to_mne()``
+        or ``save(path)``.
+    """
+    recording, parameters = typed_by_name(as_recording(recording)), dict(parameters or {})
+    fitted = recording.of_type(*BRAIN_TYPES)
+    brain = bool(fitted.size)
+    fitted = fitted if brain else np.arange(len(recording.channels))
+    if len(fitted) < 2:
+        raise ValueError(f"{recording.name} has one channel to clean, and separation needs at least two.")
+    if recording.data.dtype.kind == "c":
+        raise ValueError(f"{recording.name} is complex. Separate it, and use the model's remove.")
+    if remove is None and not recording.rate:
+        raise ValueError(
+            f"{recording.name} does not give its sampling rate, without which no artefact can be "
+            "recognised. Read it with rate=, or name the components with remove=."
+        )
+    model = make_estimator(method, parameters, verbose=verbose)
+    if not hasattr(model, "remove"):
+        raise ValueError(f"{type(model).__name__} is not linear, so its components cannot be subtracted.")
+
+    if highpass is None:
+        highpass = HIGHPASS if brain and (recording.rate or 0) > 10 else 0
+    samples = highpassed(recording, highpass)
+    if "n_components" not in parameters:
+        if len(samples) <= len(fitted):
+            raise ValueError(
+                f"{recording.name} has {len(samples)} good samples, too few for {len(fitted)} channels. "
+                "Ask for a few components with n_components."
+            )
+        if (rank := stored_rank(recording, fitted)) < len(fitted):
+            model.set_params(n_components=rank)
+    channels = [recording.channels[j] for j in fitted]
+    fit(model, samples if len(fitted) == samples.shape[1] else samples[:, fitted], recording, channels)
+    chosen = None if remove is None else _chosen(remove, model.n_components_)
+
+    notes = recording.notes + training_notes(recording, samples, highpass)
+    if leads := [name for j, name in enumerate(recording.channels) if j not in fitted]:
+        notes.append(f"Left as they are: {listed(leads)}.")
+    if not brain and chosen is None:
+        notes.append("There is no EEG or MEG here, so nothing counts as an artefact. Choose with remove=.")
+    findings = examine(model, recording, samples, fitted, diagnosed=diagnose, notes=notes)
+    if chosen is None:
+        chosen = [k for k, label in enumerate(findings.labels) if label and brain]
+    return Cleaning(**vars(replace(findings, removed=chosen)))

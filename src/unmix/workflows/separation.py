@@ -1,0 +1,197 @@
+"""Separating a recording, and applying a saved model to another."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._core.checks import require_finite
+from .._core.progress import progress_bar
+from ..io import Recording
+from ..io.recording import BRAIN_TYPES, listed
+from ..io.rows import Samples, blocks, select_columns
+from ..io.sources import SOURCE_FILES, pixels_with_data, source_format, sources_of, write_sources
+from ..io.staging import nearest_folder, require_free, staged
+from ..report.findings import Findings, examine
+from .methods import make_estimator
+from .training import HIGHPASS, count_above_noise, highpassed, stored_rank
+
+
+def fit(model: Any, samples: Samples, recording: Recording, channels: list[str], y: Any = None) -> Any:
+    """Fit ``model``, with errors that speak of the file, and record the channels for :func:`apply`."""
+    try:
+        model.fit(samples, y)
+    except ValueError as error:
+        for rows, block in blocks(samples):
+            require_finite(block, channels, name=recording.name, first_row=rows.start)
+        raise ValueError(f"Cannot separate {recording.name}. {error}".replace(" X ", " the data ")) from error
+    except TypeError as error:
+        raise ValueError(f"{type(model).__name__} cannot work with these parameters: {error}") from error
+    if recording.named:
+        model.channels_ = channels
+    return model
+
+
+def _segment_labels(recording: Recording, column: str) -> np.ndarray:
+    values = next(
+        np.asarray(aside.values) for aside in recording.aside if column in (aside.name, str(aside.place))
+    )
+    return np.unique(values, return_inverse=True)[1]
+
+
+def separate(
+    recording: Recording,
+    method: str | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    *,
+    highpass: float | None = None,
+    labels: str | None = None,
+    verbose: bool = False,
+) -> Findings:
+    """Fit the method, by default the one that suits the recording, and examine the result.
+
+    ``labels`` names a column that was set aside, whose values go to the estimator as ``y``.
+    """
+    samples, notes, parameters = recording.data, list(recording.notes), dict(parameters or {})
+    if samples.shape[1] < 2:
+        more = "Give one file for each channel, or a file with several." if not recording.aside else notes[-1]
+        raise ValueError(f"{recording.name} has one signal, and separation needs at least two. {more}")
+    name = method or "ICA"
+    if method is None and samples.dtype.kind == "c":
+        name = "JointDiagonalizationBSS" if samples.shape[1] <= 12 else "FastICA"
+        notes.append(f"The data is complex, which the default ICA does not take, so {name} was used.")
+    model = make_estimator(name, parameters, verbose=verbose, sample_rate=recording.rate)
+    count = None
+    if recording.kind == "cube":
+        samples = np.asarray(samples)[pixels_with_data(recording)]
+        require_finite(samples, recording.channels, name=recording.name)
+        if "n_components" not in parameters and len(samples) > samples.shape[1]:
+            count = count_above_noise(samples)
+            notes.append(
+                f"{count} components stand above the noise. Their maps are contrasts, not abundances."
+            )
+    if highpass is None:
+        highpass = HIGHPASS if recording.of_type(*BRAIN_TYPES).size and (recording.rate or 0) > 10 else 0
+    if highpass or recording.annotations:
+        samples = highpassed(recording, highpass)
+        notes += training_notes(recording, samples, highpass)
+        if highpass and "n_components" not in parameters and len(samples) > samples.shape[1]:
+            count = stored_rank(recording, np.arange(samples.shape[1]))
+    if count is not None and count < samples.shape[1] and "n_components" in model.get_params():
+        model.set_params(n_components=count)
+
+    y = None if labels is None else _segment_labels(recording, labels)
+    fit(model, samples, recording, recording.channels, y)
+    findings = examine(model, recording, samples, notes=notes)
+    if (
+        method is None
+        and recording.kind == "audio"
+        and getattr(findings.diagnosis, "suggestion", "") == "IVA"
+    ):
+        shared = {key: value for key, value in parameters.items() if key == "n_components"}
+        why = "ICA's outputs stayed dependent at a lag, as sound from a room does, so IVA was used."
+        try:
+            return separate(replace(recording, notes=[*notes, why]), "IVA", shared, verbose=verbose)
+        except ValueError as error:
+            findings.notes.append(f"IVA would suit this sound better, but it declined. {error}")
+    return findings
+
+
+def training_notes(recording: Recording, samples: np.ndarray, highpass: float) -> list[str]:
+    """Sentences on how ``samples`` differ from the recording."""
+    notes = (
+        [f"The fit saw a copy high-passed at {highpass:g} Hz; the output is not filtered."]
+        if highpass
+        else []
+    )
+    if left_out := len(recording.data) - len(samples):
+        notes.append(f"The fit left out {left_out / (recording.rate or 1):.1f} s that are marked as bad.")
+    return notes
+
+
+def _earlier_output(folder: Path, with_model: bool) -> list[Path]:
+    own = ("model.npz", "report.html") if with_model else ()
+    files = sorted(folder.iterdir()) if folder.is_dir() else []
+    return [path for path in files if path.name in own or SOURCE_FILES.fullmatch(path.name)]
+
+
+def check_output(folder: Path, recording: Recording, format: str | None, overwrite: bool) -> None:
+    """Raise now, before any fit, whatever would keep :func:`write_separation` from writing."""
+    nearest_folder(folder)
+    source_format(recording, format)
+    require_free(_earlier_output(folder, with_model=True), recording.paths, overwrite)
+
+
+def write_separation(
+    findings: Findings,
+    folder: Path,
+    *,
+    format: str | None = None,
+    report: bool = True,
+    overwrite: bool = False,
+    command: str | None = None,
+    verbose: bool = False,
+) -> list[Path]:
+    """Write the sources, ``model.npz`` and ``report.html`` into ``folder``, and return their paths."""
+    recording, model = findings.recording, findings.model
+    with staged(folder, recording.paths, overwrite, _earlier_output(folder, with_model=True)) as draft:
+        findings.notes.extend(_write_sources(model, recording, draft.folder, format, verbose))
+        model.save(draft.folder / "model.npz")
+        if report:
+            from ..report import write_report
+
+            write_report(draft.folder / "report.html", findings, command=command)
+    return draft.files
+
+
+def _write_sources(
+    model: Any, recording: Recording, folder: Path, format: str | None, verbose: bool
+) -> list[str]:
+    with progress_bar("Writing", verbose and len(recording.data) * model.n_components_ > 2**22) as progress:
+        format = source_format(recording, format)
+        return write_sources(folder, sources_of(model, recording), recording, format, progress)
+
+
+def _as_fitted(model: Any, recording: Recording) -> Recording:
+    """The recording with the model's channels, in the model's order."""
+    names = list(getattr(model, "channels_", getattr(model, "feature_names_in_", [])))
+    if not names or not recording.named or names == recording.channels:
+        if model.n_features_in_ != len(recording.channels):
+            raise ValueError(
+                f"The model takes {model.n_features_in_} channels, and {recording.name} has "
+                f"{len(recording.channels)}. {' '.join(recording.notes)}".strip()
+            )
+        return recording
+    if missing := [name for name in names if recording.channels.count(name) != 1]:
+        raise ValueError(
+            f"The model needs one signal of each of these names, which {recording.name} lacks: "
+            f"{listed(missing)}. {' '.join(recording.notes)}".strip()
+        )
+    columns, notes = np.array([recording.channels.index(name) for name in names]), list(recording.notes)
+    if unused := [name for name in recording.channels if name not in names]:
+        notes.append(f"The model does not use {listed(unused)}.")
+    types = [recording.types[j] for j in columns] if recording.types else []
+    return replace(
+        recording, data=select_columns(recording.data, columns), channels=names, types=types, notes=notes
+    )
+
+
+def apply(
+    model: Any,
+    recording: Recording,
+    folder: Path,
+    *,
+    format: str | None = None,
+    overwrite: bool = False,
+    verbose: bool = False,
+) -> tuple[list[Path], list[str]]:
+    """Write the sources that a fitted model finds in ``recording``. Return their paths, and notes."""
+    recording = _as_fitted(model, recording)
+    if hasattr(model, "channels_") and not recording.named:
+        recording.notes.append(f"The channels have no names, and were taken as {listed(model.channels_)}.")
+    vars(model).pop("feature_names_in_", None)  # the columns are matched, and arrays carry no names
+    with staged(folder, recording.paths, overwrite, _earlier_output(folder, with_model=False)) as draft:
+        notes = _write_sources(model, recording, draft.folder, format, verbose)
+    return draft.files, recording.notes + notes

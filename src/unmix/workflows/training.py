@@ -1,0 +1,77 @@
+"""What a model is fitted on, and how many components that supports."""
+
+import numpy as np
+
+from .._core.checks import require_finite, require_positive
+from .._core.threads import parallel_map
+from ..io import Recording
+from ..io.rows import excerpt
+from ..io.stretches import good_stretches
+from ..moments.whitening import whiten
+
+HIGHPASS = 1.0
+"""In Hz. Slow drifts of the electrodes are large and unsteady, and would use up components."""
+
+_RANK_ROWS = 2**15
+
+
+def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
+    """The good stretches, each filtered by itself and without phase shift, one after another."""
+    from scipy import signal
+
+    if cutoff and not recording.rate:
+        raise ValueError(
+            f"{recording.name} does not give its sampling rate, which a filter needs. Pass rate=."
+        )
+    if cutoff and require_positive(cutoff, "highpass") >= (recording.rate or 0) / 2:
+        raise ValueError(f"The high-pass must lie below half the sampling rate of {recording.rate:g} Hz.")
+    X, stretches = np.asarray(recording.data), good_stretches(recording)
+    for rows in stretches:
+        require_finite(X[rows], recording.channels, name=recording.name, first_row=rows.start)
+    if not cutoff:
+        return np.concatenate([X[rows] for rows in stretches])
+    sections = signal.butter(4, cutoff, "highpass", fs=recording.rate, output="sos")
+    padding = round(3 * (recording.rate or 0) / cutoff)
+    filtered = np.empty((sum(rows.stop - rows.start for rows in stretches), X.shape[1]), order="F")
+
+    def filter_channel(channel: int) -> None:
+        # Starting from zero leaves a constant channel exactly constant.
+        parts = (X[rows, channel] - float(X[rows.start, channel]) for rows in stretches)
+        np.concatenate(
+            [signal.sosfiltfilt(sections, x, padtype="even", padlen=min(padding, len(x) - 1)) for x in parts],
+            out=filtered[:, channel],
+        )
+
+    parallel_map(filter_channel, range(X.shape[1]))
+    return filtered
+
+
+def stored_rank(recording: Recording, channels: np.ndarray) -> int:
+    """The rank of the unfiltered channels.
+
+    A filter hides how the stored values were rounded. What rounding leaves of an average reference
+    would then pass for a component.
+    """
+    rows = np.concatenate([np.arange(rows.start, rows.stop) for rows in good_stretches(recording)])
+    X = np.asarray(recording.data)[np.ix_(rows[:: -(-len(rows) // _RANK_ROWS)], channels)]
+    return whiten(X).shape[1]
+
+
+def count_above_noise(pixels: np.ndarray) -> int:
+    """The number of spectral directions in which the signal has more power than the noise.
+
+    A band's noise is what the other bands cannot predict of it, as in Bioucas-Dias and Nascimento
+    (2008), *Hyperspectral subspace identification*, IEEE Trans. Geosci. Remote Sens. 46.
+    """
+    X = excerpt(pixels, 2**17).astype(float)
+    X = X[:, np.ptp(X, axis=0) > 0]
+    (n_pixels, n_bands), rank = X.shape, whiten(X).shape[1]
+    if n_bands < 10 or 2 * rank <= n_bands:  # too few bands to predict one another, or no noise at all
+        return rank
+    correlation = np.corrcoef(X, rowvar=False) + 1e-10 * np.eye(n_bands)
+    noise = n_pixels / max(n_pixels - n_bands, 1) / np.linalg.inv(correlation).diagonal()
+    # A band that copies or interpolates others shows no noise of its own, and would stand above it.
+    measured = np.flatnonzero(noise > 1e-3 * np.median(noise))
+    power = np.linalg.eigvalsh((correlation / np.sqrt(noise * noise[:, None]))[np.ix_(measured, measured)])
+    noise_reaches = (1 + np.sqrt(n_bands / n_pixels)) ** 2
+    return int(np.clip(np.count_nonzero(power > 2 * noise_reaches), 1, rank))
