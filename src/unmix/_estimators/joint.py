@@ -23,6 +23,8 @@ STATISTICS = (
     "fourth_cumulant",
 )
 _MOST_WINDOWS = 40
+_MEANS_PER_WINDOW = 8
+_LADDER = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 64, 128, 256)
 
 
 class JointDiagonalizationBSS(DiagonalizingSeparator):
@@ -40,7 +42,8 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
         ``pseudo_covariance``; ``"third_cumulant"`` and ``"fourth_cumulant"``. By default all. For real
         data a pseudo-covariance is the covariance.
     lags : int or sequence of int, optional
-        In samples. A single number stands for all lags from 1 to it. By default 12, or half the recording.
+        In samples. A single number stands for all lags from 1 to it. By default 13 lags, ever more
+        widely spaced, from 1 to 256 or a twentieth of the recording.
     n_windows : int, optional
         By default up to 40, of at least 100 samples and 10 for each component.
     max_iter : int
@@ -103,9 +106,12 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
     def _statistic(self, name: str, data: Whitened) -> Statistic:
         pseudo = "pseudo" in name
         if name.startswith("lagged"):
-            return Lagged(chosen_lags(self.lags, data.shape[0]), pseudo)
+            ladder = [lag for lag in _LADDER if lag <= max(data.shape[0] // 20, 1)]
+            return Lagged(ladder if self.lags is None else chosen_lags(self.lags, data.shape[0]), pseudo)
         if name.startswith("windowed"):
-            return Windowed(chosen_windows(self.n_windows, data.shape, _MOST_WINDOWS), pseudo)
+            return Windowed(
+                chosen_windows(self.n_windows, data.shape, _MOST_WINDOWS), pseudo, _MEANS_PER_WINDOW
+            )
         if name.endswith("covariance"):
             return Lagged([0], pseudo)
         require_room(

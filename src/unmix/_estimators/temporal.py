@@ -112,7 +112,7 @@ class AMUSE(DiagonalizingSeparator):
         return [Lagged([0, self.lag], skew=False)]
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
-        lagged = Lagged([require_count(self.lag, "lag")], skew=False).whole(data.in_order())
+        lagged = Lagged([require_count(self.lag, "lag")], skew=False).matrices(data.in_order())
         return Solution(adjoint(np.linalg.eigh(lagged.hermitian[0]).eigenvectors))
 
 

@@ -20,7 +20,9 @@ from .solution import Solution
 _OFFSET = 0.1
 _CHECKED_ROWS = 20_000
 _LARGE_TURN = 0.25  # the sine of an angle that no sampling error accounts for
-_MOST_ROUNDS = 5
+_CLEAR_GAIN = 100  # over the number of samples
+_STEPS_PER_CHECK = 10
+_MOST_TURNS = 8
 
 
 def _sums(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
@@ -58,21 +60,24 @@ def _turned(Z: np.ndarray, W: np.ndarray) -> np.ndarray | None:
     differences = [own[k] - cross, cross - own[l], root * (first - second).real, root * (first - second).imag]
     entries = [first, second, (klkl[k, l] + cross) / root, (klkl[k, l] - cross) / (root * 1j)]
     turns, gains = best_turns(np.transpose(differences), np.transpose(entries))
-    far = abs(turns[:, 0, 1]) > _LARGE_TURN
+    far = (abs(turns[:, 0, 1]) > _LARGE_TURN) & (gains > _CLEAR_GAIN / n_samples)
     return turn_pairs(W, np.transpose([k, l])[far], turns[far], gains[far]) if far.any() else None
 
 
-def complex_fastica(
-    Z: np.ndarray, *, max_iter: int, tol: float, progress: Progress = silent, start: np.ndarray | None = None
-) -> Solution:
-    """Separate whitened complex samples, whose every head is a fair subsample."""
+def complex_fastica(Z: np.ndarray, *, max_iter: int, tol: float, progress: Progress = silent) -> Solution:
+    """Separate whitened complex samples, whose every head is a fair subsample.
+
+    Near a saddle the iteration either stands still or swings for ever, so pairs are checked when it
+    stops and also every few steps.
+    """
     update = partial(_update, Z, lagged_covariances(Z, [0], pseudo=True)[0])
-    W = fixed_rotation(Z.shape[1]).astype(complex) if start is None else start
-    n_iter = 0
-    for _ in range(_MOST_ROUNDS):
-        solution = symmetric_fixed_points(update, W, max_iter=max_iter - n_iter, tol=tol, progress=progress)
-        n_iter += solution.n_iter
-        if n_iter >= max_iter or (turned := _turned(Z, solution.unmixing)) is None:
-            break
-        W = turned
-    return replace(solution, n_iter=n_iter)
+    W, n_iter, n_turns = fixed_rotation(Z.shape[1]).astype(complex), 0, 0
+    while True:
+        steps = min(_STEPS_PER_CHECK, max_iter - n_iter)
+        solution = symmetric_fixed_points(update, W, max_iter=steps, tol=tol, progress=progress)
+        W, n_iter = solution.unmixing, n_iter + solution.n_iter
+        turned = _turned(Z, W) if n_turns < _MOST_TURNS else None
+        if n_iter >= max_iter or (solution.converged and turned is None):
+            return replace(solution, n_iter=n_iter, converged=solution.converged and turned is None)
+        if turned is not None:
+            W, n_turns = turned, n_turns + 1

@@ -8,9 +8,8 @@ from .._core.progress import Progress
 from ..jointdiag._mixed import solve_mixed
 from ..jointdiag._pham import solve_pham
 from ..jointdiag._unitary import solve_unitary
-from ..moments.covariances import equal_runs
 from .solution import Solution
-from .statistics import Statistic, collect
+from .statistics import Statistic, Windowed, collect
 
 _SILENCE = 1e-8  # of the mean power: the floor of every source's variance in a window
 
@@ -35,13 +34,9 @@ def by_changing_variance(
 ) -> Solution:
     """Pham's diagonalizer of the covariances of windows.
 
-    Each window is taken about its own mean, or a source's silence would look like a constant signal.
     Where all sources are silent, a window says nothing and gets no weight.
     """
-    centred = (
-        Z[rows] - np.ones(len(Z[rows])) @ Z[rows] / len(Z[rows]) for rows in equal_runs(0, len(Z), n_windows)
-    )
-    stack = np.stack([z.T @ z.conj() / len(z) for z in centred])
+    stack = Windowed(n_windows).matrices(Z).hermitian * np.sqrt(n_windows)
     power = np.linalg.trace(stack).real / Z.shape[1]
     weights = (power + 1e-300) / (power + 1e3 * _SILENCE)
     stack += _SILENCE * np.eye(Z.shape[1])

@@ -1,42 +1,42 @@
-"""The sets of matrices that the joint-diagonalization estimators choose from, for whitened samples.
+"""The sets of matrices that the joint-diagonalization estimators choose from, for whitened samples."""
 
-Each gives its matrices for the fit and, for the outputs of the fit, the share that one stretch of the
-recording contributes to them, from which their sampling noise is judged.
-"""
-
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
+from .._blocks import pieces
+from .._core.linalg import adjoint
 from .._core.threads import parallel_map
 from ..jointdiag._matrices import MatrixSet, hermitian_part, symmetric_part
-from ..jointdiag._sampling import resolve_pairs
+from ..jointdiag._sampling import N_STRETCHES, Scatter, resolve_pairs
 from ..moments.covariances import equal_runs, lagged_covariances, lagged_sums, window_sums
 from ..moments.cumulants import fourth_cumulant_matrices, third_cumulant_matrices
+
+_TERM_VALUES = 2**22
+_THREADED_VALUES = 2**17
 
 
 class Statistic(Protocol):
     """Matrices that independent sources make diagonal."""
 
-    def whole(self, Z: np.ndarray) -> MatrixSet:
-        """The matrices of the recording."""
+    def matrices(self, Z: np.ndarray) -> MatrixSet:
+        """Those of the recording."""
 
-    def part(self, Y: np.ndarray, number: int, n_parts: int) -> MatrixSet:
-        """A term of their sum, for nearly independent outputs ``Y``."""
-
-
-def _typed(stack: np.ndarray, pseudo: bool) -> MatrixSet:
-    """The set for matrices that are Hermitian already, or are of the symmetric type."""
-    if pseudo and stack.dtype.kind == "c":
-        return MatrixSet(stack[:0], symmetric_part(stack))
-    return MatrixSet(hermitian_part(stack), stack[:0])
+    def scatters(self, Y: np.ndarray) -> list[Scatter]:
+        """Their sampling noise, for the outputs of a fit."""
 
 
-def _stretch(rows: slice, number: int, n_parts: int) -> slice:
-    start, length = rows.start, rows.stop - rows.start
-    return slice(start + length * number // n_parts, start + length * (number + 1) // n_parts)
+def _of_one_type(stack: np.ndarray, symmetric: bool = False) -> MatrixSet:
+    return MatrixSet(stack[:0], stack) if symmetric else MatrixSet(stack, stack[:0])
+
+
+def _by_stretch(function: Callable[[slice], np.ndarray], Y: np.ndarray) -> np.ndarray:
+    stretches = equal_runs(0, len(Y), N_STRETCHES)
+    return np.stack(
+        parallel_map(function, stretches) if Y.size > _THREADED_VALUES else [*map(function, stretches)]
+    )
 
 
 def _single(Z: np.ndarray) -> np.ndarray:
@@ -52,62 +52,101 @@ class Lagged:
     pseudo: bool = False
     skew: bool = True
 
-    def _set(self, stack: np.ndarray) -> MatrixSet:
-        if self.skew and not self.pseudo and stack.dtype.kind == "c":
-            stack = np.concatenate([stack, -1j * stack[np.flatnonzero(self.lags)]])
-        return _typed(stack, self.pseudo)
+    def _is_symmetric(self, Z: np.ndarray) -> bool:
+        return self.pseudo and Z.dtype.kind == "c"
 
-    def whole(self, Z: np.ndarray) -> MatrixSet:
-        return self._set(lagged_covariances(Z, self.lags, pseudo=self.pseudo))
+    def _parts(self, matrices: np.ndarray, lags: np.ndarray) -> np.ndarray:
+        if self.pseudo:
+            return symmetric_part(matrices)
+        if self.skew and matrices.dtype.kind == "c":
+            matrices = np.concatenate([matrices, -1j * matrices[..., lags != 0, :, :]], axis=-3)
+        return hermitian_part(matrices)
 
-    def part(self, Y: np.ndarray, number: int, n_parts: int) -> MatrixSet:
-        sums = lagged_sums(Y, self.lags, _stretch(slice(0, len(Y)), number, n_parts), pseudo=self.pseudo)
-        return self._set(sums / (len(Y) - np.abs(self.lags))[:, None, None])
+    def matrices(self, Z: np.ndarray) -> MatrixSet:
+        stack = self._parts(lagged_covariances(Z, self.lags, pseudo=self.pseudo), np.array(self.lags))
+        return _of_one_type(stack, self._is_symmetric(Z))
+
+    def scatters(self, Y: np.ndarray) -> list[Scatter]:
+        def scatter(lags: np.ndarray) -> Scatter:
+            sums = _by_stretch(lambda times: lagged_sums(Y, lags, times, pseudo=self.pseudo), Y)
+            sums /= (len(Y) - lags)[:, None, None]
+            return Scatter.of(self._parts(sums, lags), symmetric=self._is_symmetric(Y))
+
+        step = max(_TERM_VALUES // (N_STRETCHES * Y.shape[1] ** 2), 1)
+        return [
+            scatter(np.array(self.lags[first : first + step])) for first in range(0, len(self.lags), step)
+        ]
 
 
 @dataclass(frozen=True)
 class Windowed:
-    """Covariances or pseudo-covariances in equal windows, which together weigh as much as one matrix."""
+    """Covariances or pseudo-covariances in equal windows, which together weigh as much as one matrix.
+
+    A source that is slow beside a window gives it only a few independent samples, whose chance
+    correlations would drown all other statistics. So the mean is taken out of each of ``n_means`` runs
+    of a window. That treats all channels alike, and so keeps the mixture as it is.
+    """
 
     n_windows: int
     pseudo: bool = False
+    n_means: int = 1
 
-    def whole(self, Z: np.ndarray) -> MatrixSet:
-        return self.part(Z, 0, 1)
+    def _terms(self, Z: np.ndarray, n_terms: int) -> np.ndarray:
+        """``(n_windows, n_terms, n, n)``: each matrix as a sum over runs of its window."""
 
-    def part(self, Y: np.ndarray, number: int, n_parts: int) -> MatrixSet:
-        stretches = [_stretch(window, number, n_parts) for window in equal_runs(0, len(Y), self.n_windows)]
-        sums = window_sums(Y, stretches, pseudo=self.pseudo)
-        return _typed(sums * (np.sqrt(self.n_windows) / len(Y)), self.pseudo)
+        def terms(rows: slice) -> np.ndarray:
+            window = Z[rows]
+            edges = np.linspace(0, len(window), max(min(self.n_means, len(window) // 8), 1) + 1).astype(int)
+            means = np.add.reduceat(window, edges[:-1]) / np.diff(edges)[:, None]
+            centred = window - np.repeat(means, np.diff(edges), axis=0)
+            return window_sums(centred, equal_runs(0, len(window), n_terms), pseudo=self.pseudo)
+
+        sums = np.stack([terms(rows) for rows in equal_runs(0, len(Z), self.n_windows)])
+        return (symmetric_part if self.pseudo else hermitian_part)(sums) * (np.sqrt(self.n_windows) / len(Z))
+
+    def matrices(self, Z: np.ndarray) -> MatrixSet:
+        return _of_one_type(self._terms(Z, 1)[:, 0], self.pseudo)
+
+    def scatters(self, Y: np.ndarray) -> list[Scatter]:
+        terms, n = self._terms(Y, -(-N_STRETCHES // self.n_windows)), Y.shape[1]
+        diagonals = terms.diagonal(0, 2, 3).sum(axis=1)
+        products = (terms * diagonals.conj()[:, None, None]).reshape(-1, n, n)
+        correlations = np.add.reduceat(products, np.arange(N_STRETCHES) * len(products) // N_STRETCHES)
+        energy = np.einsum("askl,askl->kl", terms, terms.conj()).real
+        return [Scatter(diagonals, correlations, energy, self.pseudo)]
 
 
-def _own_slices(products: np.ndarray) -> MatrixSet:
-    """Matrix k has row k of ``products`` as its row and column k: the slice of a cumulant along output k."""
-    own = np.arange(len(products))
-    stack = np.zeros((len(own),) * 3, products.dtype)
-    stack[own, :, own], stack[own, own] = products.conj(), products
-    return MatrixSet(stack, stack[:0])
+def _own_slices(feature: Callable[[np.ndarray], np.ndarray], Y: np.ndarray, weight: float) -> Scatter:
+    """The scatter of the slice of a cumulant along each output k, whose row k is E feature(y_k) y^H.
+
+    Independent outputs give no other slice a diagonal, and this one no other entry that bears on B.
+    """
+
+    def sums(times: slice) -> np.ndarray:
+        blocks = [Y[times][rows] for rows in pieces(Y[times])] or [Y[times]]
+        return np.sum([feature(y).T @ y.conj() for y in blocks], axis=0)
+
+    rows = _by_stretch(sums, Y) * (weight / len(Y))
+    own, energy = rows.diagonal(0, 1, 2).sum(axis=0).real, (abs(rows) ** 2).sum(axis=0)
+    return Scatter(np.diag(own), adjoint(rows) * own, energy + energy.T)
 
 
 @dataclass(frozen=True)
 class FourthCumulants:
-    """The matrices of JADE. Of independent outputs, only the slice along each one matters."""
+    """The matrices of JADE."""
 
     weight: float = 1
 
-    def whole(self, Z: np.ndarray) -> MatrixSet:
+    def matrices(self, Z: np.ndarray) -> MatrixSet:
         stack = fourth_cumulant_matrices(_single(Z))
         stack *= self.weight
-        return MatrixSet(stack, stack[:0])
+        return _of_one_type(stack)
 
-    def part(self, Y: np.ndarray, number: int, n_parts: int) -> MatrixSet:
-        y = Y[_stretch(slice(0, len(Y)), number, n_parts)]
-        if y.dtype.kind == "c":
-            pseudo_variance = (y * y).sum(axis=0) / max(len(y), 1)
-            hermite = (y.real**2 + y.imag**2 - 2) * y - pseudo_variance * y.conj()
-        else:
-            hermite = (y * y - 3) * y
-        return _own_slices(hermite.T @ y.conj() * (self.weight / len(Y)))
+    def scatters(self, Y: np.ndarray) -> list[Scatter]:
+        if Y.dtype.kind != "c":
+            return [_own_slices(lambda y: (y * y - 3) * y, Y, self.weight)]
+        square = np.einsum("tk,tk->k", Y, Y) / len(Y)
+        return [_own_slices(lambda y: (y.real**2 + y.imag**2 - 2) * y - square * y.conj(), Y, self.weight)]
 
 
 @dataclass(frozen=True)
@@ -116,33 +155,22 @@ class ThirdCumulants:
 
     weight: float = 1
 
-    def whole(self, Z: np.ndarray) -> MatrixSet:
-        stack = third_cumulant_matrices(_single(Z)) * self.weight
-        return MatrixSet(stack, stack[:0])
+    def matrices(self, Z: np.ndarray) -> MatrixSet:
+        return _of_one_type(third_cumulant_matrices(_single(Z)) * self.weight)
 
-    def part(self, Y: np.ndarray, number: int, n_parts: int) -> MatrixSet:
-        y = Y[_stretch(slice(0, len(Y)), number, n_parts)]
-        factors = [y.real, y.imag] if y.dtype.kind == "c" else [y]
-        scale = self.weight / len(Y)
-        return _joined([_own_slices((y * u).T @ y.conj() * scale) for u in factors])
+    def scatters(self, Y: np.ndarray) -> list[Scatter]:
+        features = [lambda y: y * y.real, lambda y: y * y.imag] if Y.dtype.kind == "c" else [np.square]
+        return [_own_slices(feature, Y, self.weight) for feature in features]
 
 
-def _joined(sets: Sequence[MatrixSet]) -> MatrixSet:
+def collect(statistics: Sequence[Statistic], Z: np.ndarray) -> MatrixSet:
+    """All matrices of these statistics."""
+    sets = [statistic.matrices(Z) for statistic in statistics]
     if len(sets) == 1:
         return sets[0]
     return MatrixSet(np.concatenate([s.hermitian for s in sets]), np.concatenate([s.symmetric for s in sets]))
 
 
-def collect(statistics: Sequence[Statistic], Z: np.ndarray) -> MatrixSet:
-    """All matrices of these statistics."""
-    return _joined([statistic.whole(Z) for statistic in statistics])
-
-
 def judge(statistics: Sequence[Statistic], Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The collinearity of each pair of outputs under these statistics, and whether it stays mixed."""
-    n_parts = 32 if Y.shape[1] <= 48 else 12
-
-    def part(number: int) -> MatrixSet:
-        return _joined([statistic.part(Y, number, n_parts) for statistic in statistics])
-
-    return resolve_pairs(parallel_map(part, range(n_parts)))
+    return resolve_pairs([scatter for statistic in statistics for scatter in statistic.scatters(Y)])

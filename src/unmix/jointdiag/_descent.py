@@ -9,8 +9,9 @@ from .._core.progress import Progress
 from .._core.quasi_newton import QuasiNewton
 from ._result import Search
 
-DAMPING = 1e-9  # keeps the Hessian of a pair invertible when nothing tells the two apart
-FLAT = 1e-13  # a gradient of this size, beside a Hessian of size 1, is rounding
+DAMPING = 1e-12  # keeps the Hessian of a pair invertible when nothing tells the two apart
+_PATIENCE = 20
+_FLAT = 1e-14  # a gradient of this size, beside a Hessian of size 1, is rounding
 _LOSS_ROUNDING = 1e-13
 _STEP_SIZES = 0.3 ** np.arange(12)
 
@@ -49,15 +50,20 @@ def descend(
     move: Callable[[np.ndarray, np.ndarray], np.ndarray] = shear,
 ) -> Search:
     """Lower ``criterion`` at every step, until the next would change no entry of D by ``tol``."""
-    point, newton, n_iter, previous = criterion(B), QuasiNewton(), 0, np.inf
+    point, newton, n_iter, deadline = criterion(B), QuasiNewton(), 0, _PATIENCE
+    previous = least = lowest = np.inf
     while True:
-        slope = abs(point.gradient).max()
+        slope, rounding = abs(point.gradient).max(), _LOSS_ROUNDING * (1 + abs(point.loss))
         if slope < 0.1 * previous:  # the Hessian of pairs is doing well, and older steps would mislead it
             newton.memory.clear()
         D, previous = newton.direction(point.gradient, point.solve), slope
         residual = float(abs(D).max())
-        if residual < tol or slope < FLAT:
-            return Search(move(B, D) if residual < tol else B, n_iter, residual)
+        if residual < tol:
+            return Search(move(B, D), n_iter, residual)
+        if slope < least or point.loss < lowest - rounding:
+            least, lowest, deadline = min(slope, least), point.loss, n_iter + _PATIENCE
+        if slope < _FLAT or n_iter > deadline:  # only rounding is left
+            return Search(B, n_iter, residual)
         if n_iter >= max_iter:
             return Search(B, n_iter, residual, converged=False)
         D = limited(D)
@@ -67,7 +73,7 @@ def descend(
         for size in _STEP_SIZES:
             moved = move(B, size * D)
             trial = criterion(moved)
-            if trial.loss < point.loss + _LOSS_ROUNDING * (1 + abs(point.loss)):
+            if trial.loss < point.loss + rounding:
                 newton.learn(size * D, trial.gradient - point.gradient)
                 B, point = moved, trial
                 break

@@ -92,6 +92,22 @@ def fixed_rotation(n: int) -> np.ndarray:
     return rotation
 
 
+@lru_cache(maxsize=8)
+def _fixed_weights(count: int) -> np.ndarray:
+    return np.random.default_rng(0).standard_normal(count)
+
+
+def generic_axes(hermitian: np.ndarray) -> np.ndarray:
+    """A unitary start: as rows, the eigenvectors of a fixed pseudo-random combination of the matrices.
+
+    A slight tilt decides between equal eigenvalues, so that neither rounding nor a symmetry does.
+    """
+    n, tilt = hermitian.shape[1], fixed_rotation(hermitian.shape[1])
+    combination = (_fixed_weights(len(hermitian)) @ hermitian.reshape(-1, n * n)).reshape(n, n)
+    combination += (tilt * np.arange(n)) @ tilt.T * (1e-6 * abs(combination).max() / n or 1)
+    return adjoint(np.linalg.eigh(combination).eigenvectors)
+
+
 def contract(
     stack: np.ndarray, B: np.ndarray, right: np.ndarray, weigh: Callable[[np.ndarray, slice], np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -168,6 +184,11 @@ class MatrixSet:
             return B @ (stack.reshape(-1, self.n) @ right.T).reshape(len(stack), self.n, len(B))
 
         return type(self)(congruent(self.hermitian, B.conj()), congruent(self.symmetric, B))
+
+    def rebased(self, B: np.ndarray) -> Self:
+        """The transformed set, with its symmetry restored: a collinear pair would magnify any lack of it."""
+        moved = self.transformed(B)
+        return type(self)(hermitian_part(moved.hermitian), symmetric_part(moved.symmetric))
 
     def diagonals(self) -> tuple[np.ndarray, np.ndarray]:
         """h, real, and t: the diagonals of the two stacks, each ``(n_matrices, n)``."""

@@ -14,11 +14,13 @@ from .._core.checks import require_count, require_positive
 from .._core.linalg import adjoint
 from .._core.progress import Progress, silent
 from .._core.threads import own_threads
-from ._descent import DAMPING, FLAT, Point, descend, limited
-from ._matrices import MatrixSet, channel_sizes, fixed_rotation
+from ._descent import DAMPING, Point, descend, limited
+from ._matrices import MatrixSet, channel_sizes, generic_axes
 from ._result import Diagonalization, Search, conclude
 
 _SINGULAR = 1e-14  # the smallest singular value of all matrices side by side, over the largest
+_MAGNIFIED = 1e4
+_DAMPING_PER_SLOPE = 1e-3
 _PATIENCE = 25  # steps within which Gauss-Newton must halve its gradient
 _DIAGONAL_WEIGHT = 0.1
 
@@ -45,7 +47,7 @@ def pair_solver(h: np.ndarray, t: np.ndarray, a: np.ndarray) -> Callable[[np.nda
     np.fill_diagonal(determinant, np.inf)
 
     def solve(Y: np.ndarray) -> np.ndarray:
-        gamma = a * Y - P * adjoint(Y) - Q * Y.T
+        gamma = a * Y - P * adjoint(Y) - Q * Y.mT
         return (alpha * gamma + beta * gamma.conj()) / determinant
 
     return solve
@@ -56,8 +58,8 @@ def _transposes(matrices: MatrixSet) -> np.ndarray:
     return MatrixSet(matrices.hermitian.conj(), matrices.symmetric).stack
 
 
-def _start(matrices: MatrixSet) -> np.ndarray:
-    """S^(-1/4) for S = sum M M^H, with every channel first brought to one size, and then turned."""
+def _balancer(matrices: MatrixSet) -> np.ndarray:
+    """S^(-1/4) for S = sum M M^H, with every channel first brought to one size."""
     size = channel_sizes(matrices.stack)
     rows = (_transposes(matrices) * np.outer(1 / size, 1 / size)).reshape(-1, matrices.n)
     values, vectors = np.linalg.eigh(rows.T @ rows.conj())
@@ -69,32 +71,35 @@ def _start(matrices: MatrixSet) -> np.ndarray:
                 "so some direction is seen by none. Reduce them to their common range, or add a matrix."
             )
         values = singular_values**2
-    return fixed_rotation(matrices.n) @ (vectors * values**-0.25) @ adjoint(vectors) / size
+    return (vectors * values**-0.25) @ adjoint(vectors) / size
 
 
-def _gauss_newton(matrices: MatrixSet, *, max_iter: int, tol: float, progress: Progress) -> Search:
-    """The iteration of U-WEDGE from the identity, for as long as it makes headway."""
-    identity = np.eye(matrices.n, dtype=matrices.hermitian.dtype)
-    B, least, deadline = identity, np.inf, _PATIENCE
+def _gauss_newton(
+    matrices: MatrixSet, B: np.ndarray, *, max_iter: int, tol: float, progress: Progress
+) -> Search:
+    """The iteration of U-WEDGE, for as long as it makes headway."""
+    identity = base = np.eye(matrices.n, dtype=B.dtype)
+    least, deadline = np.inf, _PATIENCE
     for n_iter in range(1, max_iter + 1):
         h, t, Y = matrices.correlate(B)
         square = energies(h, t) ** -0.5
         scale = np.sqrt(square)[:, None]
         B, Y = B * scale, Y * scale * (scale.T * square)
         np.fill_diagonal(Y, 0)
-        E = pair_solver(h * square, t * square, np.ones(matrices.n))(Y)
-        residual, slope = float(abs(E).max()), abs(Y).max()
+        slope = abs(Y).max()
+        E = pair_solver(h * square, t * square, np.full(matrices.n, 1 + _DAMPING_PER_SLOPE * slope))(Y)
+        B, residual = np.linalg.solve(identity + limited(E), B), float(abs(E).max())
         progress(f"step {residual:.1e}")
-        if residual >= tol and slope < FLAT:
-            return Search(B, n_iter, residual)
-        B = np.linalg.solve(identity + limited(E), B)
         if residual < tol:
-            return Search(B, n_iter, residual)
+            return Search(B @ base, n_iter, residual)
+        if residual > _MAGNIFIED * slope:
+            # A nearly collinear pair magnifies rounding, of which nearly diagonal matrices have less.
+            matrices, B, base = matrices.rebased(B), identity, B @ base
         if slope < least / 2:
             least, deadline = slope, n_iter + _PATIENCE
         elif n_iter >= deadline:
             break
-    return Search(B, n_iter, residual, converged=False)
+    return Search(B @ base, n_iter, residual, converged=False)
 
 
 def _criterion(matrices: MatrixSet, B: np.ndarray) -> Point:
@@ -109,21 +114,33 @@ def _criterion(matrices: MatrixSet, B: np.ndarray) -> Point:
     Y = np.einsum("akl,al->kl", M.stack, np.concatenate([h, t.conj()]))
     gradient = S - (1 - w) * adjoint(Y) - w * np.eye(len(B))
     loss = (np.trace(S) - (1 - w) * np.trace(Y)).real / 4 - w * np.linalg.slogdet(B).logabsdet
-    pairs = pair_solver(h, t, S.diagonal().real)
+    pairs = pair_solver(h, t, S.diagonal().real + abs(gradient).max())
     return Point(loss, gradient, lambda G: pairs(G) + np.diag(G.diagonal().real / (4 * w)))
 
 
+def _settle(
+    matrices: MatrixSet, start: np.ndarray, *, max_iter: int, tol: float, progress: Progress
+) -> Search:
+    """The safeguard: a descent, which cannot cycle, and from its end one more try of Gauss-Newton."""
+    B = start * _DIAGONAL_WEIGHT**0.25
+    search = descend(partial(_criterion, matrices), B, max_iter=max_iter, tol=tol, progress=progress)
+    search = search._replace(B=search.B / energies(*matrices.correlate(search.B)[:2])[:, None] ** 0.25)
+    if search.n_iter == max_iter:
+        return search
+    again = _gauss_newton(matrices, search.B, max_iter=max_iter - search.n_iter, tol=tol, progress=progress)
+    return (again if again.converged else search)._replace(n_iter=search.n_iter + again.n_iter)
+
+
 def solve_mixed(matrices: MatrixSet, *, max_iter: int, tol: float, progress: Progress = silent) -> Search:
-    """Gauss-Newton; where that does not settle, a descent that has to."""
-    start = _start(matrices)
-    matrices = matrices.transformed(start)
-    search = _gauss_newton(matrices, max_iter=max_iter, tol=tol, progress=progress)
+    """The diagonalizer of any set that is not singular."""
+    balancer = _balancer(matrices)
+    matrices = matrices.transformed(balancer)
+    start = generic_axes(matrices.hermitian)
+    search = _gauss_newton(matrices, start, max_iter=max_iter, tol=tol, progress=progress)
     if not search.converged and (left := max_iter - search.n_iter):
-        B = np.eye(matrices.n, dtype=search.B.dtype) * _DIAGONAL_WEIGHT**0.25
-        rest = descend(partial(_criterion, matrices), B, max_iter=left, tol=tol, progress=progress)
-        B = rest.B / energies(*matrices.correlate(rest.B)[:2])[:, None] ** 0.25
-        search = rest._replace(B=B, n_iter=search.n_iter + rest.n_iter)
-    return search._replace(B=search.B @ start)
+        rest = _settle(matrices, start, max_iter=left, tol=tol, progress=progress)
+        search = rest._replace(n_iter=search.n_iter + rest.n_iter)
+    return search._replace(B=search.B @ balancer)
 
 
 def joint_diagonalize(

@@ -35,7 +35,7 @@ def solve_pham(
     mean, other = (np.array([weights, others]) @ stack.reshape(len(stack), -1)).reshape(2, *stack.shape[1:])
     white = np.linalg.inv(np.linalg.cholesky(mean))
     start = adjoint(np.linalg.eigh(white @ other @ adjoint(white)).eigenvectors) @ white
-    stack = MatrixSet(stack, stack[:0]).transformed(start).hermitian
+    stack = MatrixSet(stack, stack[:0]).rebased(start).hermitian
     identity = np.eye(len(start), dtype=stack.dtype)
     search = descend(
         partial(_criterion, stack, weights), identity, max_iter=max_iter, tol=tol, progress=progress

@@ -2,51 +2,61 @@
 
 Estimated diagonals are never exactly collinear, and how near they come by chance depends on the length
 of the recording and on the colour and the tails of the sources. So the noise is measured: each matrix
-is a sum over stretches of the recording, and the stretches scatter around zero off the diagonal.
+is a sum over stretches of the recording, whose terms scatter around zero off the diagonal.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from ._matrices import MatrixSet
 from ._mixed import energies, pair_solver
 from ._uniqueness import collinearity
 
+N_STRETCHES = 32
 _DEVIATIONS = 3.5
-_RESOLVED = 1e-8  # 1 - collinearity
+_EXACT = 1e-12  # 1 - collinearity
 
 
-def resolve_pairs(parts: Sequence[MatrixSet]) -> tuple[np.ndarray, np.ndarray]:
+class Scatter(NamedTuple):
+    """What is needed of the terms M_sa that the stretches s add to nearly diagonal matrices M_a."""
+
+    diagonals: np.ndarray  # d_ak = M_a[k, k]
+    correlations: np.ndarray  # for each stretch, sum_a M_sa[k, l] conj(d_al)
+    energy: np.ndarray  # sum_sa |M_sa[k, l]|^2
+    symmetric: bool = False
+
+    @classmethod
+    def of(cls, terms: np.ndarray, *, symmetric: bool) -> Self:
+        """From the terms themselves, ``(n_stretches, n_matrices, n, n)``."""
+        diagonals = terms.diagonal(0, 2, 3).sum(axis=0)
+        energy = np.einsum("sakl,sakl->kl", terms, terms.conj()).real
+        return cls(diagonals, np.einsum("sakl,al->skl", terms, diagonals.conj()), energy, symmetric)
+
+
+def resolve_pairs(scatters: Sequence[Scatter]) -> tuple[np.ndarray, np.ndarray]:
     """The collinearity of each pair of outputs, and whether chance could explain its distance from 1.
 
-    ``parts`` are the contributions of independent stretches to matrices that have been diagonalized.
-
-    The distance between two unit signatures is sqrt(2 (1 - collinearity)). If the sources are alike, no
-    rotation of the pair is special, so the difference of their diagonals is noise of twice the size of
-    that off the diagonal. Its length then stays within a few deviations, along its own direction, of
-    the length of the noise in all directions that a change of B does not absorb.
+    Two signatures of length one lie sqrt(2 (1 - collinearity)) apart. If the sources are alike, no
+    rotation of the pair is special, so that difference is noise of twice the size of the noise off the
+    diagonal. It is then no longer than the noise that a change of B cannot absorb, plus a few deviations
+    of the noise along its own direction.
     """
-    h, t = (
-        np.sum(diagonals, axis=0) for diagonals in zip(*(part.diagonals() for part in parts), strict=True)
-    )
+    none = scatters[0].diagonals[:0]
+    h = np.concatenate([none, *(s.diagonals for s in scatters if not s.symmetric)]).real
+    t = np.concatenate([none, *(s.diagonals for s in scatters if s.symmetric)])
     rho, lengths = collinearity(h, t), np.sqrt(energies(h, t))
-    h, t, scale = h / lengths, t / lengths, np.sqrt(np.outer(lengths, lengths))
-    solve, signatures = pair_solver(h, t, np.ones(len(rho))), np.concatenate([h, t.conj()])
-    error, unexplained = np.zeros((2, *rho.shape))
-    for part in parts:
-        stack = part.stack
-        Y = np.einsum("akl,al->kl", stack, signatures) / scale
-        E = solve(Y)
-        error += abs(E) ** 2 / 2
-        unexplained += (
-            np.einsum("akl,akl->kl", stack, stack.conj()).real / (2 * scale**2) - (E * Y.conj()).real
-        )
-    if Y.dtype.kind == "c":  # the real and the imaginary part are each a direction
-        error, unexplained = error / 2, unexplained / 2
+    products = np.outer(lengths, lengths)
+    Y = np.sum([s.correlations for s in scatters], axis=0) / (np.sqrt(products) * lengths)
+    E = pair_solver(h / lengths, t / lengths, np.ones(len(rho)))(Y)
+    n_directions = 2 if Y.dtype.kind == "c" else 1
     squared_distance = 2 * (1 - rho)
-    along, across = (error + error.T) * squared_distance, np.maximum(unexplained + unexplained.T, 0)
+    along = (abs(E) ** 2).sum(axis=0) / 2 * squared_distance / n_directions
+    across = (
+        sum(s.energy for s in scatters) / (2 * products) - (E * Y.conj()).real.sum(axis=0)
+    ) / n_directions
+    along, across = along + along.T, np.maximum(across + across.T, 0)
     by_chance = 2 * (np.sqrt(along + across) + _DEVIATIONS * np.sqrt(along))
-    confused = (np.sqrt(squared_distance) < by_chance) | (rho > 1 - _RESOLVED)
+    confused = (np.sqrt(squared_distance) < by_chance) | (rho > 1 - _EXACT)
     np.fill_diagonal(confused, False)
     return rho, confused

@@ -10,7 +10,7 @@ from .._core.linalg import adjoint
 from .._core.progress import Progress, silent
 from .._core.threads import own_threads
 from ._descent import DAMPING, Point, descend
-from ._matrices import MatrixSet, as_stack
+from ._matrices import MatrixSet, as_stack, generic_axes
 from ._result import Diagonalization, Search, conclude
 
 
@@ -19,7 +19,7 @@ def _criterion(matrices: MatrixSet, U: np.ndarray) -> Point:
     h, _, Y = matrices.correlate(U)
     P = h.T @ h
     energy = P.diagonal()
-    curvature = (energy + energy[:, None] - 2 * P) / 2 + DAMPING * 1e-3
+    curvature = (energy + energy[:, None] - 2 * P) / 2 + DAMPING
     gradient = (Y - adjoint(Y)) / 2
     curvature += abs(gradient)  # far from the solution, no pair turns by more than a radian
     return Point(-energy.sum() / 4, gradient, lambda G: G / curvature)
@@ -71,12 +71,6 @@ def _escape(matrices: MatrixSet, U: np.ndarray) -> np.ndarray | None:
     return turn_pairs(U, pairs[useful], turns[useful], gains[useful]) if useful.any() else None
 
 
-def _start(stack: np.ndarray) -> np.ndarray:
-    """The eigenvectors of a combination in general position, which solve an exact set at once."""
-    combination = np.random.default_rng(0).standard_normal(len(stack)) @ stack.reshape(len(stack), -1)
-    return adjoint(np.linalg.eigh(combination.reshape(stack.shape[1:])).eigenvectors)
-
-
 def solve_unitary(stack: np.ndarray, *, max_iter: int, tol: float, progress: Progress = silent) -> Search:
     """The unitary diagonalizer of a stack of Hermitian matrices."""
     n = stack.shape[1]
@@ -85,7 +79,7 @@ def solve_unitary(stack: np.ndarray, *, max_iter: int, tol: float, progress: Pro
     stack[:, range(n), range(n)] -= stack.diagonal(0, 1, 2).mean(axis=1, keepdims=True)
     stack /= np.linalg.norm(stack) / np.sqrt(n) or 1
     matrices, n_iter = MatrixSet(stack, stack[:0]), 0
-    U: np.ndarray | None = _start(stack)
+    U: np.ndarray | None = generic_axes(stack)
     while U is not None:
         search = descend(
             partial(_criterion, matrices),
