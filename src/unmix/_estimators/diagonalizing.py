@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -36,7 +37,7 @@ def chosen_windows(n_windows: int | None, shape: tuple[int, int], most: int) -> 
     n_samples, n = shape
     if n_windows is None:
         return min(max(n_samples // max(100, 10 * n), 2), most)
-    return len(require_windows(require_count(n_windows, "n_windows", minimum=2), n_samples))
+    return require_windows(n_windows, n_samples, minimum=2)
 
 
 def _listed(items: Sequence[object]) -> str:
@@ -66,7 +67,8 @@ class DiagonalizingSeparator(LinearSeparator):
         raise NotImplementedError
 
     def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
-        self._describe_outputs(data, data.in_order() @ unmixing.T)
+        outputs = replace(data, whitening=replace(data.whitening, matrix=self.components_))
+        self._describe_outputs(data, outputs.in_order())
 
     def _describe_outputs(self, data: Whitened, Y: np.ndarray) -> None:
         self.collinearity_, confused = judge(self._statistics(data), Y)

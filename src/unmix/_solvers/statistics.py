@@ -9,11 +9,12 @@ import numpy as np
 from .._blocks import pieces
 from .._core.linalg import adjoint
 from .._core.threads import parallel_map
-from ..jointdiag._matrices import MatrixSet, hermitian_part, symmetric_part
+from ..jointdiag._matrices import MatrixSet, hermitian_part, map_chunks, symmetric_part
 from ..jointdiag._sampling import N_STRETCHES, Scatter, resolve_pairs
-from ..moments.covariances import equal_runs, lagged_covariances, lagged_sums, window_sums
+from ..moments.covariances import equal_runs, lagged_covariances, lagged_sums
 from ..moments.cumulants import fourth_cumulant_matrices, third_cumulant_matrices
 
+_LEAST_RUN = 8
 _TERM_VALUES = 2**22
 _THREADED_VALUES = 2**17
 
@@ -84,7 +85,8 @@ class Windowed:
 
     A source that is slow beside a window gives it only a few independent samples, whose chance
     correlations would drown all other statistics. So the mean is taken out of each of ``n_means`` runs
-    of a window. That treats all channels alike, and so keeps the mixture as it is.
+    of a window. That treats all channels alike, and so keeps the mixture as it is. Samples that
+    fill no whole window at the end are left out.
     """
 
     n_windows: int
@@ -93,16 +95,20 @@ class Windowed:
 
     def _terms(self, Z: np.ndarray, n_terms: int) -> np.ndarray:
         """``(n_windows, n_terms, n, n)``: each matrix as a sum over runs of its window."""
+        length, n = len(Z) // self.n_windows, Z.shape[1]
+        windows = Z[: self.n_windows * length].reshape(-1, length, n)
+        n_means = max(min(self.n_means, length // _LEAST_RUN), 1)
+        run = np.arange(length) * n_means // length
+        averages = (run == np.arange(n_means)[:, None]) / np.bincount(run)[:, None]
 
-        def terms(rows: slice) -> np.ndarray:
-            window = Z[rows]
-            edges = np.linspace(0, len(window), max(min(self.n_means, len(window) // 8), 1) + 1).astype(int)
-            means = np.add.reduceat(window, edges[:-1]) / np.diff(edges)[:, None]
-            centred = window - np.repeat(means, np.diff(edges), axis=0)
-            return window_sums(centred, equal_runs(0, len(window), n_terms), pseudo=self.pseudo)
+        def terms(chunk: slice) -> np.ndarray:
+            centred = windows[chunk] - (averages @ windows[chunk]).take(run, axis=1)
+            blocks = [centred[:, rows] for rows in equal_runs(0, length, n_terms)]
+            return np.stack([z.mT @ (z if self.pseudo else z.conj()) for z in blocks], axis=1)
 
-        sums = np.stack([terms(rows) for rows in equal_runs(0, len(Z), self.n_windows)])
-        return (symmetric_part if self.pseudo else hermitian_part)(sums) * (np.sqrt(self.n_windows) / len(Z))
+        sums = np.concatenate(map_chunks(terms, windows))
+        sums *= 1 / (length * np.sqrt(self.n_windows))
+        return sums
 
     def matrices(self, Z: np.ndarray) -> MatrixSet:
         return _of_one_type(self._terms(Z, 1)[:, 0], self.pseudo)
@@ -111,7 +117,9 @@ class Windowed:
         terms, n = self._terms(Y, -(-N_STRETCHES // self.n_windows)), Y.shape[1]
         diagonals = terms.diagonal(0, 2, 3).sum(axis=1)
         products = (terms * diagonals.conj()[:, None, None]).reshape(-1, n, n)
-        correlations = np.add.reduceat(products, np.arange(N_STRETCHES) * len(products) // N_STRETCHES)
+        correlations = np.stack(
+            [products[run].sum(axis=0) for run in equal_runs(0, len(products), N_STRETCHES)]
+        )
         energy = np.einsum("askl,askl->kl", terms, terms.conj()).real
         return [Scatter(diagonals, correlations, energy, self.pseudo)]
 

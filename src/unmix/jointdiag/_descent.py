@@ -11,9 +11,11 @@ from ._result import Search
 
 DAMPING = 1e-12  # keeps the Hessian of a pair invertible when nothing tells the two apart
 _PATIENCE = 20
+_MEMORY = 8
+_QUADRATIC = 0.2  # a longer step teaches nothing about the Hessian at its end
 _FLAT = 1e-14  # a gradient of this size, beside a Hessian of size 1, is rounding
 _LOSS_ROUNDING = 1e-13
-_STEP_SIZES = 0.3 ** np.arange(12)
+_STEP_SIZES = [0.3**k for k in range(12)]
 
 
 class Point(NamedTuple):
@@ -50,7 +52,7 @@ def descend(
     move: Callable[[np.ndarray, np.ndarray], np.ndarray] = shear,
 ) -> Search:
     """Lower ``criterion`` at every step, until the next would change no entry of D by ``tol``."""
-    point, newton, n_iter, deadline = criterion(B), QuasiNewton(), 0, _PATIENCE
+    point, newton, n_iter, deadline = criterion(B), QuasiNewton(_MEMORY), 0, _PATIENCE
     previous = least = lowest = np.inf
     while True:
         slope, rounding = abs(point.gradient).max(), _LOSS_ROUNDING * (1 + abs(point.loss))
@@ -66,15 +68,21 @@ def descend(
             return Search(B, n_iter, residual)
         if n_iter >= max_iter:
             return Search(B, n_iter, residual, converged=False)
-        D = limited(D)
-        if np.vdot(D, point.gradient).real >= 0:  # limiting has turned the step uphill
-            newton.memory.clear()
-            D = limited(-point.solve(point.gradient))
+        if residual * len(D) > 0.5:
+            D = limited(D)
+            if np.vdot(D, point.gradient).real >= 0:  # limiting has turned the step uphill
+                newton.memory.clear()
+                D = -point.solve(point.gradient)
+                D /= max(1, 2 * np.linalg.norm(D, 2))
         for size in _STEP_SIZES:
-            moved = move(B, size * D)
+            step = size * D
+            moved = move(B, step)
             trial = criterion(moved)
             if trial.loss < point.loss + rounding:
-                newton.learn(size * D, trial.gradient - point.gradient)
+                if size * residual < _QUADRATIC:
+                    newton.learn(step, trial.gradient - point.gradient)
+                else:
+                    newton.memory.clear()
                 B, point = moved, trial
                 break
         else:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,6 +12,9 @@ from .._blocks import add_up
 from .._core.checks import working_type
 from .._core.linalg import adjoint
 from .._core.threads import parallel_map
+from ..moments.covariances import equal_runs
+
+Result = TypeVar("Result")
 
 _CHUNK_VALUES = 2**16  # a chunk of matrices and its product with B stay in the cache
 _VANISHING = 1e-14  # of the rest of a matrix
@@ -93,8 +96,11 @@ def fixed_rotation(n: int) -> np.ndarray:
 
 
 @lru_cache(maxsize=8)
-def _fixed_weights(count: int) -> np.ndarray:
-    return np.random.default_rng(0).standard_normal(count)
+def fixed_weights(count: int) -> np.ndarray:
+    """Pseudo-random numbers, the same on every call."""
+    weights = np.random.default_rng(0).standard_normal(count)
+    weights.flags.writeable = False
+    return weights
 
 
 def generic_axes(hermitian: np.ndarray) -> np.ndarray:
@@ -103,9 +109,17 @@ def generic_axes(hermitian: np.ndarray) -> np.ndarray:
     A slight tilt decides between equal eigenvalues, so that neither rounding nor a symmetry does.
     """
     n, tilt = hermitian.shape[1], fixed_rotation(hermitian.shape[1])
-    combination = (_fixed_weights(len(hermitian)) @ hermitian.reshape(-1, n * n)).reshape(n, n)
+    combination = (fixed_weights(len(hermitian)) @ hermitian.reshape(-1, n * n)).reshape(n, n)
     combination += (tilt * np.arange(n)) @ tilt.T * (1e-6 * abs(combination).max() / n or 1)
     return adjoint(np.linalg.eigh(combination).eigenvectors)
+
+
+def map_chunks(function: Callable[[slice], Result], stack: np.ndarray) -> list[Result]:
+    """``function`` of each run of matrices that fits the cache, side by side."""
+    if stack.size <= _CHUNK_VALUES:
+        return [function(slice(None))]
+    count = min(2 * -(-stack.size // (2 * _CHUNK_VALUES)), max(len(stack) // 2, 1))
+    return parallel_map(function, equal_runs(0, len(stack), count))
 
 
 def contract(
@@ -117,18 +131,28 @@ def contract(
     half of the arithmetic.
     """
     n = len(B)
-    diagonals = np.empty((len(stack), n), np.result_type(stack, B))
+    diagonals = np.empty((len(stack), n), B.dtype)
 
     def partial_sum(chunk: slice) -> np.ndarray:
         half = (right @ stack[chunk].reshape(-1, n).T).reshape(n, -1, n)
-        diagonals[chunk] = (half @ B[:, :, None])[:, :, 0].T
-        return (weigh(diagonals[chunk], chunk).T[:, None] @ half)[:, 0]
+        diagonals[chunk] = d = np.matvec(half, B).T
+        return np.matvec(half.mT, weigh(d, chunk).T)
 
-    if stack.size <= _CHUNK_VALUES:
-        return diagonals, B @ partial_sum(slice(None)).T
-    step = max(_CHUNK_VALUES // n**2, 4)
-    chunks = [slice(start, start + step) for start in range(0, len(stack), step)]
-    return diagonals, B @ add_up(parallel_map(partial_sum, chunks)).T
+    return diagonals, B @ add_up(map_chunks(partial_sum, stack)).T
+
+
+def _congruent(
+    stack: np.ndarray, B: np.ndarray, right: np.ndarray, part: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """``part(B C right^T)`` for each matrix C."""
+    moved = np.empty(stack.shape, np.result_type(stack, B))
+
+    def fill(chunk: slice) -> None:
+        moved[chunk] = part(B @ (stack[chunk].reshape(-1, len(B)) @ right.T).reshape(-1, *B.shape))
+
+    if len(stack):
+        map_chunks(fill, stack)
+    return moved
 
 
 @dataclass(frozen=True)
@@ -178,17 +202,11 @@ class MatrixSet:
         return np.concatenate([self.hermitian, self.symmetric]) if len(self.symmetric) else self.hermitian
 
     def transformed(self, B: np.ndarray) -> Self:
-        """Every B C B^H and B R B^T."""
-
-        def congruent(stack: np.ndarray, right: np.ndarray) -> np.ndarray:
-            return B @ (stack.reshape(-1, self.n) @ right.T).reshape(len(stack), self.n, len(B))
-
-        return type(self)(congruent(self.hermitian, B.conj()), congruent(self.symmetric, B))
-
-    def rebased(self, B: np.ndarray) -> Self:
-        """The transformed set, with its symmetry restored: a collinear pair would magnify any lack of it."""
-        moved = self.transformed(B)
-        return type(self)(hermitian_part(moved.hermitian), symmetric_part(moved.symmetric))
+        """Every B C B^H and B R B^T, exactly symmetric, since a collinear pair magnifies any lack of it."""
+        return type(self)(
+            _congruent(self.hermitian, B, B.conj(), hermitian_part),
+            _congruent(self.symmetric, B, B, symmetric_part),
+        )
 
     def diagonals(self) -> tuple[np.ndarray, np.ndarray]:
         """h, real, and t: the diagonals of the two stacks, each ``(n_matrices, n)``."""

@@ -94,7 +94,7 @@ def _gauss_newton(
             return Search(B @ base, n_iter, residual)
         if residual > _MAGNIFIED * slope:
             # A nearly collinear pair magnifies rounding, of which nearly diagonal matrices have less.
-            matrices, B, base = matrices.rebased(B), identity, B @ base
+            matrices, B, base = matrices.transformed(B), identity, B @ base
         if slope < least / 2:
             least, deadline = slope, n_iter + _PATIENCE
         elif n_iter >= deadline:

@@ -10,7 +10,16 @@ from .._core.linalg import adjoint
 from .._core.progress import Progress, silent
 from .._core.threads import own_threads
 from ._descent import DAMPING, Point, descend
-from ._matrices import MatrixSet, as_matrix, as_numbers, as_stack, contract, hermitian_part
+from ._matrices import (
+    MatrixSet,
+    as_matrix,
+    as_numbers,
+    as_stack,
+    contract,
+    fixed_weights,
+    hermitian_part,
+    map_chunks,
+)
 from ._result import Diagonalization, Search, conclude
 
 
@@ -18,11 +27,10 @@ def _criterion(stack: np.ndarray, weights: np.ndarray, B: np.ndarray) -> Point:
     """Half of Pham's criterion, but for a constant. The Hessian is that of Ablin et al. (2019)."""
     diagonals, Y = contract(stack, B, B.conj(), lambda d, chunk: weights[chunk, None] / d)
     d = diagonals.real
-    W = ((1 + DAMPING) * weights[:, None] / d).T @ d
+    W = (weights / d.T) @ d * (1 + DAMPING)
     determinant, gradient = W * W.T - 1, adjoint(Y)
-    np.fill_diagonal(gradient, 0)
-    np.fill_diagonal(determinant, np.inf)
-    loss = weights @ np.log(d).sum(axis=1) / 2 - np.linalg.slogdet(B).logabsdet
+    gradient.flat[:: len(B) + 1], determinant.flat[:: len(B) + 1] = 0, np.inf
+    loss = (weights @ np.log(d)).sum() / 2 - np.linalg.slogdet(B).logabsdet
     return Point(loss, gradient, lambda G: (W.T * G - adjoint(G)) / determinant)
 
 
@@ -31,11 +39,11 @@ def solve_pham(
 ) -> Search:
     """The diagonalizer of positive definite matrices, with weights that sum to 1."""
     # The start diagonalizes two means of the matrices, and so solves an exact set at once.
-    others = weights * np.random.default_rng(0).random(len(stack))
+    others = weights * fixed_weights(len(stack))
     mean, other = (np.array([weights, others]) @ stack.reshape(len(stack), -1)).reshape(2, *stack.shape[1:])
     white = np.linalg.inv(np.linalg.cholesky(mean))
     start = adjoint(np.linalg.eigh(white @ other @ adjoint(white)).eigenvectors) @ white
-    stack = MatrixSet(stack, stack[:0]).rebased(start).hermitian
+    stack = MatrixSet(stack, stack[:0]).transformed(start).hermitian
     identity = np.eye(len(start), dtype=stack.dtype)
     search = descend(
         partial(_criterion, stack, weights), identity, max_iter=max_iter, tol=tol, progress=progress
@@ -46,7 +54,7 @@ def solve_pham(
 def _positive_definite(matrices: ArrayLike) -> np.ndarray:
     stack = hermitian_part(as_stack(matrices, "matrices"))
     try:
-        np.linalg.cholesky(stack)
+        map_chunks(lambda chunk: np.linalg.cholesky(stack[chunk]), stack)
     except np.linalg.LinAlgError:
         values = np.linalg.eigvalsh(stack)
         worst = (values[:, 0] / np.maximum(abs(values).max(axis=1), np.finfo(float).tiny)).argmin()
@@ -84,7 +92,7 @@ def pham_criterion(B: ArrayLike, matrices: ArrayLike, weights: ArrayLike | None 
 
 
 def pham_diagonalize(
-    matrices: ArrayLike, weights: ArrayLike | None = None, *, max_iter: int = 2000, tol: float = 1e-9
+    matrices: ArrayLike, weights: ArrayLike | None = None, *, max_iter: int = 2000, tol: float = 1e-6
 ) -> Diagonalization:
     """The B that minimizes :func:`pham_criterion`, scaled so that the mean matrix gets a unit diagonal.
 

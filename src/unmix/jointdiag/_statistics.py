@@ -53,8 +53,7 @@ def windowed_covariances(X: ArrayLike, n_windows: int, *, pseudo: bool = False) 
 
     Each is taken about the mean of the whole recording.
     """
-    Z = _centred(X)
-    return covariances.windowed_covariances(Z, covariances.require_windows(n_windows, len(Z)), pseudo=pseudo)
+    return covariances.windowed_covariances(_centred(X), n_windows, pseudo=pseudo)
 
 
 def circularity(X: ArrayLike) -> np.ndarray:

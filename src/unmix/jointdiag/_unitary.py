@@ -94,7 +94,7 @@ def solve_unitary(stack: np.ndarray, *, max_iter: int, tol: float, progress: Pro
     return search._replace(n_iter=n_iter)
 
 
-def unitary_diagonalize(hermitian: ArrayLike, *, max_iter: int = 2000, tol: float = 1e-9) -> Diagonalization:
+def unitary_diagonalize(hermitian: ArrayLike, *, max_iter: int = 2000, tol: float = 1e-8) -> Diagonalization:
     """The unitary U that leaves the least energy off the diagonals of every ``U C U^H``.
 
     This is the diagonalizer of JADE and SOBI, for statistics of whitened data. It turns all pairs of

@@ -53,18 +53,14 @@ def equal_runs(start: int, stop: int, count: int) -> list[slice]:
     return [slice(*ends) for ends in pairwise(start + (stop - start) * k // count for k in range(count + 1))]
 
 
-def window_sums(Z: np.ndarray, windows: Sequence[slice], *, pseudo: bool = False) -> np.ndarray:
-    """The sum of z z^H within each window: ``(n_windows, n, n)``."""
-    return np.stack([Z[rows].T @ (Z[rows] if pseudo else Z[rows].conj()) for rows in windows])
-
-
-def require_windows(n_windows: int, n_samples: int) -> list[slice]:
-    """That many equal windows, if the recording has two samples for each."""
-    if require_count(n_windows, "n_windows") > n_samples // 2:
+def require_windows(n_windows: int, n_samples: int, minimum: int = 1) -> int:
+    """Refuse a number of windows for which the recording has not two samples each."""
+    if require_count(n_windows, "n_windows", minimum) > n_samples // 2:
         raise ValueError(f"{n_windows} windows do not fit in a recording of {n_samples} samples.")
-    return equal_runs(0, n_samples, n_windows)
+    return int(n_windows)
 
 
-def windowed_covariances(Z: np.ndarray, windows: Sequence[slice], *, pseudo: bool = False) -> np.ndarray:
-    """E z z^H within each window: ``(n_windows, n, n)``."""
-    return window_sums(Z, windows, pseudo=pseudo) / np.array([[[len(Z[rows])]] for rows in windows])
+def windowed_covariances(Z: np.ndarray, n_windows: int, *, pseudo: bool = False) -> np.ndarray:
+    """E z z^H within each of ``n_windows`` equal runs of rows: ``(n_windows, n, n)``."""
+    windows = (Z[rows] for rows in equal_runs(0, len(Z), require_windows(n_windows, len(Z))))
+    return np.stack([z.T @ (z if pseudo else z.conj()) / len(z) for z in windows])
