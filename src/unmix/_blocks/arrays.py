@@ -9,7 +9,7 @@ import numpy as np
 
 def is_tensor(array: Any) -> bool:
     """Whether this is a PyTorch tensor. Asking never imports PyTorch."""
-    return "torch" in sys.modules and isinstance(array, sys.modules["torch"].Tensor)
+    return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def namespace(array: Any) -> ModuleType:

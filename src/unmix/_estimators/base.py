@@ -45,7 +45,7 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         as_samples(outline, allow_complex=self.takes_complex, min_samples=min_samples, name=name)
         if load and outline.size > MAX_LOADED_VALUES:
             raise ValueError(
-                f"{type(self).__name__} needs all of {name} in memory, and does not load {outline.size:,} values "
+                f"{type(self).__name__} needs {name} in memory, and does not load {outline.size:,} values "
                 f"(the limit is {MAX_LOADED_VALUES:,}). ICA, FastICA and Infomax read it in runs; "
                 f"or, if it does fit, pass np.array({name})."
             )

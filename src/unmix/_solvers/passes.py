@@ -30,7 +30,8 @@ def histogram_pass(Z: Any, positions: Any, W: np.ndarray) -> Any:
     return grid.node_mass(counters)
 
 
-def _scores(positions: Any, rises: Any) -> Any:
+def scores_at(positions: Any, rises: Any) -> Any:
+    """The score of each output at each of its kept positions."""
     if is_tensor(positions):
         return grid_on_device.slopes(positions, rises)
     scores = np.empty(positions.shape, np.float32)
@@ -41,7 +42,7 @@ def _scores(positions: Any, rises: Any) -> Any:
 def score_pass(Z: Any, positions: Any, rises: np.ndarray) -> Any:
     """The sum of score(y) z^T."""
     table = like(Z, rises)
-    return add_up(_scores(positions[rows], table).T @ Z[rows] for rows in pieces(Z))
+    return add_up(scores_at(positions[rows], table).T @ Z[rows] for rows in pieces(Z))
 
 
 def both_passes(Z: np.ndarray, W: np.ndarray, rises: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

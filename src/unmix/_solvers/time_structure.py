@@ -29,7 +29,7 @@ def middle(n_rows: int, length: int) -> slice:
     return slice(start, min(start + length, n_rows))
 
 
-def _lag_matrices(Y: np.ndarray) -> np.ndarray:
+def lag_matrices(Y: np.ndarray) -> np.ndarray:
     """Covariances at lags 0 to ``N_LAGS``, tapered so that their sequence is positive definite."""
     lags = np.arange(N_LAGS + 1)
     return lagged_covariances(Y - Y.mean(axis=0), lags) * (1 - lags / len(Y))[:, None, None]
@@ -62,13 +62,6 @@ def _uncoupled(C: np.ndarray, n_samples: int) -> bool:
     return bool(n_samples * gain < 1.1 * chdtri(k * (k - 1) * N_LAGS, 1e-4))
 
 
-def has_own_spectrum(Y: np.ndarray) -> np.ndarray:
-    """Per column, whether its spectrum differs from that of every other column."""
-    if len(Y) < 10 * N_LAGS:
-        return np.zeros(Y.shape[1], bool)
-    return _different_spectra(_lag_matrices(Y), len(Y)).sum(axis=1) == Y.shape[1] - 1
-
-
 def _diagonalizer(C: np.ndarray) -> np.ndarray:
     white = inverse_root(C[0])
     return solve_unitary(white @ (C[1:] + C[1:].mT) @ white, max_iter=50, tol=1e-5).B @ white
@@ -90,7 +83,7 @@ def _cross_power(C: np.ndarray) -> float:
 
 def _split_tones(Y: np.ndarray) -> np.ndarray | None:
     """The matrix that separates tonal outputs, if they plainly share tones and need not."""
-    C = _lag_matrices(Y)
+    C = lag_matrices(Y)
     B = _diagonalizer(C)
     return B if _cross_power(C) > max(1e-3, 25 * _cross_power(B @ C @ B.T)) else None
 
@@ -102,7 +95,7 @@ def _split_gaussians(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """
     k = Y.shape[1]
     if len(Y) > 10 * N_LAGS * k:
-        C = _lag_matrices(Y)
+        C = lag_matrices(Y)
         B = _diagonalizer(C)
         different = _different_spectra(B @ C @ B.T, len(Y))
         if different.any():

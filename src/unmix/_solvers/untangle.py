@@ -18,7 +18,7 @@ _DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
 
 @lru_cache(maxsize=8)
 def _smoother(n_samples: int) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix from a histogram to a kernel estimate of the mass at every fourth node, and their log widths."""
+    """The matrix from a histogram to a kernel estimate at every fourth node, and their log widths."""
     nodes, widths = grid.NODES[2::4], 4 * grid.NODE_WIDTHS[2::4]
     bandwidth = np.maximum(0.9 * n_samples**-0.2, 2 * grid.NODE_WIDTHS)[:, None]
     weights = np.exp(-0.5 * np.minimum(((grid.NODES[:, None] - nodes) / bandwidth) ** 2, 100)) * widths

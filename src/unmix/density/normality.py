@@ -27,7 +27,7 @@ _MEANS, _PRECISION = _null()
 
 
 def smooth_test(mass: np.ndarray) -> np.ndarray:
-    """Neyman's smooth statistic for each histogram on the grid: chi-square(6) for independent normal samples."""
+    """Neyman's smooth statistic of each histogram: chi-square(6) for independent normal samples."""
     used = np.flatnonzero(mass.any(axis=0))
     total, nodes = mass[0].sum(), NODES[used]
     share = mass[:, used] / total

@@ -1,0 +1,1 @@
+"""What can be trusted in a fitted model, and which of its components are artefacts."""

@@ -1,0 +1,144 @@
+"""Checking a fitted linear model against a recording."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._blocks import column_sums, to_numpy
+from .._core.checks import channel_names, require_finite
+from .._core.threads import own_threads
+from .._estimators.linear import LinearSeparator
+from .._solvers.time_structure import N_LAGS, SHORT_STRETCH, middle
+from ..density.normality import gaussian_outputs
+from ..independence import pairwise_dependence
+from ..moments.glitches import Taming
+from . import leaks
+from .echoes import find_echoes
+from .recurrence import recurrence
+from .result import DependentPair, Diagnosis
+
+MAX_VALUES = 2**25
+"""Of a longer recording, the middle stretch of this many values is examined."""
+
+_DEPENDENCE_ROWS = 2**15
+_LEVEL = 0.01  # of the test at lag zero, and again of that at other lags
+_ECHO = 0.1  # a correlation that points to delayed mixing
+
+
+def _ordinary_rows(S: np.ndarray) -> np.ndarray:
+    """Which rows of the sources are no glitches, by the rule of the fit."""
+    axes, ordinary = np.eye(S.shape[1]), np.ones(len(S), bool)
+    ordinary[Taming(np.zeros(S.shape[1]), axes, spared=axes).wild(S)[0]] = False
+    return ordinary
+
+
+def _standardized(S: np.ndarray) -> np.ndarray:
+    """Float32 columns of unit variance. A complex source gives its real part, and later its imaginary one."""
+    Y = np.hstack([S.real, S.imag]) if S.dtype.kind == "c" else S
+    Y = np.subtract(Y, column_sums(Y) / len(Y), out=np.empty(Y.shape, np.float32), casting="same_kind")
+    deviation = np.sqrt(column_sums(Y * Y) / len(Y))
+    if (silent := np.flatnonzero(deviation.reshape(-1, S.shape[1]).max(axis=0) == 0)).size:
+        raise ValueError(f"Component {silent[0]} is constant on X, so there is nothing to diagnose.")
+    if (flat := deviation == 0).any():  # the imaginary part of a real source
+        Y[:, flat], deviation[flat] = (
+            np.roll(Y, S.shape[1], axis=1)[:, flat],
+            np.roll(deviation, S.shape[1])[flat],
+        )
+    return np.divide(Y, deviation, out=Y)
+
+
+def _dependence(Y: np.ndarray, n: int) -> tuple[np.ndarray, list[DependentPair], str | None]:
+    """The strengths at lag zero, the dependent pairs, and the estimator made for their likely cause."""
+    if n == 1:
+        return np.ones((1, 1)), [], None
+    apart = np.tile(1 - np.eye(n), (Y.shape[1] // n,) * 2)
+    same_time = pairwise_dependence(Y, autocorrelated=True)
+    instant = (np.triu(same_time.strength * (same_time.pvalue < _LEVEL)), np.zeros(apart.shape, int))
+    waves, loudness = find_echoes(Y, _LEVEL)
+    found: dict[frozenset[int], DependentPair] = {}
+    for strength, lag in (instant, waves, loudness):
+        for i, j in np.argwhere(strength * apart).tolist():
+            pair = DependentPair(i % n, j % n, int(lag[i, j]), float(strength[i, j]))
+            found[key] = max(
+                found.get(key := frozenset(pair[:2]), pair), pair, key=lambda pair: pair.strength
+            )
+    suggestion = None
+    if np.median(np.maximum(waves.strength * apart, (waves.strength * apart).T).max(axis=1)) > _ECHO:
+        suggestion = "IVA"
+    elif (
+        (instant[0] * apart).any()
+        and not (waves.strength * apart).any()
+        and not (loudness.strength * apart).any()
+    ):
+        suggestion = "NoisyICA"
+    strength = same_time.strength.reshape(-1, n, len(apart) // n, n).max(axis=(0, 2))
+    return strength, sorted(found.values(), key=lambda pair: -pair.strength), suggestion
+
+
+def _standard_error(model: Any, Y: np.ndarray, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which real outputs are identifiable, and the expected leaks between them."""
+    densities, scores, slope = leaks.output_scores(Y)
+    gaussian = gaussian_outputs(densities.mass, Y[middle(len(Y), SHORT_STRETCH)])
+    identifiable = getattr(model, "identifiable_", ~np.isin(np.arange(Y.shape[1]), gaussian))
+    variance, offset = leaks.by_density(Y, scores, slope)
+    if len(gaussian) and len(Y) > 10 * N_LAGS:
+        among = np.ix_(gaussian, gaussian)
+        variance[among], offset[among] = leaks.by_spectrum(Y[:, gaussian])
+    share = len(Y) / n_samples  # on a part of the recording, an offset counts only beyond that part's noise
+    return identifiable, np.sqrt(variance * share + np.maximum(offset**2 - 9 * variance * (1 - share), 0))
+
+
+def diagnose(model: Any, X: ArrayLike, *, reliability: bool = True) -> Diagnosis:
+    """Say how far each component of a fitted linear model can be trusted.
+
+    Parameters
+    ----------
+    model : a fitted linear estimator
+    X : array of shape (n_samples, n_channels)
+        The recording that it was fitted on, with its rows in their order in time.
+    reliability : bool
+        Fit the model again to six halves of the recording. This is the costly part. Without it, there
+        are no standard errors for complex sources, nor for ``NoisyICA`` and ``OvercompleteICA``.
+
+    Examples
+    --------
+    >>> import unmix
+    >>> X = unmix.datasets.make_mixture("bcuu", 5000, random_state=0).X  # two sources are Gaussian
+    >>> diagnose(unmix.ICA().fit(X), X).notes[0]
+    '2 of the 4 components can be trusted.'
+    """
+    if not isinstance(model, LinearSeparator):
+        raise ValueError(
+            f"diagnose needs one of unmix's linear estimators, and {type(model).__name__} is none."
+        )
+    samples, n = model._samples_like_fitted(X, load=False), model.n_components_
+    if len(samples) < 10:
+        raise ValueError(f"X has {len(samples)} samples, and a diagnosis needs at least 10.")
+    rows = middle(len(samples), MAX_VALUES // samples.shape[1])
+    require_finite(stretch := to_numpy(samples[rows]), channel_names(X), first_row=rows.start)
+    with own_threads():
+        centred = model._centred(stretch)
+        S = model._sources(centred)
+        if model.n_glitches_:
+            S, centred = S[ordinary := _ordinary_rows(S)], centred[ordinary]
+        Y = _standardized(S)
+        recurs, error = (
+            recurrence(model, stretch, centred) if reliability else (None, np.full((n, n), np.nan))
+        )
+        identifiable = getattr(model, "identifiable_", np.ones(n, bool))
+        inverts = np.allclose(model.components_ @ model.mixing_, np.eye(n), atol=1e-4)
+        if inverts and S.dtype.kind != "c":
+            identifiable, error = _standard_error(model, Y, len(samples) - (len(stretch) - len(Y)))
+        dependence, pairs, suggestion = _dependence(Y[middle(len(Y), _DEPENDENCE_ROWS)], n)
+    if not inverts:  # estimates of sources that no matrix can recover depend on each other by design
+        pairs, suggestion = [], None
+    error = np.where(identifiable | identifiable[:, None], np.minimum(error, leaks.UNKNOWN), leaks.UNKNOWN)
+    np.fill_diagonal(error, 0)
+    result = Diagnosis(
+        identifiable, error, recurs, dependence, pairs, suggestion, len(samples), model.n_glitches_
+    )
+    if result.shortage:
+        warnings.warn(result.shortage, stacklevel=2)
+    return result

@@ -1,0 +1,58 @@
+"""Outputs that depend on each other at a lag, in their waveforms or in their loudness."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+from scipy.special import ndtri
+
+_WEAKEST = 0.05
+
+
+class Echoes(NamedTuple):
+    """Entry (i, j): output j follows output i by ``lag`` samples, at this correlation; 0 if it does not."""
+
+    strength: np.ndarray
+    lag: np.ndarray
+
+
+def _innovations(Y: np.ndarray) -> np.ndarray:
+    """Each row with its spectrum flattened and its outliers softened, so that a delay is one sharp peak."""
+    n, N = Y.shape
+    spectrum = fft.rfft(Y - Y.mean(axis=1, keepdims=True))
+    edges = np.unique(np.geomspace(8, spectrum.shape[1] + 8, 48).astype(int) - 8)[:-1]
+    widths = np.diff(edges, append=spectrum.shape[1])
+    power = np.add.reduceat(spectrum.real**2 + spectrum.imag**2, edges, axis=1) / widths
+    gain = (power + 1e-4 * power.mean(axis=1, keepdims=True) + 1e-20) ** -0.5 * N**0.5
+    return np.tanh(fft.irfft(spectrum * np.repeat(gain.astype(np.float32), widths, axis=1), N) / 2)
+
+
+def _peaks(E: np.ndarray, reach: int, level: float) -> Echoes:
+    """The significant peaks of the cross-correlations of the rows of ``E``, at lags 1 to ``reach``."""
+    n, width = len(E), 2 * reach
+    E = E[:, : E.shape[1] // width * width]
+    E = E - E.mean(axis=1, keepdims=True)
+    E = (E / (np.sqrt(np.vecdot(E, E))[:, None] + 1e-20)).reshape(n, -1, width)
+    spectra = np.ascontiguousarray(fft.rfft(E, length := width + reach).transpose(2, 0, 1))
+    sums = fft.irfft(spectra.conj() @ spectra.mT, length, axis=0)[1 : reach + 1]
+    # The variance is read from the segments' own spectra, so it holds for coloured and bursting series.
+    power = (spectra.real**2 + spectra.imag**2).transpose(1, 0, 2).reshape(n, -1)
+    overlap = (1 - np.arange(1, reach + 1) / width)[:, None, None]
+    deviate = abs(sums) / np.sqrt(2 / (length * width) * (power @ power.T) * overlap + 1e-20)
+    best = deviate.argmax(axis=0)[None]
+    strength = np.take_along_axis(abs(sums) / overlap, best, axis=0)[0]
+    significant = deviate.max(axis=0) > -ndtri(level / (2 * reach * n * (n - 1)))
+    return Echoes(
+        np.minimum(strength, 1) * (significant & (strength > _WEAKEST)) * (1 - np.eye(n)), best[0] + 1
+    )
+
+
+def find_echoes(Y: np.ndarray, level: float) -> tuple[Echoes, Echoes]:
+    """The lagged dependence of standardized float32 outputs: of their waveforms, and of their loudness."""
+    N, n = Y.shape
+    reach = min(N // 64, max(2**14 // n**2, 32), 1024)
+    if reach < 2 or n < 2:
+        nothing = Echoes(np.zeros((n, n)), np.zeros((n, n), int))
+        return nothing, nothing
+    waves = _innovations(np.ascontiguousarray(Y.T))
+    return _peaks(waves, reach, level / 2), _peaks(abs(waves), reach, level / 2)
