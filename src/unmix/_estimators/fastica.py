@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
+from .._blocks import Samples, Stream, like, to_numpy
 from .._core.checks import Names, finite_samples, require_choice, require_count
 from .._core.linalg import adjoint, orthonormal_rows
 from .._core.progress import Progress
 from .._solvers import fixed_point
+from .._solvers.complex_fastica import complex_fastica
 from .._solvers.solution import Solution
 from ..moments.whitening import Whitened, Whitening, whiten
 from .linear import LinearSeparator
@@ -21,8 +23,9 @@ from .linear import LinearSeparator
 _NONLINEARITIES = {"logcosh": fixed_point.log_cosh, "exp": fixed_point.gaussian, "cube": fixed_point.cube}
 
 
-def _users_nonlinearity(Y: np.ndarray, fun: Callable[..., Any]) -> tuple[np.ndarray, np.ndarray]:
+def _users_nonlinearity(block: Any, fun: Callable[..., Any]) -> tuple[Any, Any]:
     """Call a function written for scikit-learn: it takes a source per row, and averages g'."""
+    Y = to_numpy(block)
     result = fun(np.array(Y.T, float, order="C"))
     if not isinstance(result, tuple | list) or len(result) != 2 or np.shape(result[0]) != Y.T.shape:
         raise ValueError(
@@ -34,7 +37,7 @@ def _users_nonlinearity(Y: np.ndarray, fun: Callable[..., Any]) -> tuple[np.ndar
     )
     if not (np.isfinite(g).all() and np.isfinite(slopes).all()):
         raise ValueError(f"fun returned NaN or infinity for values between {Y.min():.3g} and {Y.max():.3g}.")
-    return g, slopes
+    return like(block, g), like(block, slopes, float)
 
 
 def _principal_rotation(whitening: Whitening) -> np.ndarray:
@@ -70,6 +73,8 @@ class FastICA(LinearSeparator):
         Both give the same result, from unmix's one whitening.
     random_state : int or RandomState, optional
         Draws the start. By default the start is fixed, and is that of ``random_state=0``.
+    device : str, optional
+        A PyTorch device, such as ``"cuda"``, on which to run the passes over the samples.
     verbose : bool
 
     Attributes
@@ -93,7 +98,7 @@ class FastICA(LinearSeparator):
     True
     """
 
-    takes_complex = True
+    takes_complex = takes_streams = True
 
     def __init__(
         self,
@@ -108,6 +113,7 @@ class FastICA(LinearSeparator):
         w_init: ArrayLike | None = None,
         whiten_solver: str = "svd",
         random_state: int | np.random.RandomState | None = None,
+        device: str | None = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -120,16 +126,19 @@ class FastICA(LinearSeparator):
         self.w_init = w_init
         self.whiten_solver = whiten_solver
         self.random_state = random_state
+        self.device = device
         self.verbose = verbose
 
-    def _whiten(self, X: np.ndarray, names: Names) -> Whitened:
+    def _whiten(self, X: Samples, names: Names) -> Whitened:
         require_choice(self.whiten_solver, "whiten_solver", ("svd", "eigh"))
         n_components = self.n_components
         if self.whiten is False:
             if n_components is not None:
                 warnings.warn("n_components is ignored, as whiten=False.", stacklevel=3)
-            data, identity = whiten(X, 1, names), np.eye(X.shape[1])
-            unchanged = replace(data.whitening, mean=np.zeros(X.shape[1]), matrix=identity, basis=identity)
+            data, identity = whiten(X, 1, names, tame=False), np.eye(X.shape[1])
+            unchanged = replace(
+                data.whitening, mean=np.zeros_like(data.whitening.mean), matrix=identity, basis=identity
+            )
             return replace(data, whitening=unchanged)
         require_choice(self.whiten, "whiten (unless False)", ("unit-variance", "arbitrary-variance"))
         if n_components is not None and require_count(n_components, "n_components") > min(X.shape):
@@ -137,7 +146,7 @@ class FastICA(LinearSeparator):
                 f"n_components is too large for X of shape {X.shape}: all components are kept.", stacklevel=3
             )
             n_components = None if len(X) >= X.shape[1] else len(X) - 1
-        return whiten(X, n_components, names)
+        return whiten(X, n_components, names, tame=self.w_init is None)
 
     def _nonlinearity(self) -> fixed_point.Nonlinearity:
         arguments = {} if self.fun_args is None else self.fun_args
@@ -166,22 +175,25 @@ class FastICA(LinearSeparator):
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
         require_choice(self.algorithm, "algorithm", ("parallel", "deflation"))
-        nonlinearity, Z = self._nonlinearity(), data.shuffled()
+        nonlinearity = self._nonlinearity()
         stop: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol, "progress": progress}
-        if data.X.dtype.kind == "c":
+        if np.iscomplexobj(data.whitening.mean):
             if (
                 self.algorithm != "parallel"
                 or self.w_init is not None
                 or nonlinearity is not fixed_point.log_cosh
             ):
                 raise ValueError("algorithm, fun, fun_args and w_init apply to real data, but X is complex.")
-            from .._solvers.complex_fastica import complex_fastica
-
-            return complex_fastica(Z, **stop)
-        update, W = partial(fixed_point.newton_update, Z, nonlinearity), self._start(data.whitening)
-        if self.algorithm == "deflation":
-            return fixed_point.deflated_fixed_points(update, W, **stop)
-        return fixed_point.symmetric_fixed_points(update, orthonormal_rows(W), **stop)
+            if not isinstance(data.X, np.ndarray):
+                raise ValueError("Complex data must be a NumPy array in memory, and takes no device.")
+            return complex_fastica(data.shuffled(), **stop)
+        Z, W = data.shuffled(), self._start(data.whitening)
+        iterate = fixed_point.deflated_fixed_points
+        if self.algorithm == "parallel":
+            iterate, W = fixed_point.symmetric_fixed_points, orthonormal_rows(W)
+        if isinstance(Z, Stream):  # each step reads the whole recording, so take most of them in memory
+            W = iterate(partial(fixed_point.newton_update, Z.head, nonlinearity), W, **stop).unmixing
+        return iterate(partial(fixed_point.newton_update, Z, nonlinearity), W, **stop)
 
     def _adopt(self, unmixing: np.ndarray, whitening: Whitening) -> np.ndarray:
         conventional = super()._adopt(unmixing, whitening)
@@ -197,9 +209,9 @@ class FastICA(LinearSeparator):
         if self.whiten == "arbitrary-variance":
             self.components_, self.mixing_ = self.components_ / length, self.mixing_ * length
 
-    def transform(self, X: ArrayLike, copy: bool = True) -> np.ndarray:
+    def transform(self, X: ArrayLike, copy: bool = True, *, out: Any = None) -> np.ndarray:
         """The sources of ``X``. Whatever ``copy`` says, ``X`` is neither copied nor changed."""
-        return super().transform(X)
+        return super().transform(X, out=out)
 
     def inverse_transform(self, X: ArrayLike, copy: bool = True) -> np.ndarray:
         """The recording that the sources ``X`` make. Whatever ``copy`` says, ``X`` is not changed."""

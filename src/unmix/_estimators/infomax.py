@@ -1,14 +1,18 @@
 """Infomax, plain and extended."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.checks import finite_samples
+from .._blocks import Samples, Stream
+from .._core.checks import Names, finite_samples
 from .._core.linalg import unit_rows
 from .._core.progress import Progress
-from .._solvers.infomax import infomax
+from .._solvers.descent import Style
+from .._solvers.infomax import PICARD, infomax
 from .._solvers.solution import Solution
-from ..moments.whitening import Whitened
+from ..moments.whitening import Whitened, whiten
 from .linear import LinearSeparator
 
 
@@ -27,10 +31,12 @@ class Infomax(LinearSeparator):
         it (Bell and Sejnowski 1995), flat sources such as mains hum are not separated.
     w_init : array of shape (n_components, n_channels), optional
         An unmixing matrix to start from, such as another model's ``components_``. By default the start
-        is the sphered channels.
+        is the sphered channels. From a given start, the steps are Picard's, in double precision.
     max_iter : int
     tol : float
         Stop when no entry of the relative gradient is above this.
+    device : str, optional
+        A PyTorch device, such as ``"cuda"``, on which to run the passes over the samples.
     verbose : bool
 
     Attributes
@@ -47,6 +53,8 @@ class Infomax(LinearSeparator):
     True
     """
 
+    takes_streams = True
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -55,6 +63,7 @@ class Infomax(LinearSeparator):
         w_init: ArrayLike | None = None,
         max_iter: int = 2000,
         tol: float = 1e-5,
+        device: str | None = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -62,7 +71,11 @@ class Infomax(LinearSeparator):
         self.w_init = w_init
         self.max_iter = max_iter
         self.tol = tol
+        self.device = device
         self.verbose = verbose
+
+    def _whiten(self, X: Samples, names: Names) -> Whitened:
+        return whiten(X, self.n_components, names, tame=self.w_init is None)
 
     def _start(self, data: Whitened) -> np.ndarray:
         if self.w_init is None:
@@ -78,12 +91,17 @@ class Infomax(LinearSeparator):
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
         if self.extended not in (True, False):
             raise ValueError(f"extended must be True or False, not {self.extended!r}.")
-        W = self._start(data)
-        return infomax(
-            data.shuffled(),
-            W,
+        # Which of a real recording's many optima a start leads to depends on every step, and on rounding.
+        exact = self.w_init is not None and isinstance(data.X, np.ndarray)
+        W, Z = self._start(data), data.in_order() if exact else data.shuffled()
+        solve = partial(
+            infomax,
             extended=self.extended,
             max_iter=self.max_iter,
             tol=self.tol,
+            style=PICARD if exact else Style(),
             progress=progress,
         )
+        if isinstance(Z, Stream):  # each step reads the whole recording, so take most of them in memory
+            W = solve(Z.head, W).unmixing
+        return solve(Z, W)

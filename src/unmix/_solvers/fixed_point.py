@@ -2,59 +2,58 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .._blocks import pieces, sum_shares
+from .._blocks import Samples, add_up, column_sums, like, namespace, pieces, sum_shares
 from .._core.linalg import orthonormal_rows, unit_rows
 from .._core.progress import Progress, silent
 from .solution import Solution
 
-Nonlinearity = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+Nonlinearity = Callable[[Any], tuple[Any, Any]]
 """Maps outputs ``(n_samples, n)``, which it may overwrite, to g(y) and the column sums of g'(y)."""
 
 
-def column_sums(values: np.ndarray) -> np.ndarray:
-    """``values.sum(axis=0)``, several times faster."""
-    return np.ones(len(values), values.dtype) @ values
-
-
-def log_cosh(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def log_cosh(Y: Any) -> tuple[Any, Any]:
     """g = tanh, the derivative of log cosh."""
-    g = np.tanh(Y, out=Y)
+    g = namespace(Y).tanh(Y, out=Y)
     return g, len(g) - column_sums(g * g)
 
 
-def steep_log_cosh(Y: np.ndarray, alpha: float) -> tuple[np.ndarray, np.ndarray]:
+def steep_log_cosh(Y: Any, alpha: float) -> tuple[Any, Any]:
     """g = tanh(alpha y)."""
-    g, slopes = log_cosh(np.multiply(Y, alpha, out=Y))
+    Y *= alpha
+    g, slopes = log_cosh(Y)
     return g, alpha * slopes
 
 
-def gaussian(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def gaussian(Y: Any) -> tuple[Any, Any]:
     """g = y exp(-y^2 / 2), which ignores outliers."""
     squares = Y * Y
-    bell = np.exp(-0.5 * squares.clip(max=100))  # the clip keeps slow subnormal numbers out
-    return np.multiply(Y, bell, out=Y), column_sums(bell - squares * bell)
+    bell = namespace(Y).exp(-0.5 * squares.clip(max=100))  # the clip keeps slow subnormal numbers out
+    Y *= bell
+    return Y, column_sums(bell - squares * bell)
 
 
-def cube(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def cube(Y: Any) -> tuple[Any, Any]:
     """g = y^3, which seeks extremes of kurtosis."""
     squares = Y * Y
-    return np.multiply(Y, squares, out=Y), 3 * column_sums(squares)
+    Y *= squares
+    return Y, 3 * column_sums(squares)
 
 
-def _sums(Z: np.ndarray, W: np.ndarray, nonlinearity: Nonlinearity) -> tuple[np.ndarray, np.ndarray]:
-    columns = np.ascontiguousarray(W.T, Z.dtype)
-    products, slopes = np.zeros(W.shape), np.zeros(len(W))
-    for rows in pieces(Z):
-        g, slope = nonlinearity(Z[rows] @ columns)
-        products += g.T @ Z[rows]
-        slopes += slope
-    return products, slopes
+def _sums(Z: Any, W: np.ndarray, nonlinearity: Nonlinearity) -> tuple[Any, Any]:
+    columns = like(Z, W.T)
+
+    def of_piece(block: Any) -> tuple[Any, Any]:
+        g, slopes = nonlinearity(block @ columns)
+        return like(Z, g.T @ block, float), like(Z, slopes, float)
+
+    return add_up(of_piece(Z[rows]) for rows in pieces(Z))
 
 
-def newton_update(Z: np.ndarray, nonlinearity: Nonlinearity, W: np.ndarray) -> np.ndarray:
+def newton_update(Z: Samples, nonlinearity: Nonlinearity, W: np.ndarray) -> np.ndarray:
     """E[g(y) z] - E[g'(y)] w for each row w of ``W``, on whitened ``Z``."""
     products, slopes = sum_shares(partial(_sums, W=W, nonlinearity=nonlinearity), Z)
     return (products - slopes[:, None] * W) / len(Z)

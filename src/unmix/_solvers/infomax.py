@@ -7,42 +7,41 @@ with k = 1 for a peaked source and k = -1 for a flat one.
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .._blocks import pieces, sum_shares
+from .._blocks import Samples, add_up, column_sums, like, namespace, pieces, sum_shares
+from .._blocks.arrays import numpy_type
 from .._core.progress import Progress, silent
-from .descent import descend
-from .fixed_point import column_sums
+from .descent import Style, descend
 from .solution import Solution
 
 _MOST_FLIPS = 12  # a nearly Gaussian source may ask for the other k at each optimum, for ever
 
+PICARD = Style(
+    memory=7, least_curvature=0.01, step_sizes=tuple(0.5**k for k in range(10)), longest_step=np.inf
+)
+"""The steps of the Picard package. The usual style is quicker, and may end at another optimum."""
 
-def _sums(
-    Z: np.ndarray, W: np.ndarray, signs: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """With t = tanh y, the sums of k log cosh y, t y^T, t^2 (y^2)^T and t^2."""
-    columns, signs = np.ascontiguousarray(W.T, Z.dtype), signs.astype(Z.dtype)
-    loss, products, squares, tanh_squares = (
-        np.zeros(()),
-        np.zeros(W.shape),
-        np.zeros(W.shape),
-        np.zeros(len(W)),
-    )
-    for rows in pieces(Z):
-        Y = Z[rows] @ columns
-        T = np.tanh(Y)
-        products += T.T @ Y
-        Y, T = np.abs(Y, out=Y), np.abs(T, out=T)
-        log_cosh = T + 1
-        log_cosh = np.subtract(Y, np.log(log_cosh, out=log_cosh), out=log_cosh)  # cannot overflow
-        loss += (log_cosh @ signs).sum(dtype=float)  # the line search needs these digits
-        Y *= Y
-        T *= T
-        squares += T.T @ Y
-        tanh_squares += column_sums(T)
-    return loss, products, squares, tanh_squares
+
+def _piece_sums(Y: Any, signs: Any) -> tuple[Any, ...]:
+    """With t = tanh y, the sums of k log cosh y, t y^T, t^2 (y^2)^T and t^2. ``Y`` is overwritten."""
+    xp = namespace(Y)
+    T = xp.tanh(Y)
+    products = T.T @ Y
+    Y, T = xp.abs(Y, out=Y), xp.abs(T, out=T)
+    log_cosh = T + 1
+    log_cosh = xp.subtract(Y, xp.log(log_cosh, out=log_cosh), out=log_cosh)  # cannot overflow
+    loss = (log_cosh @ signs).sum(dtype=xp.float64)  # the line search needs these digits
+    Y *= Y
+    T *= T
+    return loss, like(Y, products, float), T.T @ Y, like(Y, column_sums(T), float)
+
+
+def _sums(Z: Any, W: np.ndarray, signs: np.ndarray) -> tuple[Any, ...]:
+    columns, signs = like(Z, W.T), like(Z, signs)
+    return add_up(_piece_sums(Z[rows] @ columns, signs) for rows in pieces(Z))
 
 
 class FixedDensity:
@@ -52,13 +51,13 @@ class FixedDensity:
     ``signs`` the objective counts as settled, so that the caller can change them.
     """
 
-    def __init__(self, Z: np.ndarray, extended: bool) -> None:
+    def __init__(self, Z: Samples, extended: bool) -> None:
         self.Z, self.extended = Z, extended
         self.signs = self.wanted = np.ones(Z.shape[1])
         self.flips = np.zeros(Z.shape[1], int)
 
     def loss(self, W: np.ndarray) -> tuple[np.ndarray, float]:
-        W = W.astype(np.float32).astype(float)  # the determinant must be that of the matrix in use
+        W = W.astype(numpy_type(self.Z)).astype(float)  # the determinant must be that of the matrix in use
         loss, *means = (
             total / len(self.Z) for total in sum_shares(partial(_sums, W=W, signs=self.signs), self.Z)
         )
@@ -88,12 +87,19 @@ class FixedDensity:
 
 
 def infomax(
-    Z: np.ndarray, W: np.ndarray, *, extended: bool, max_iter: int, tol: float, progress: Progress = silent
+    Z: Samples,
+    W: np.ndarray,
+    *,
+    extended: bool,
+    max_iter: int,
+    tol: float,
+    style: Style,
+    progress: Progress = silent,
 ) -> Solution:
-    """Maximise the likelihood of whitened float32 samples ``Z``, from ``W``."""
+    """Maximise the likelihood of whitened samples ``Z``, from ``W``."""
     objective, n_iter = FixedDensity(Z, extended), 0
     while True:
-        solution = descend(objective, W, max_iter=max_iter - n_iter, tol=tol, progress=progress)
+        solution = descend(objective, W, max_iter=max_iter - n_iter, tol=tol, style=style, progress=progress)
         W, n_iter = solution.unmixing, n_iter + solution.n_iter
         if not objective.change_signs():
             return replace(solution, n_iter=n_iter)

@@ -1,0 +1,86 @@
+"""Projection indices with a known gradient. Each is the negentropy or an approximation of it, in nats."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from .._blocks import add_up, pieces, sum_shares
+from ..density import grid
+from ..density.spline import SplineDensities, fit_densities
+from ..information._measures import NORMAL_ENTROPY
+from .fixed_point import cube, log_cosh, newton_update
+from .passes import histogram_pass, score_pass
+
+Index = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""Maps unit rows w to their values and to rows T: across w, T is the gradient; along it, the curvature."""
+
+_NORMAL_LOG_COSH = 0.3745672075
+_LOG_COSH_TO_NATS = 79.047  # Hyvarinen (1998): one over twice the variance that 1 and y^2 leave unexplained
+
+
+def _square(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.multiply(Y, Y, out=Y), np.zeros(Y.shape[1])
+
+
+def cumulant_index(Z: np.ndarray, skewness: bool = True, kurtosis: bool = True) -> Index:
+    """kappa3^2 / 12 + kappa4^2 / 48, or either term."""
+    Z = Z.astype(float)  # one heavy tail would drown the other rows' gains in single precision
+    terms = [(_square, 3, 1 / 12)] * skewness + [(cube, 4, 1 / 48)] * kurtosis
+
+    def term(W: np.ndarray, power: Callable, order: int, weight: float) -> tuple[np.ndarray, np.ndarray]:
+        T = newton_update(Z, power, W)
+        kappa = np.vecdot(T, W)
+        return weight * kappa**2, 2 * order * weight * kappa[:, None] * T
+
+    return lambda W: add_up(term(W, *each) for each in terms)
+
+
+def _log_cosh_sums(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
+    sizes = (abs(Z[rows] @ W.T) for rows in pieces(Z))
+    return add_up((size + np.log(0.5 + 0.5 * np.exp(-2 * size))).sum(axis=0) for size in sizes)
+
+
+def log_cosh_index(Z: np.ndarray) -> Index:
+    """The squared distance of E log cosh y from its value for a normal."""
+    Z = Z.astype(float)
+
+    def index(W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        excess = sum_shares(partial(_log_cosh_sums, W=W), Z) / len(Z) - _NORMAL_LOG_COSH
+        return _LOG_COSH_TO_NATS * excess**2, 2 * _LOG_COSH_TO_NATS * excess[:, None] * newton_update(
+            Z, log_cosh, W
+        )
+
+    return index
+
+
+class NegentropyIndex:
+    """Negentropy by the default solver's spline densities, on float32 samples.
+
+    The grid's scale and the smoothness are chosen at the first call and kept: this is one fixed function.
+    """
+
+    def __init__(self, Z: np.ndarray) -> None:
+        self.Z = Z
+        self.densities: SplineDensities | None = None
+
+    def __call__(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        Z, first = self.Z, self.densities is None
+        if first:
+            self.scale = grid.robust_scale(Z[:1000] @ W.T)[:, None]
+            self.positions = np.empty((len(Z), len(W)), np.uint16)
+        mass = sum_shares(partial(histogram_pass, W=W / self.scale), Z, self.positions)
+        self.densities = densities = fit_densities(mass, self.densities, smooth=first)
+        rises = densities.rises()
+        products = sum_shares(partial(score_pass, rises=rises), Z, self.positions) / (len(Z) * self.scale)
+        fisher = np.maximum(*densities.fisher_information(rises))[:, None] / self.scale**2
+        return NORMAL_ENTROPY - densities.loss - np.log(self.scale[:, 0]), fisher * W - products
+
+
+INDICES: dict[str, Callable[[np.ndarray], Index]] = {
+    "negentropy": NegentropyIndex,
+    "cumulant": cumulant_index,
+    "skewness": partial(cumulant_index, kurtosis=False),
+    "kurtosis": partial(cumulant_index, skewness=False),
+    "logcosh": log_cosh_index,
+}

@@ -1,0 +1,140 @@
+"""Information as concentration: discrete distributions, densities on (0, 1), and their order."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import entr
+
+from ._law import Law
+from ._orderings import verdict
+from ._variable import is_distribution
+
+_CELLS = 4096
+_ROUNDING = 1e-9
+
+
+class DiscreteInformation(NamedTuple):
+    """H = -sum p log p, H* = sum p^2 and H** = max p."""
+
+    entropy: float
+    mean_probability: float
+    peak_probability: float
+
+
+class UnitDensity(NamedTuple):
+    """A density on (0, 1), drawn as steps, with its information measures.
+
+    Attributes
+    ----------
+    edges, heights : ndarray
+        ``heights[k]`` holds from ``edges[k]`` to ``edges[k + 1]``.
+    entropy, mean_density, peak_density : float
+        H, H* and H**: 0, 1 and 1 for the uniform, which is the least informative. They are those of the
+        density itself, however coarse the steps.
+    """
+
+    edges: np.ndarray
+    heights: np.ndarray
+    entropy: float
+    mean_density: float
+    peak_density: float
+
+    @property
+    def entropy_power(self) -> float:
+        """exp(2 H)."""
+        return np.exp(2 * self.entropy)
+
+
+def _shares(weights: ArrayLike, name: str) -> np.ndarray:
+    p = np.asarray(weights, float)
+    if p.ndim != 1 or not p.size:
+        raise ValueError(f"{name} must be a list of numbers, but has shape {p.shape}.")
+    if (bad := np.flatnonzero(~(np.isfinite(p) & (p >= 0)))).size:
+        raise ValueError(f"{name} must be finite and not negative, but {name}[{bad[0]}] is {p[bad[0]]}.")
+    if not p.any():
+        raise ValueError(f"{name} is all zeros.")
+    return p / p.sum()
+
+
+def discrete_information(p: ArrayLike) -> DiscreteInformation:
+    """The information measures of probabilities or counts.
+
+    Examples
+    --------
+    >>> discrete_information([4, 2, 1, 1])
+    DiscreteInformation(entropy=1.213..., mean_probability=0.34375, peak_probability=0.5)
+    """
+    p = _shares(p, "p")
+    return DiscreteInformation(float(entr(p).sum()), float(p @ p), float(p.max()))
+
+
+def step_density(heights: ArrayLike, edges: ArrayLike | None = None) -> UnitDensity:
+    """The density on (0, 1) that is proportional to ``heights`` between ``edges`` (or on equal cells)."""
+    f = _shares(heights, "heights")
+    edges = np.linspace(0, 1, len(f) + 1) if edges is None else np.asarray(edges, float)
+    if edges.shape != (len(f) + 1,) or not (
+        np.allclose(edges[[0, -1]], [0, 1]) and (np.diff(edges) > 0).all()
+    ):
+        raise ValueError(f"For {len(f)} heights, edges must be {len(f) + 1} numbers that rise from 0 to 1.")
+    widths = np.diff(edges)
+    f /= f @ widths
+    return UnitDensity(edges, f, float(entr(f) @ widths), float(f * f @ widths), float(f.max()))
+
+
+def _unit_density(f: Any) -> UnitDensity:
+    if isinstance(f, UnitDensity):
+        if f.heights.ndim > 1:
+            raise ValueError("This takes the density of one variable, not those of several columns.")
+        return f
+    if not is_distribution(f):
+        return step_density(f)
+    law, edges = Law(f), np.linspace(0, 1, _CELLS + 1)
+    if law.ends[0] < 0 or law.ends[1] > 1:
+        raise ValueError(
+            "The distribution must lie in (0, 1). Take its density_quantile or relative_density."
+        )
+    heights = np.diff(law.cdf(edges)) * _CELLS
+    return UnitDensity(edges, heights, law.entropy(), law.mean_density(), law.peak_density())
+
+
+def decreasing_rearrangement(f: Any) -> UnitDensity:
+    """The falling density on (0, 1) that spends as long at each height as ``f``, and so has its measures.
+
+    ``f`` is a :class:`UnitDensity`, a distribution on (0, 1), or the heights of equal steps.
+
+    Examples
+    --------
+    >>> decreasing_rearrangement([0.4, 2, 1.2, 0.4]).heights
+    array([2. , 1.2, 0.4, 0.4])
+    """
+    f = _unit_density(f)
+    order = np.argsort(-f.heights, kind="stable")
+    return f._replace(edges=np.r_[0, np.cumsum(np.diff(f.edges)[order])], heights=f.heights[order])
+
+
+def _concentration(f: Any) -> tuple[np.ndarray, np.ndarray]:
+    """For each length, the most mass that a set of that length holds."""
+    f = decreasing_rearrangement(f)
+    mass = np.r_[0, np.cumsum(f.heights * np.diff(f.edges))]
+    return f.edges, mass / mass[-1]
+
+
+def compare_information(p: Any, q: Any) -> str:
+    """Whether p is ``"less"`` or ``"greater"`` than q by majorization, ``"equal"``, or ``"neither"``.
+
+    The greater is the more concentrated, and has the larger value of every measure of information. Pass
+    two vectors of probabilities or counts (the shorter is padded with zeros), or two densities on (0, 1),
+    each a :class:`UnitDensity` or a distribution.
+
+    Examples
+    --------
+    >>> compare_information([0.4, 0.3, 0.15, 0.15], [0.5, 0.25, 0.125, 0.125])
+    'less'
+    """
+    if not any(isinstance(f, UnitDensity) or is_distribution(f) for f in (p, q)):
+        p, q = _shares(p, "p"), _shares(q, "q")
+        p, q = (np.pad(f, (0, max(len(p), len(q)) - len(f))) for f in (p, q))
+    first, second = _concentration(p), _concentration(q)
+    lengths = np.union1d(first[0], second[0])
+    return verdict(np.interp(lengths, *second) - np.interp(lengths, *first), _ROUNDING)

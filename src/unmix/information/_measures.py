@@ -1,0 +1,114 @@
+"""Entropy, Fisher information and their kin, and the affine-invariant ratios made of them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .._core.checks import require_choice
+from ._shape import unit_cumulant
+from ._variable import Measure, Variable, each
+
+NORMAL_ENTROPY = float(np.log(2 * np.pi * np.e) / 2)
+
+
+def entropy(x: Any) -> Measure:
+    """The differential entropy H = -E log f(x), in nats.
+
+    A sample's is estimated from spacings. Tied values are taken as rounded: the result is the entropy
+    of the signal before rounding, and is always finite.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> round(entropy(stats.norm()), 4)
+    1.4189
+    >>> x = np.random.default_rng(0).normal(size=100_000)
+    >>> entropy(np.column_stack([x, x.round(1)])).round(2)
+    array([1.42, 1.42])
+    """
+    return each(lambda x: x.entropy(), x)
+
+
+def entropy_power(x: Any) -> Measure:
+    """exp(2 H): a superadditive squared dispersion. For a normal it is 2 pi e times the variance."""
+    return each(lambda x: float(np.exp(2 * x.entropy())), x)
+
+
+def mean_density(x: Any) -> Measure:
+    """H* = E f(x), the integral of the squared density. Its inverse is a dispersion."""
+    return each(lambda x: x.mean_density(), x)
+
+
+def peak_density(x: Any) -> Measure:
+    """H** = sup f. Its inverse is a dispersion. A sample's estimate rounds off a sharp peak."""
+    return each(lambda x: x.peak_density(), x)
+
+
+def normal_scores_density(x: Any) -> Measure:
+    """Q, the mean over u of f(q(u)) / phi(Phi^-1(u)). Its inverse is a dispersion."""
+    return each(lambda x: x.normal_scores_density(), x)
+
+
+def fisher_information(x: Any) -> Measure:
+    """J = E (f'(x) / f(x))^2, the Fisher information for location. 1 / J is superadditive.
+
+    It is infinite for a density that jumps, as the uniform does. A sample's estimate is then finite,
+    and grows with the sample.
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> round(fisher_information(stats.logistic()), 6), fisher_information(stats.expon())
+    (0.333333, inf)
+    """
+    return each(lambda x: x.fisher_information(), x)
+
+
+def negentropy_of(x: Variable) -> float:
+    return NORMAL_ENTROPY + float(np.log(x.smooth_deviation)) - x.entropy()
+
+
+def negentropy(x: Any, method: str = "entropy") -> Measure:
+    """The entropy of the normal of the same variance, less that of x: zero for a normal alone.
+
+    ``method="cumulant"`` gives the approximation (skewness^2 + kurtosis^2 / 4) / 12 of Jones and Sibson
+    (1987), which holds only near the normal. A sample's negentropy can fall below zero by its error.
+    """
+    if require_choice(method, "method", ("entropy", "cumulant")) == "entropy":
+        return each(negentropy_of, x)
+    return each(lambda x: (unit_cumulant(x, 3) ** 2 + unit_cumulant(x, 4) ** 2 / 4) / 12, x)
+
+
+_RATIOS: dict[str, Callable[[Variable], float]] = {
+    "entropy": lambda x: float(np.exp(2 * negentropy_of(x))),
+    "fisher": lambda x: x.fisher_ratio(),
+    "van-der-waerden": lambda x: (x.smooth_deviation * x.normal_scores_density()) ** 2,
+    "wilcoxon": lambda x: 12 * (x.smooth_deviation * x.mean_density()) ** 2,
+    "mode": lambda x: 4 * (x.smooth_deviation * x.peak_density()) ** 2,
+    "sign": lambda x: 4 * (x.smooth_deviation * x.median_density()) ** 2,
+}
+
+
+def efficiency(x: Any, kind: str = "fisher") -> Measure:
+    """The variance V over another squared dispersion: a measure of shape, free of location and scale.
+
+    For a symmetric density, most are asymptotic relative efficiencies: how many times more samples the
+    mean, or the t-test, needs than the named method.
+
+    | ``kind`` | Ratio | Method | Least value |
+    |---|---|---|---|
+    | ``"fisher"`` | V J | maximum likelihood | 1, normal |
+    | ``"van-der-waerden"`` | V Q^2 | the normal scores test | 1, normal |
+    | ``"wilcoxon"`` | 12 V H*^2 | the rank test | 0.864, parabolic |
+    | ``"sign"`` | 4 V f(median)^2 | the sign test | 0 |
+    | ``"mode"`` | 4 V H**^2 | the sign test, if the mode is the median | 1/3, uniform |
+    | ``"entropy"`` | 2 pi e V exp(-2 H) | none: it is exp(2 negentropy) | 1, normal |
+
+    Examples
+    --------
+    >>> from scipy import stats
+    >>> round(efficiency(stats.laplace(), "wilcoxon"), 6)
+    1.5
+    """
+    return each(_RATIOS[require_choice(kind, "kind", _RATIOS)], x)
