@@ -1,0 +1,125 @@
+"""Mixtures with a known answer for the noisy, overcomplete, nonlinear and convolutive models."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.stats import ortho_group
+
+from unmix.metrics import match_sources
+
+SOURCES = {
+    "uniform": lambda rng, N: rng.uniform(-(3**0.5), 3**0.5, N),
+    "laplace": lambda rng, N: rng.laplace(0, 0.5**0.5, N),
+    "exponential": lambda rng, N: rng.exponential(size=N) - 1,
+    "bimodal": lambda rng, N: rng.normal(rng.choice([-1, 1], N), 0.3) / 1.09**0.5,
+    "sparse": lambda rng, N: rng.normal(size=N) * (rng.random(N) < 0.2) / 0.2**0.5,
+}
+DISTORTIONS = (lambda v: np.tanh(2 * v), lambda v: v**3 + 0.1 * v, np.exp)
+TALKERS = ("aew_a0001", "axb_a0006", "aew_a0002")
+
+
+def draw(kinds, n, N, rng):
+    """n sources of unit variance, whose kinds take turns."""
+    return np.column_stack([SOURCES[kinds[k % len(kinds)]](rng, N) for k in range(n)])
+
+
+def mixing(m, n, condition, rng):
+    """Random singular vectors, and singular values in geometric steps from 1 to 1 / condition."""
+    left, right = ortho_group.rvs(m, random_state=rng)[:, :n], ortho_group.rvs(n, random_state=rng)
+    return left * np.geomspace(1, 1 / condition, n) @ right
+
+
+def mcc(estimated, true):
+    """The mean absolute correlation of matched sources."""
+    return float(match_sources(estimated, true).correlation.mean())
+
+
+def angle(estimated, true):
+    """The mean angle between matched columns, in degrees."""
+    cosine = abs((estimated / np.linalg.norm(estimated, axis=0)).T @ (true / np.linalg.norm(true, axis=0)))
+    return float(np.degrees(np.arccos(np.minimum(cosine[linear_sum_assignment(-cosine)], 1))).mean())
+
+
+def noisy(seed, m=5, n=3, N=5000, S=None):
+    """X, S, A and the noise variances, which run from 5% to 50% of the channels' signal."""
+    rng = np.random.default_rng(seed)
+    S = draw(("uniform", "exponential", "bimodal"), n, N, rng) if S is None else S
+    A = mixing(m, n, 3, rng)
+    noise = np.linspace(0.05, 0.5, m) * (A**2).sum(axis=1)
+    return S @ A.T + rng.normal(size=(N, m)) * np.sqrt(noise), S, A, noise
+
+
+def overcomplete(seed, kinds=("sparse",), m=4, n=6, N=50_000):
+    """X, S and A, whose unit columns have cosines below 0.8."""
+    rng = np.random.default_rng(seed)
+    while True:
+        A = rng.normal(size=(m, n))
+        A /= np.linalg.norm(A, axis=0)
+        if abs(A.T @ A - np.eye(n)).max() < 0.8:
+            S = draw(kinds, n, N, rng)
+            return S @ A.T, S, A
+
+
+def _with_noise(X, noise, rng):
+    return X + noise * X.std(axis=0) * rng.normal(size=X.shape)
+
+
+def post_nonlinear(seed, n=3, N=6000, noise=0.0, m=None):
+    """X and S. ``noise`` is a deviation relative to each distorted channel's."""
+    rng = np.random.default_rng(seed)
+    S, A = draw(("uniform", "laplace", "bimodal"), n, N, rng), np.ones(1)
+    while abs(A).max() >= 0.9:
+        A = mixing(m or n, n, 2, rng)
+        A /= np.linalg.norm(A, axis=1, keepdims=True)
+    X = np.column_stack([DISTORTIONS[i % 3](v) for i, v in enumerate(A @ S.T)])
+    return _with_noise(X, noise, rng), S
+
+
+def segmented(seed, n=3, n_segments=40, length=1000, noise=0.0):
+    """X, S and labels: Gaussian sources that change by segment, through three leaky layers."""
+    rng, labels = np.random.default_rng(seed), np.arange(n_segments).repeat(length)
+    X = S = rng.normal(
+        rng.uniform(-1, 1, (n_segments, n))[labels], rng.uniform(0.3, 1.5, (n_segments, n))[labels]
+    )
+    for _ in range(3):
+        X = X @ ortho_group.rvs(n, random_state=rng)
+        X = np.maximum(X, 0.2 * X)
+        X = (X - X.mean(axis=0)) / X.std(axis=0)
+    return _with_noise(X @ ortho_group.rvs(n, random_state=rng), noise, rng), S, labels
+
+
+def speech(folder):
+    """Three utterances of 3.5 s at 16 kHz, with unit variance."""
+    import soundfile
+
+    signals = [soundfile.read(folder / "audio" / f"cmu_arctic_us_{name}.wav")[0][:56_640] for name in TALKERS]
+    return [signal / signal.std() for signal in signals]
+
+
+def room(seed, signals, m):
+    """``[source, sample, microphone]``: each signal as a ring of microphones hears it in a random room."""
+    import pyroomacoustics
+
+    rng = np.random.default_rng(seed)
+    size = rng.uniform([5, 4, 2.6], [8, 6, 3.2])
+    absorption, order = pyroomacoustics.inverse_sabine(rng.uniform(0.2, 0.3), size)
+    box = pyroomacoustics.ShoeBox(
+        size, fs=16_000, materials=pyroomacoustics.Material(absorption), max_order=order
+    )
+    centre = np.append((size / 2 + rng.uniform(-0.3, 0.3, 3))[:2], 1.3)
+    turn = 2 * np.pi * np.arange(m) / m + rng.uniform(0, 6.3)
+    box.add_microphone_array(
+        centre[:, None] + rng.uniform(0.025, 0.1) * np.array([np.cos(turn), np.sin(turn), 0 * turn])
+    )
+    bearings = rng.uniform(0, 6.3) + np.cumsum(rng.uniform(0.7, 2, len(signals)))
+    for signal, bearing in zip(signals, bearings, strict=True):
+        box.add_source(
+            centre + rng.uniform(1, 1.6) * np.array([np.cos(bearing), np.sin(bearing), 0.15]), signal=signal
+        )
+    return box.simulate(return_premix=True)[:, :, : len(signals[0])].transpose(0, 2, 1)
+
+
+def separation_sir(separate, images):
+    """The mean SIR in dB of a linear map ``separate``, from each source's own passage through it."""
+    power = np.array([(separate(image) ** 2).sum(axis=0) for image in images])
+    ratio = 10 * np.log10(power / (power.sum(axis=0) - power))
+    return float(ratio[linear_sum_assignment(-ratio)].mean())

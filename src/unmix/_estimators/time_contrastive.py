@@ -1,0 +1,178 @@
+"""General nonlinear ICA, for sources whose distributions change from segment to segment."""
+
+import warnings
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import entr
+
+from .._blocks import mapped
+from .._core.checks import channel_names, require_count
+from .._core.progress import progress_bar
+from .._core.threads import own_threads
+from .._solvers.time_contrastive import Training, features, first_weights, train
+from ..moments.whitening import Whitening
+from .all_channels import whiten_all
+from .base import Separator
+from .linear import conventional_order
+from .row_maps import map_rows
+
+MAX_SEGMENTS = 5_000
+_SEGMENT_LENGTH, _MOST_AUTOMATIC = 500, 200
+
+
+def _numbered(y: ArrayLike, n_samples: int) -> np.ndarray:
+    """The labels ``y`` as 0, 1, ..., in order of first appearance."""
+    labels = np.asarray(y)
+    if labels.shape not in ((n_samples,), (n_samples, 1)):
+        raise ValueError(
+            f"y must hold one label for each of the {n_samples} samples, not shape {labels.shape}."
+        )
+    missing = np.ma.getmaskarray(y).ravel() if not hasattr(y, "isna") else np.asarray(y.isna()).ravel()
+    numbers: dict[object, int] = {}
+    numbered = np.array([numbers.setdefault(label, len(numbers)) for label in labels.ravel().tolist()])
+    if not missing.any():
+        missing = np.array([label is None or label != label for label in numbers])[numbered]
+    if missing.any():
+        raise ValueError(f"y has a missing label (NaN) at row {missing.argmax()}. Drop or label such rows.")
+    return numbered
+
+
+class TimeContrastiveICA(Separator):
+    """ICA for any smooth, invertible mixing x = f(s), by time-contrastive learning.
+
+    Independence alone does not identify a nonlinear mixing. Here each sample also belongs to a segment (a
+    time window, trial or condition), and the sources' means and variances differ between segments while f
+    stays the same. A small network learns the features that tell the segments apart. With at least
+    2 n + 1 varied segments, these are the n sources, each up to a map of its own. There is no inverse.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The number of sources; by default the rank of X.
+    n_segments : int, optional
+        Cut the recording into this many equal stretches, and ignore ``y``. By default ``y`` labels the
+        segments; without ``y``, stretches of about 500 samples are taken, and at least 4 for each source.
+    width : int
+        The size of both hidden layers.
+    max_iter : int
+        The number of batches of 256 samples. All are run, since the rate of learning is laid out over them.
+    tol : float
+        The fit counts as converged if its last tenth lowers ``cross_entropy_`` by less than this.
+    random_state : int
+        The seed of the first weights and of the batches.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    cross_entropy_ : float
+        In nats, of the segments of samples that were held out of training.
+    chance_cross_entropy_ : float
+        The same for a blind guess. If the two are close, the outputs mean nothing, and the fit warns.
+    network_ : dict of ndarray
+        The weights, which act on ``(X - mean_) @ whitening_.T``.
+    n_components_, n_segments_, n_iter_ : int
+    converged_ : bool
+
+    References
+    ----------
+    Hyvarinen and Morioka (2016), *Unsupervised feature extraction by time-contrastive learning and nonlinear
+    ICA*, NeurIPS. Khemakhem, Kingma, Monti and Hyvarinen (2020), *Variational autoencoders and nonlinear
+    ICA: a unifying framework*, AISTATS.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> segment = np.arange(20).repeat(300)
+    >>> S = rng.normal(rng.uniform(-1, 1, (20, 2))[segment], rng.uniform(0.3, 1.5, (20, 2))[segment])
+    >>> X = np.column_stack([S[:, 0] + np.tanh(2 * S[:, 1]), S[:, 1] - S[:, 0]])
+    >>> model = TimeContrastiveICA(max_iter=500).fit(X, segment)
+    >>> model.cross_entropy_ < model.chance_cross_entropy_ - 0.3
+    True
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        n_segments: int | None = None,
+        width: int = 64,
+        max_iter: int = 4000,
+        tol: float = 2e-2,
+        random_state: int = 0,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.n_segments = n_segments
+        self.width = width
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
+        """Learn the unmixing of ``X``, ``(n_samples, n_channels)``. ``y`` labels each sample's segment."""
+        samples, width = self._samples_to_fit(X), require_count(self.width, "width")
+        rng = np.random.default_rng(self.random_state)
+        with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
+            data, n = whiten_all(samples, self.n_components, channel_names(X))
+            Z, labels = data.in_order().astype(np.float32), self._segments(y, len(samples), n)
+            start = first_weights(Z.shape[1], n, labels.max() + 1, width, rng)
+            training = train(Z, labels, start, n_steps=self.max_iter, rng=rng, progress=progress)
+            self._adopt(training, Z, data.whitening)
+        self._report(training, labels)
+        self._record_convergence(self.max_iter, training.gain < self.tol, training.gain)
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The sources of ``X``, of shape ``(n_samples, n_components_)``. No labels are needed."""
+        return map_rows(self._samples_like_fitted(X), self._unmix, channel_names(X))
+
+    def _unmix(self, block: np.ndarray) -> np.ndarray:
+        return features(self.network_, (block - self.mean_) @ self.whitening_.T) - self.network_["offset"]
+
+    def _segments(self, y: ArrayLike | None, n_samples: int, n: int) -> np.ndarray:
+        if self.n_segments is None and y is not None:
+            labels = _numbered(y, n_samples)
+            count = labels.max() + 1
+        else:
+            automatic = max(min(n_samples // _SEGMENT_LENGTH, _MOST_AUTOMATIC), 4 * n)
+            count = automatic if self.n_segments is None else require_count(self.n_segments, "n_segments")
+            labels = np.arange(n_samples) * min(count, n_samples) // n_samples
+        if count < 2 * n + 1:
+            raise ValueError(
+                f"{count} segment(s) cannot identify {n} source(s): that takes at least {2 * n + 1}, in which "
+                "the sources' means and variances differ."
+            )
+        if count > (most := min(n_samples // 2, MAX_SEGMENTS)):
+            raise ValueError(
+                f"{n_samples} samples allow at most {most} segments, not {count}. A segment is a label "
+                "that many samples share."
+            )
+        return labels
+
+    def _adopt(self, training: Training, Z: np.ndarray, whitening: Whitening) -> None:
+        """Fold the outputs' scale, order and sign into the last layer."""
+        H = mapped(lambda z: features(training.weights, z), Z).astype(float)
+        mean, deviation = H.mean(axis=0), H.std(axis=0)
+        order, sign = conventional_order(whitening.basis @ (Z.T @ ((H - mean) / deviation)), whitening)
+        network = {name: array.astype(float) for name, array in training.weights.items() if name != "head"}
+        network["offset"] = mean
+        for name in ("last", "skip", "offset"):
+            network[name] = (network[name] / deviation)[..., order] * sign
+        self.network_, self.mean_, self.whitening_ = network, whitening.mean, whitening.matrix
+        self.n_components_ = len(order)
+
+    def _report(self, training: Training, labels: np.ndarray) -> None:
+        sizes = np.bincount(labels)
+        self.n_segments_, self.cross_entropy_ = len(sizes), float(training.cross_entropy)
+        self.chance_cross_entropy_ = float(entr(sizes / len(labels)).sum())
+        if self.cross_entropy_ > self.chance_cross_entropy_ - 2 * training.standard_error:
+            warnings.warn(
+                f"The segments cannot be told apart (cross-entropy {self.cross_entropy_:.2f}, against "
+                f"{self.chance_cross_entropy_:.2f} by chance), so the outputs are not the sources. Their "
+                "means and variances must differ between segments.",
+                stacklevel=3,
+            )

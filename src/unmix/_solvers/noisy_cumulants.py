@@ -1,0 +1,131 @@
+"""The cumulant route for z = A s + e, on whitened samples: at a cost that is polynomial in the sources.
+
+The noise e has covariance G diag(psi) G^T. Column i of G is the unit direction of channel i, and psi_i lies
+between 0 and 1: it is the noise's share of what the other channels cannot predict of that channel.
+
+Cumulants above the second ignore Gaussian noise, and Stein's lemma gathers those of all orders: if the
+output y = w z holds a single source and noise, then for any function f
+
+    E[f(y) z] - E[f'(y)] w   is parallel to that source's column of A.
+
+For f = y^3 this is the fourth cumulant of (y, y, y, z); the best f is the score of y. These directions, each
+weighted by its precision, are fitted together with the covariance A A^T + G diag(psi) G^T = I.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from .._core.linalg import unit_rows
+from .._core.progress import Progress, silent
+from .bounded_search import Search, minimize_within
+from .mutual_information import minimize_mutual_information
+from .output_entropy import OutputEntropy
+
+_GAUSSIAN_ENTROPY = np.log(2 * np.pi * np.e) / 2
+_START_ROWS = 20_000
+
+
+class NoisyModel(NamedTuple):
+    """A and psi, and how the search for them ended."""
+
+    mixing: np.ndarray
+    noise: np.ndarray
+    n_iter: int = 0
+    residual: float = 0.0
+    converged: bool = True
+
+
+def misfit(
+    A: np.ndarray, psi: np.ndarray, G: np.ndarray, directions: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Minus the approximate log likelihood of a sample, and its gradients in A and psi.
+
+    Each column of ``directions`` is an estimate of the direction of A's, with an error of unit variance.
+    """
+    R = A @ A.T + (G * psi) @ G.T - np.eye(len(A))
+    along = np.vecdot(directions, A, axis=0) / (np.vecdot(A, A, axis=0) + 1e-12)
+    across = directions - along * A
+    return (
+        np.vdot(R, R) / 4 + np.vdot(across, across) / 2,
+        R @ A - along * across,
+        np.vecdot(G, R @ G, axis=0) / 2,
+    )
+
+
+def _fit_moments(
+    model: NoisyModel, G: np.ndarray, directions: np.ndarray, n_samples: int
+) -> tuple[NoisyModel, Search]:
+    shape, size = model.mixing.shape, model.mixing.size
+    unit = (1 + np.vecdot(directions, directions, axis=0)) ** -0.5
+
+    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, by_A, by_psi = misfit(x[:size].reshape(shape) * unit, x[size:], G, directions)
+        return n_samples * value, n_samples * np.concatenate([(by_A * unit).ravel(), by_psi])
+
+    start = np.concatenate([(model.mixing / unit).ravel(), model.noise])
+    noise = np.arange(len(start)) >= size
+    search = minimize_within(
+        loss, start, np.where(noise, 0, -np.inf), np.where(noise, 1, np.inf), max_iter=300, tol=1e-3
+    )
+    return NoisyModel(search.x[:size].reshape(shape) * unit, search.x[size:]), search
+
+
+def _factor_analysis(G: np.ndarray, n: int, n_samples: int) -> tuple[NoisyModel, Search]:
+    """The fit to the covariance alone, which leaves A free to rotate."""
+    values, vectors = np.linalg.eigh(G @ G.T)
+    share = 0.5 / values[min(n, len(G) - 1) :].mean()
+    A = vectors[:, :n] * np.sqrt(np.maximum(1 - share * values[:n], 0.05))
+    return _fit_moments(NoisyModel(A, np.full(G.shape[1], min(share, 1))), G, np.zeros_like(A), n_samples)
+
+
+def count_sources(Z: np.ndarray, G: np.ndarray) -> int:
+    """As many as there are non-Gaussian components, or as the covariance needs factors, whichever is more."""
+    (N, m), head = Z.shape, Z[: 4 * _START_ROWS]
+    W = unit_rows(minimize_mutual_information(head, max_iter=100, tol=0.1).unmixing)
+    deviation = np.sqrt(np.vecdot(W @ (head.T @ head), W) / len(head))
+    evidence = len(head) * (_GAUSSIAN_ENTROPY - OutputEntropy(head, W / deviation[:, None]).entropies())
+    by_chance = 8 + 2 * m  # above what a search among m Gaussian directions finds, in simulations
+    low, high = max(np.count_nonzero(evidence > by_chance), 1), m
+    while low < high:
+        n = (low + high) // 2
+        freedom = ((m - n) ** 2 - m - n) / 2
+        if freedom < 1 or 2 * _factor_analysis(G, n, N)[1].loss < chdtri(freedom, 1e-5):
+            high = n
+        else:
+            low = n + 1
+    return low
+
+
+def _start(Z: np.ndarray, G: np.ndarray, n: int) -> NoisyModel:
+    """ICA within the space that factor analysis assigns to the sources."""
+    factors, _ = _factor_analysis(G, n, len(Z))
+    axes = np.linalg.qr(factors.mixing)[0]
+    head = Z[: max(_START_ROWS, 200 * n)] @ axes.astype(np.float32)
+    W = unit_rows(minimize_mutual_information(head, max_iter=100, tol=0.1).unmixing)
+    return NoisyModel(0.9 * axes @ np.linalg.pinv(W), factors.noise)
+
+
+def _measured_directions(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
+    """The columns E[f(y) z] - E[f'(y)] w for each output's score f, scaled to errors of unit variance."""
+    outputs = OutputEntropy(Z, W)
+    products, (squares, slopes) = outputs.gradient(), outputs.score_moments()
+    variance = np.maximum(squares - np.vecdot(products, W) ** 2, 10 / len(Z))
+    return (products - slopes[:, None] * W).T / np.sqrt(variance)
+
+
+def match_cumulants(
+    Z: np.ndarray, G: np.ndarray, n: int, *, max_iter: int, tol: float, progress: Progress = silent
+) -> NoisyModel:
+    """Fit n sources to whitened float32 samples. ``tol`` bounds the squared step in units of its error."""
+    model = _start(Z, G, n)
+    for n_iter in range(1, max_iter + 1):
+        directions = _measured_directions(Z, unit_rows(np.linalg.pinv(model.mixing)))
+        before = len(Z) * misfit(model.mixing, model.noise, G, directions)[0]
+        model, search = _fit_moments(model, G, directions, len(Z))
+        residual = 2 * (before - search.loss) / model.mixing.size
+        progress(f"residual {residual:.1e}")
+        if residual < tol:
+            break
+    return model._replace(n_iter=n_iter, residual=residual, converged=residual < tol)
