@@ -5,30 +5,23 @@ is enough for any number. It must ignore the order and signs of its columns: its
 """
 
 from collections.abc import Callable, Iterator
+from itertools import combinations
 
 import numpy as np
 
 from .._core.progress import Progress, silent
 from .._core.threads import parallel_map
+from ..independence._rotation import Profile, by_angle, rotation
 from .solution import Solution
 
-Profile = Callable[[np.ndarray, np.ndarray], np.ndarray]
-"""Maps two outputs ``(2, n_samples)`` and some angles to the contrast of ``rotation(angle) @ outputs``."""
+__all__ = ["Profile", "best_angle", "by_angle", "sweep_pairs"]
 
-_REACH = 0.03  # radians between the three points of a parabola: above a contrast's roughness
+Pair = tuple[int, int]
+
+_REACH = 0.05  # radians between the three points of a parabola: above a contrast's roughness
 _MOST_PARABOLAS = 6
+_USUAL_SWEEPS = 3  # most searches end by then, and are spared the sum over all pairs
 _THREADED_ROWS = 10_000
-
-
-def rotation(angle: float) -> np.ndarray:
-    """The matrix that turns a pair of axes by ``angle`` radians."""
-    cos, sin = np.cos(angle), np.sin(angle)
-    return np.array([[cos, sin], [-sin, cos]])
-
-
-def by_angle(contrast: Callable[[np.ndarray], float]) -> Profile:
-    """The profile of a plain function of an ``(n_samples, 2)`` array."""
-    return lambda pair, angles: np.array([contrast((rotation(angle) @ pair).T) for angle in angles])
 
 
 def best_angle(profile: Profile, pair: np.ndarray, n_angles: int) -> float:
@@ -47,7 +40,7 @@ def best_angle(profile: Profile, pair: np.ndarray, n_angles: int) -> float:
     return float(angle)
 
 
-def _rounds(n: int) -> Iterator[list[tuple[int, int]]]:
+def _rounds(n: int) -> Iterator[list[Pair]]:
     """Every pair once, in rounds whose pairs share no output."""
     for total in range(n):
         yield [(i, j) for i in range(n) if i < (j := (total - i) % n)]
@@ -67,23 +60,29 @@ def sweep_pairs(
 
     ``Z`` is whitened, ``(n_samples, n)``. Sweeps scan ``n_angles`` angles for as long as some pair
     moves far, and then look only nearby. ``n_angles=1`` looks only nearby from the start.
+
+    Pairs that cannot all be independent would undo each other's turns for ever. So the search has also
+    converged when a sweep no longer lowers the sum of the contrast over all pairs.
     """
     W, n = np.array(W, float), len(W)
     Y = W.astype(Z.dtype) @ Z.T
     unsettled = np.ones((n, n), bool)  # pairs with an output that has moved since their last visit
 
-    def turn(pair: tuple[int, int]) -> float:
+    def turn(pair: Pair) -> float:
         rows = slice(pair[0], pair[1] + 1, pair[1] - pair[0])
         angle = best_angle(profile, Y[rows], n_angles)
         Y[rows], W[rows] = rotation(angle).astype(Y.dtype) @ Y[rows], rotation(angle) @ W[rows]
         return abs(angle)
 
-    largest = np.inf
+    def each(function: Callable[[Pair], float], pairs: list[Pair]) -> list[float]:
+        return parallel_map(function, pairs) if len(Z) >= _THREADED_ROWS else list(map(function, pairs))
+
+    largest, lowest, best = np.inf, np.inf, W
     for n_iter in range(1, max_iter + 1):
         largest = 0.0
         for candidates in _rounds(n):
             pairs = [pair for pair in candidates if unsettled[pair]]
-            turns = parallel_map(turn, pairs) if len(Z) >= _THREADED_ROWS else list(map(turn, pairs))
+            turns = each(turn, pairs)
             for pair, angle in zip(pairs, turns, strict=True):
                 if angle >= tol:
                     unsettled[list(pair)] = unsettled[:, list(pair)] = True
@@ -95,4 +94,11 @@ def sweep_pairs(
             return Solution(W, n_iter, largest)
         if largest < np.pi / (2 * n_angles):
             n_angles = 1
+        if n_iter >= _USUAL_SWEEPS:
+            total = sum(
+                each(lambda pair: profile(Y[list(pair)], np.zeros(1))[0], list(combinations(range(n), 2)))
+            )
+            if total >= lowest:
+                return Solution(best, n_iter, largest)
+            lowest, best = total, W.copy()
     return Solution(W, max_iter, largest, converged=False)

@@ -84,7 +84,7 @@ class Pairs:
         return _unbiased(norms, diagonal, self._traces, self.n_samples) / self._largest
 
     def deviates(self, reordered: tuple[Ranked, Ranked] | None = None) -> np.ndarray:
-        """The statistic, of these columns or of ``reordered`` ones. Over all orders its variance is exactly 1."""
+        """The statistic of these columns, or of ``reordered`` ones. Its null variance is exactly 1."""
         share = self._share if reordered is None else self._share_of_largest(*_sums(*reordered))
         return share * np.sqrt(self.n_samples * (self.n_samples - 3) / 2)
 

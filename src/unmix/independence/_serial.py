@@ -15,7 +15,7 @@ from ._ranks import N_FEATURES, Ranked
 
 
 def _power_spectra(ranked: Ranked, length: int) -> np.ndarray:
-    """``(n, k, n_frequencies)``, of features combined so that they do not share their strongest frequencies."""
+    """``(n, k, n_frequencies)``, of features combined to be incoherent where the power is."""
     n, N = ranked.cells.shape
     tables = np.ascontiguousarray(ranked.features.mT / np.sqrt(N), np.float32)
     power = np.empty((n, N_FEATURES, length // 2 + 1), np.float32)

@@ -20,12 +20,13 @@ def outer(vectors: Sequence[np.ndarray]) -> np.ndarray:
     return reduce(np.multiply.outer, vectors)
 
 
-def _all_products(factors: Sequence[np.ndarray]) -> np.ndarray:
-    return reduce(lambda left, right: (left[:, None] * right).reshape(-1, left.shape[1]), factors)
+def _all_products(factors: Sequence[np.ndarray], n_rows: int) -> np.ndarray:
+    ones = np.ones((1, n_rows))
+    return reduce(lambda left, right: (left[:, None] * right).reshape(-1, n_rows), factors or [ones])
 
 
 def outer_sum(factors: Callable[[slice], Sequence[np.ndarray]], n_samples: int) -> np.ndarray:
-    """The sum over samples of the outer product of their vectors, one for each of two or more axes.
+    """The sum over samples of the outer product of their vectors, one for each axis.
 
     ``factors(rows)`` gives, per axis, the vectors of those samples as ``(length, n_rows)``. Each half
     of the axes is multiplied out, and a matrix product joins the halves.
@@ -35,8 +36,17 @@ def outer_sum(factors: Callable[[slice], Sequence[np.ndarray]], n_samples: int) 
     total = np.zeros((prod(shape[:half]), prod(shape[half:])))
     for rows in row_blocks(n_samples, sum(total.shape)):
         block = factors(rows)
-        total += _all_products(block[:half]) @ _all_products(block[half:]).T
+        left, right = (_all_products(part, block[0].shape[1]) for part in (block[:half], block[half:]))
+        total += left @ right.T
     return total.reshape(shape)
+
+
+def contract_samples(tensor: np.ndarray, factors: Sequence[np.ndarray]) -> np.ndarray:
+    """Per sample, the last axes of ``tensor`` summed against its vectors, each ``(length, n_samples)``."""
+    partial = tensor @ factors[-1]
+    for factor in reversed(factors[:-1]):
+        partial = np.vecdot(partial, factor, axis=-2)
+    return partial
 
 
 def along_axes(matrices: Sequence[np.ndarray], tensor: np.ndarray) -> np.ndarray:

@@ -1,0 +1,20 @@
+"""The Gaussian kernel and its derivatives."""
+
+import numpy as np
+from numpy.polynomial.hermite_e import hermeval
+
+_FAR = 25.0  # widths; further out, products of kernels would be slow subnormal numbers
+
+
+def gaussian(distance: np.ndarray, width: float, order: int = 0) -> np.ndarray:
+    """The derivative of this ``order`` of the normal density whose standard deviation is ``width``."""
+    u = np.clip(distance / width, -_FAR, _FAR)
+    values = np.exp(-0.5 * u * u)
+    values *= (-1 / width) ** order / (width * np.sqrt(2 * np.pi))
+    return values * hermeval(u, [0] * order + [1]) if order else values
+
+
+def overlap(first: np.ndarray, second: np.ndarray, width: float, order: int = 0) -> np.ndarray:
+    """The integral of the product of two kernels' derivatives, for every two centres of the two lists."""
+    values = gaussian(first[:, None] - second, np.sqrt(2) * width, 2 * order)
+    return -values if order % 2 else values

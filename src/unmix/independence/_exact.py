@@ -1,0 +1,95 @@
+"""Squared norms of a kernel estimate's density difference, as sums over all pairs of samples."""
+
+from collections.abc import Iterable
+from math import prod
+from typing import NamedTuple
+
+import numpy as np
+
+from .._blocks import add_up
+from .._core.threads import parallel_map
+from ..density.gaussian import gaussian, overlap
+from ._setting import Derivative, Setting
+from ._tensor import row_blocks
+
+MAX_WORK = 5e10
+"""The most kernel values in one sum: a few minutes."""
+
+
+class QuadraticTerms(NamedTuple):
+    """The integrals of p^2, m^2 and p m, for the joint density p and the product m of its marginals."""
+
+    joint: float
+    marginal: float
+    cross: float
+
+
+def exact_work(setting: Setting) -> int:
+    """The number of kernel values in the measure's exact sum."""
+    N, n = setting.Z.shape
+    return N * N * n * len(setting.derivatives)
+
+
+def require_affordable(work: int, way_out: str) -> None:
+    """Refuse a sum that would run for very long."""
+    if work > MAX_WORK:
+        raise ValueError(
+            f"The exact sum would take {work:.1e} kernel values, and the limit is {MAX_WORK:.0e}. {way_out}"
+        )
+
+
+def _kernels(
+    setting: Setting, rows: slice, derivatives: Iterable[Derivative]
+) -> dict[tuple[int, int], np.ndarray]:
+    """The rows of the kernel matrix K, for each (column, order) that some derivative needs."""
+    Z, needed = setting.Z, {factor for derivative in derivatives for factor in enumerate(derivative)}
+    return {(k, order): overlap(Z[rows, k], Z[:, k], setting.widths[k], order) for k, order in needed}
+
+
+def _blocks(setting: Setting) -> list[slice]:
+    return list(row_blocks(len(setting.Z), 8 * setting.Z.size))
+
+
+def exact_terms(setting: Setting) -> QuadraticTerms:
+    """The three integrals, each summed over the measure's derivatives."""
+    N, derivatives = len(setting.Z), setting.derivatives
+
+    def sums(rows: slice) -> np.ndarray:
+        """Per derivative: the joint sum, the cross sum, and each column's own."""
+        K = _kernels(setting, rows, derivatives)
+        means = {factor: values.mean(axis=1) for factor, values in K.items()}
+        table = []
+        for derivative in derivatives:
+            *others, last = (K[factor] for factor in enumerate(derivative))
+            u = np.array([means[factor] for factor in enumerate(derivative)])
+            joint = np.vdot(prod(others), last) if others else last.sum()
+            table.append([joint / N, u.prod(axis=0).sum(), *u.sum(axis=1)])
+        return np.array(table)
+
+    table, counts = add_up(parallel_map(sums, _blocks(setting))) / N, np.array(list(derivatives.values()))
+    return QuadraticTerms(
+        *(float(counts @ term) for term in (table[:, 0], table[:, 2:].prod(axis=1), table[:, 1]))
+    )
+
+
+def exact_gradient(setting: Setting, weights: QuadraticTerms) -> np.ndarray:
+    """The derivative, with respect to each entry of Z, of the three integrals summed with these weights."""
+    Z, (N, n), gradient = setting.Z, setting.Z.shape, np.zeros(setting.Z.shape)
+    for derivative, count in setting.derivatives.items():
+        u = np.hstack(
+            [
+                [K[factor].mean(axis=1) for factor in enumerate(derivative)]
+                for K in (_kernels(setting, rows, [derivative]) for rows in _blocks(setting))
+            ]
+        )
+        for rows in _blocks(setting):
+            K = _kernels(setting, rows, [derivative])
+            for k, order in enumerate(derivative):
+                others = np.arange(n) != k
+                cross, marginal = u[others].prod(axis=0), u[others].mean(axis=1).prod()
+                joint = prod(values for (column, _), values in K.items() if column != k)
+                pull = weights.joint * joint + weights.marginal * marginal
+                pull = pull + weights.cross / 2 * (cross[rows, None] + cross)
+                slope = gaussian(Z[rows, k, None] - Z[:, k], np.sqrt(2) * setting.widths[k], 2 * order + 1)
+                gradient[rows, k] += (-1) ** order * count * np.vecdot(slope, pull)
+    return 2 * gradient / N**2

@@ -1,0 +1,103 @@
+"""Least-squares mutual information, the density-ratio counterpart of the density difference."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.checks import require_positive
+from .._core.resampling import generator
+from .._core.threads import own_threads
+from ..density.gaussian import gaussian
+from ._ridge import Ridge, basis_sums, centre_rows, per_axis
+from ._setting import Bandwidth, prepare
+from ._tensor import along_axes, row_blocks
+
+_N_FOLDS = 5
+_WIDTHS = np.geomspace(0.01, 100, 9)
+_REGULARIZATIONS = np.geomspace(0.001, 10, 9)
+
+
+def _sums(Z: np.ndarray, C: np.ndarray, widths: np.ndarray, basis: str) -> tuple[np.ndarray, np.ndarray]:
+    """Over the rows of Z, the sums behind each coordinate's Gram matrix and behind h."""
+
+    def factors(rows: slice) -> np.ndarray:  # with a peak of 1
+        return np.sqrt(2 * np.pi) * gaussian(
+            (C.T[:, :, None] - Z.T[:, None, rows]) / widths[:, None, None], 1
+        )
+
+    grams = sum(F @ F.mT for F in map(factors, row_blocks(len(Z), C.size)))
+    return np.asarray(grams), basis_sums(lambda rows: list(factors(rows)), len(Z), basis)
+
+
+def _held_out_loss(
+    Z: np.ndarray, C: np.ndarray, widths: np.ndarray, basis: str, penalties: np.ndarray
+) -> np.ndarray:
+    """The ratio's squared error on held-out folds, up to a constant, for each regularization."""
+    folds = np.array_split(generator(None).permutation(len(Z)), _N_FOLDS)
+    sums = [_sums(Z[fold], C, widths, basis) for fold in folds]
+    all_grams, all_h = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
+    loss = np.zeros(len(penalties))
+    for fold, (grams, h) in zip(folds, sums, strict=True):
+        rest = len(Z) - len(fold)
+        ridge, H = (
+            Ridge(per_axis((all_grams - grams) / rest, basis)),
+            per_axis(list(grams / len(fold)), basis),
+        )
+        for index, penalty in enumerate(penalties):
+            theta = ridge.solve((all_h - h) / rest, penalty)
+            loss[index] += np.vdot(theta, along_axes(H, theta) / 2 - h / len(fold))
+    return loss
+
+
+def lsmi(
+    X: ArrayLike,
+    basis: str = "paired",
+    bandwidth: Bandwidth = "cv",
+    *,
+    centres: int | ArrayLike = 200,
+    regularization: float | str = "cv",
+) -> float:
+    """Squared-loss mutual information, by a least-squares fit of the ratio of joint to marginal densities.
+
+    The estimate can be slightly negative. See Sugiyama (2013), *Machine learning with squared-loss mutual
+    information*, and for the grid basis Sakai and Sugiyama (2014).
+
+    Parameters
+    ----------
+    X : array of shape (n_samples, n_columns)
+    basis : {"paired", "grid"}
+        LSMI or LSMI2; see :func:`fit_difference`.
+    bandwidth : "cv", another rule's name, float or one float for each column
+        ``"cv"`` here is five-fold cross-validation of the ratio, over nine widths from 0.01 to 100.
+    centres : int or list of int
+        How many rows serve as centres, or their row numbers.
+    regularization : "cv" or float
+        ``"cv"`` tries nine values from 0.001 to 10.
+
+    Examples
+    --------
+    >>> x, noise = np.random.default_rng(0).normal(size=(2, 100))
+    >>> lsmi(np.column_stack([x, x**2 + noise / 5])) > 0.2
+    True
+    """
+    search = isinstance(bandwidth, str) and bandwidth == "cv"
+    setting = prepare(X, "fd", 1 if search else bandwidth)
+    Z, C = setting.Z, setting.Z[centre_rows(centres, setting.Z.shape, basis)]
+    widths = np.outer(_WIDTHS if search else 1, setting.widths)
+    penalties = (
+        _REGULARIZATIONS
+        if regularization == "cv"
+        else np.array([require_positive(regularization, "regularization")])
+    )
+    best: tuple[int, ...] = (0, 0)
+    with own_threads():
+        if len(widths) * len(penalties) > 1:
+            if len(Z) < 2 * _N_FOLDS:
+                raise ValueError(
+                    f"X has {len(Z)} samples, and cross-validation needs {2 * _N_FOLDS}. "
+                    "Give numbers for bandwidth and regularization."
+                )
+            losses = np.array([_held_out_loss(Z, C, candidate, basis, penalties) for candidate in widths])
+            best = divmod(int(losses.argmin()), len(penalties))
+        grams, h = _sums(Z, C, widths[best[0]], basis)
+        theta = Ridge(per_axis(list(grams / len(Z)), basis)).solve(h / len(Z), penalties[best[1]])
+    return float(np.vdot(h / len(Z), theta) - 1) / 2

@@ -1,0 +1,161 @@
+"""Information potentials and forces (Principe 2010), and Dharmani's reference potentials.
+
+Every function takes one variable ``(n_samples,)`` or several ``(n_samples, n)``, and standardizes it.
+References are points in the units of ``x``, often some of its rows, and are standardized along with it.
+``bandwidth`` is as in :func:`density_difference`.
+"""
+
+from dataclasses import replace
+from math import prod
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from .._core.checks import finite_samples, require_positive
+from .._core.threads import own_threads
+from ..density.gaussian import gaussian, overlap
+from ._exact import require_affordable
+from ._functions import kernel_estimates, quadrature_grid
+from ._measures import plug_in_terms
+from ._setting import Bandwidth, Setting, as_columns, prepare
+from ._tensor import contract_samples, row_blocks
+
+_MAX_MATRIX_VALUES = 2**27
+
+
+def _prepare(x: ArrayLike, references: ArrayLike | None, bandwidth: Bandwidth) -> tuple[Setting, Setting]:
+    """The samples and the references, which are the samples again if there are none."""
+    setting = prepare(as_columns(x), "fd", bandwidth, min_columns=1)
+    if references is None:
+        return setting, setting
+    points = finite_samples(as_columns(references), name="references")
+    if points.shape[1] != setting.Z.shape[1]:
+        raise ValueError(f"references has {points.shape[1]} columns, but x has {setting.Z.shape[1]}.")
+    return setting, replace(setting, Z=(points - setting.mean) / setting.scale)
+
+
+def _interactions(Z: np.ndarray, references: Setting) -> np.ndarray:
+    return np.asarray(prod(map(overlap, Z.T, references.Z.T, references.widths)))
+
+
+def _forces(Z: np.ndarray, references: Setting) -> np.ndarray:
+    return (references.Z - Z[:, None]) / (2 * references.widths**2) * _interactions(Z, references)[..., None]
+
+
+def _affordable_blocks(samples: Setting, references: Setting) -> list[slice]:
+    require_affordable(len(samples.Z) * references.Z.size, "Use fewer samples or references.")
+    return list(row_blocks(len(samples.Z), references.Z.size))
+
+
+def _require_small(*shape: int) -> None:
+    if prod(shape) > _MAX_MATRIX_VALUES:
+        raise ValueError(
+            f"A matrix of shape {shape} is too large. Use fewer samples, or pass a few references."
+        )
+
+
+def _grid(alpha: float, *settings: Setting) -> tuple[list[np.ndarray], float]:
+    points = np.vstack([setting.Z for setting in settings])
+    return quadrature_grid(points, settings[0].widths, reach=7 / np.sqrt(min(alpha, 1)))
+
+
+def _density(setting: Setting, axes: list[np.ndarray]) -> np.ndarray:
+    return np.maximum(next(kernel_estimates(setting, axes))[1], np.finfo(float).tiny)
+
+
+def _potential(setting: Setting, alpha: float) -> float:
+    if require_positive(alpha, "alpha") == 2:
+        with own_threads():
+            return plug_in_terms(setting).joint
+    axes, volume = _grid(alpha, setting)
+    return volume * float((_density(setting, axes) ** alpha).sum())
+
+
+def information_potential(x: ArrayLike, bandwidth: Bandwidth = "rot", *, alpha: float = 2) -> float:
+    """IP: the integral of the kernel density estimate of standardized ``x`` to the power ``alpha``.
+
+    Renyi's entropy of that order is ``log(IP) / (1 - alpha)``. Orders other than 2 take up to three columns.
+
+    Examples
+    --------
+    >>> round(information_potential(np.random.default_rng(0).normal(size=100_000)), 2)  # 1 / (2 sqrt(pi))
+    0.28
+    """
+    return _potential(_prepare(x, None, bandwidth)[0], alpha)
+
+
+def reference_potential(
+    x: ArrayLike, references: ArrayLike, bandwidth: Bandwidth = "rot", *, alpha: float = 2
+) -> float:
+    """RIP: the information potential of the ``references``, with the scale and bandwidth of ``x``."""
+    return _potential(_prepare(x, references, bandwidth)[1], alpha)
+
+
+def cross_reference_potential(
+    x: ArrayLike, references: ArrayLike, bandwidth: Bandwidth = "rot", *, alpha: float = 2
+) -> float:
+    """CRIP: the integral of the density of ``x`` times that of the ``references`` to the power ``alpha - 1``.
+
+    With a second sample as the references, this is the cross information potential.
+    """
+    if require_positive(alpha, "alpha") == 2:
+        return float(sample_potentials(x, references, bandwidth).mean())
+    samples, points = _prepare(x, references, bandwidth)
+    axes, volume = _grid(alpha, samples, points)
+    return volume * float(np.vdot(_density(samples, axes), _density(points, axes) ** (alpha - 1)))
+
+
+def sample_potentials(
+    x: ArrayLike, references: ArrayLike | None = None, bandwidth: Bandwidth = "rot"
+) -> np.ndarray:
+    """The potential at each sample: the row means of :func:`interaction_matrix`, which is never stored."""
+    samples, points = _prepare(x, references, bandwidth)
+    blocks = _affordable_blocks(samples, points)
+    return np.concatenate([_interactions(samples.Z[rows], points).mean(axis=1) for rows in blocks])
+
+
+def information_forces(x: ArrayLike, bandwidth: Bandwidth = "rot", *, alpha: float = 2) -> np.ndarray:
+    """The force on each standardized sample, in the shape of ``x``: N / 2 times the potential's gradient."""
+    setting = _prepare(x, None, bandwidth)[0]
+    Z, (N, n) = setting.Z, setting.Z.shape
+    if require_positive(alpha, "alpha") == 2:
+        blocks = _affordable_blocks(setting, setting)
+        return np.concatenate([_forces(Z[rows], setting).mean(axis=1) for rows in blocks]).reshape(
+            np.shape(x)
+        )
+    axes, volume = _grid(alpha, setting)
+    field, forces = -alpha / 2 * volume * _density(setting, axes) ** (alpha - 1), np.empty((N, n))
+    require_affordable(N * n * field.size // 100, "Use fewer samples.")
+    for rows in row_blocks(N, max(field[..., 0].size, *field.shape)):
+        for along in range(n):
+            kernels = [
+                gaussian(axes[k][:, None] - Z[rows, k], setting.widths[k], int(k == along)) for k in range(n)
+            ]
+            forces[rows, along] = contract_samples(field, kernels)
+    return forces.reshape(np.shape(x))
+
+
+def interaction_matrix(
+    x: ArrayLike, references: ArrayLike | None = None, bandwidth: Bandwidth = "rot"
+) -> np.ndarray:
+    """The overlap of each sample's kernel with each reference's, ``(n_samples, n_references)``.
+
+    Its mean is CRIP; without references, IP. Where they are rows of ``x``, those rows of it give RIP.
+    """
+    samples, points = _prepare(x, references, bandwidth)
+    _require_small(len(samples.Z), len(points.Z))
+    return np.concatenate(
+        [_interactions(samples.Z[rows], points) for rows in _affordable_blocks(samples, points)]
+    )
+
+
+def force_matrix(
+    x: ArrayLike, references: ArrayLike | None = None, bandwidth: Bandwidth = "rot"
+) -> np.ndarray:
+    """The pull of each reference on each sample: ``(n_samples, n_references)``, then any columns."""
+    samples, points = _prepare(x, references, bandwidth)
+    _require_small(len(samples.Z), *points.Z.shape)
+    forces = np.concatenate(
+        [_forces(samples.Z[rows], points) for rows in _affordable_blocks(samples, points)]
+    )
+    return forces[..., 0] if np.ndim(x) == 1 else forces
