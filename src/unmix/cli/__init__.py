@@ -9,6 +9,7 @@ import typer
 
 from .commands import apply, clean, demo, separate
 from .conventions import PlainErrors
+from .dependence import test
 
 app = typer.Typer(
     cls=PlainErrors,
@@ -21,6 +22,7 @@ app.command()(demo)
 app.command()(separate)
 app.command()(clean)
 app.command()(apply)
+app.command()(test)
 
 
 def _print_version(asked: bool) -> None:

@@ -95,6 +95,8 @@ def _show(findings: "Findings", files: list[Path], as_json: bool, diagnosis: boo
     lines = [findings.headline(), *findings.components(), *findings.notes]
     if diagnosis and findings.diagnosis is not None:
         lines += ["", str(findings.diagnosis), ""]
+    elif findings.diagnosis is not None and findings.diagnosis.shortage:
+        lines.append(findings.diagnosis.shortage)
     show(findings.to_dict() | {"files": files}, [*lines, _wrote(files)], as_json)
 
 

@@ -9,11 +9,14 @@ from typing import Literal, NamedTuple
 import numpy as np
 from scipy import signal
 
+from .._core.threads import parallel_map
+
 _WORKING_RATE = 200  # Hz; a QRS complex needs no more
-_SLOW_SHARE = 0.6  # of an eye component's variance lies below _SLOW Hz
+_SLOW_SHARE = 0.5  # of an eye component's variance lies below _SLOW Hz
 _SLOW = 8.0
 _HEAVY_TAILS = 2.0  # excess kurtosis
-_FRONTAL_SHARE = 4.0  # times as much power per sensor beside the eyes as elsewhere
+_DOMINANCE = 8.0
+_FRONTAL_R = 0.3
 _EYE_VOLTS = 40e-6
 _LOCKED_SHARE = 0.25  # of a heart component's variance repeats with every beat
 
@@ -88,41 +91,53 @@ def _pace(beats: np.ndarray, rate: float) -> str:
     return f"{60 * rate / (usual if usual.size else intervals).mean():.0f} a minute"
 
 
-def _frontal_share(pattern: np.ndarray, positions: np.ndarray | None) -> float | None:
-    """How much stronger the pattern is at the sensors nearest the eyes; None if there are no such."""
-    if positions is None:
-        return None
+class _Frontal(NamedTuple):
+    """How a component stands to the sensors beside the eyes."""
+
+    dominance: float  # its power per sensor there, over that elsewhere
+    r: float  # its correlation with their mean, or with their left minus their right
+
+
+def _frontal(patterns: np.ndarray, positions: np.ndarray) -> list[_Frontal] | None:
+    """None if no sensor, or every one, lies beside the eyes."""
     known = np.isfinite(positions).all(axis=1)
     x, y = positions[known].T
     near = np.hypot(abs(x) - 0.35, y - 0.85) < 0.5
     if near.all() or not near.any():
         return None
     # A reference adds one value to every channel. Far from the eyes, that value is all there is.
-    power = (pattern[known] - np.median(pattern[known][~near])) ** 2
-    strongest, second = np.sort(np.append(power, 0))[:-3:-1]
-    if near.sum() > 3 and second < 0.02 * strongest:  # one loose electrode
-        return 0.0
-    return float(power[near].mean() / (power[~near].mean() + np.finfo(float).tiny))
+    A = patterns[known] - np.median(patterns[known][~near], axis=0)
+    tiny = np.finfo(float).tiny
+    dominance = (A[near] ** 2).mean(axis=0) / np.maximum(
+        (A[~near] ** 2).mean(axis=0), 1e-6 * (A**2).max(0) + tiny
+    )
+    second, strongest = np.sort(abs(A), axis=0)[-2:]
+    if near.sum() > 3:
+        dominance[second < 0.15 * strongest] = 0  # one loose electrode
+    # The sources are uncorrelated and of unit variance, so patterns alone give these correlations.
+    contrasts = np.array([A[near].sum(axis=0), x[near] @ A[near]])
+    r = abs(contrasts) / (np.linalg.norm(contrasts, axis=1, keepdims=True) + tiny)
+    return list(map(_Frontal, dominance, r.max(axis=0)))
 
 
 def _eye(
-    x: np.ndarray, rate: float, frontal: float | None, volts: float | None, leads: list[Lead]
+    x: np.ndarray, rate: float, frontal: _Frontal | None, volts: float | None, leads: list[Lead]
 ) -> Label | None:
-    if frontal is not None and frontal < (_FRONTAL_SHARE / 2 if leads else _FRONTAL_SHARE):
+    if frontal and frontal.dominance < _DOMINANCE / 2:
         return None
     slow = _band(x, rate, None, _SLOW)
-    if slow.var() < _SLOW_SHARE * x.var():
-        return None
-    heavy_tails = np.mean((slow**2) ** 2) / slow.var() ** 2 - 3 > _HEAVY_TAILS
     height = None if volts is None else volts * np.quantile(abs(slow), 0.999)
-    large = height is None or height > _EYE_VOLTS
-    for name, lead in leads:
-        r = abs(np.corrcoef(slow, lead)[0, 1])
-        if r > 0.8 or (r > 0.5 and heavy_tails and large):  # EOG electrodes pick up the brain too
-            return Label("eye", f"it follows {name} (r = {r:.2f})")
-    if frontal is not None and frontal >= _FRONTAL_SHARE and heavy_tails and large:
-        size = f" of up to {height * 1e6:.0f} µV" if height else ""
-        return Label("eye", f"slow, sudden swings{size}, strongest beside the eyes")
+    if slow.var() < _SLOW_SHARE * x.var() or (height is not None and height < _EYE_VOLTS):
+        return None
+    sudden = np.mean((slow**2) ** 2) / slow.var() ** 2 - 3 > _HEAVY_TAILS
+    r, name = max(((abs(np.corrcoef(slow, lead)[0, 1]), name) for name, lead in leads), default=(0, ""))
+    size = f" of up to {height * 1e6:.0f} µV" if height else ""
+    if r > (0.5 if sudden else 0.85):  # EOG electrodes pick up the brain too
+        return Label("eye", f"slow swings{size} that follow {name} (r = {r:.2f})")
+    if frontal and frontal.dominance >= _DOMINANCE and frontal.r >= _FRONTAL_R and sudden:
+        return Label(
+            "eye", f"slow, sudden swings{size} in the channels beside the eyes (r = {frontal.r:.2f})"
+        )
     return None
 
 
@@ -161,12 +176,12 @@ def label_components(
     eyes = [Lead(name, _band(_thinned(x, step), rate, None, _SLOW)) for name, x in eog if np.ptp(x)]
     hearts = {name: beats for name, x in ecg if (beats := find_beats(_thinned(x, step), rate)).size}
 
+    frontal = None if patterns is None or positions is None else _frontal(patterns, positions)
+
     def label(k: int) -> Label | None:
-        x, frontal, volts = _thinned(sources[:, k], step), None, None
-        if patterns is not None:
-            frontal = _frontal_share(patterns[:, k], positions)
-            volts = abs(patterns[eeg, k]).max() if eeg is not None and eeg.size else None
-        eye = _eye(x, rate, frontal, volts, eyes) if eyes or frontal is not None else None
+        x = _thinned(sources[:, k], step)
+        volts = abs(patterns[eeg, k]).max() if patterns is not None and eeg is not None and eeg.size else None
+        eye = _eye(x, rate, frontal[k] if frontal else None, volts, eyes) if eyes or frontal else None
         return eye or _heart(x, rate, hearts, whole)
 
-    return [label(k) for k in range(sources.shape[1])]
+    return parallel_map(label, range(sources.shape[1]))

@@ -1,0 +1,13 @@
+from .components import densities as densities
+from .components import patterns as patterns
+from .components import scalp_map as scalp_map
+from .components import sources as sources
+from .components import spectra as spectra
+from .independence import density_difference as density_difference
+from .independence import dependence as dependence
+from .independence import landscape as landscape
+from .information import density_quantile as density_quantile
+from .information import information_profile as information_profile
+from .information import relative_density as relative_density
+from .information import shift_function as shift_function
+from .information import unit_density as unit_density

@@ -1,5 +1,5 @@
-"""The HTML report."""
+"""The HTML report, and the findings that it shares with the commands."""
 
-from .page import write_report
+import lazy_loader
 
-__all__ = ["write_report"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

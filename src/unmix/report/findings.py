@@ -1,11 +1,14 @@
 """Everything that a command or a report says about a fit."""
 
+import warnings
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from ..diagnostics.artefacts import Label, Lead, label_components
+from ..diagnostics.diagnosis import diagnose
+from ..diagnostics.result import SAMPLES_PER_WEIGHT
 from ..io import Recording
 from ..io.rows import Samples, excerpt
 
@@ -47,6 +50,14 @@ class Findings:
     def channels(self) -> list[str]:
         """The names of the channels that the model takes."""
         return [self.recording.channels[channel] for channel in self.fitted]
+
+    @property
+    def positions(self) -> np.ndarray | None:
+        """The positions of those channels, if enough are known for a map."""
+        if self.recording.positions is None:
+            return None
+        positions = self.recording.positions[self.fitted]
+        return positions if np.isfinite(positions).all(axis=1).sum() >= 4 else None
 
     def headline(self) -> str:
         """What was done, in one sentence."""
@@ -128,14 +139,12 @@ def examine(
 ) -> Findings:
     """Label and diagnose a model that was fitted on the ``fitted`` columns of ``samples``."""
     fitted = np.arange(samples.shape[1]) if fitted is None else fitted
-    X = excerpt(samples, max(min(_EXCERPT_VALUES // len(fitted), 2**19), 100 * len(fitted)))[:, fitted]
-    diagnosis, notes = None, list(notes or [])
-    if diagnosed and hasattr(model, "remove") and model.n_components_ <= len(fitted):
-        try:
-            from ..diagnostics.diagnosis import diagnose
-        except ModuleNotFoundError:
-            diagnose = lambda *_: None  # noqa: E731
-        diagnosis = diagnose(model, X)
+    n_rows = max(min(_EXCERPT_VALUES // len(fitted), 2**19), SAMPLES_PER_WEIGHT * model.n_components_**2 + 8)
+    X, diagnosis, notes = excerpt(samples, n_rows)[:, fitted], None, list(notes or [])
+    if diagnosed and hasattr(model, "remove") and len(X) >= 10:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".* samples are few for")  # the diagnosis says so itself
+            diagnosis = diagnose(model, X)
         if len(X) < len(samples):
             notes.append(
                 f"The diagnosis rests on {len(X):,} of the {len(samples):,} samples, "

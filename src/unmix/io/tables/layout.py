@@ -52,9 +52,14 @@ def _numbers_as_names(row: Row, below: Sequence[Row], numeric: list[int]) -> boo
     return len(columns) >= 3 and bool(far.all() and (np.diff(names) > 0).all())
 
 
+def _holds_units(row: Row) -> bool:
+    """Whether ``row`` has only words and the dashes that stand for no unit. A row of gaps has more."""
+    return all(cell in ("-", "%") or (is_word(cell) and not cell[0].isdigit()) for cell in row.filled)
+
+
 def _names(rows: Sequence[Row], width: int) -> tuple[list[str] | None, list[Row]]:
     """The names among rows of groups, names and units, and the row that they came from."""
-    header = max(rows, key=lambda row: len(set(row.filled)))
+    header = max(rows, key=lambda row: len(set(row.filled) - {"-"}))
     names = [cell.strip() for cell in header.cells]
     if len(names) == width - 1 and len(rows) == 1:  # R leaves out the heading of its row names
         names.insert(0, "")
@@ -89,6 +94,7 @@ def find_layout(head: Sequence[Row]) -> Layout:
     headings = [i for i, row in enumerate(head[: next(complete, len(head) // 2)]) if is_heading(row)]
     names, used = None, []
     if headings:
+        headings += [i for i in [headings[-1] + 1] if i < len(head) and _holds_units(head[i])]
         start, block = headings[-1] + 1, [i for i in headings if len(head[i].cells) >= width - 1][-3:]
         names, used = _names([head[i] for i in block or headings[-1:]], width)
     else:

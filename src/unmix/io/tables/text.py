@@ -24,8 +24,9 @@ MAX_BYTES = 2**30
 def read_text(path: Path, options: Options) -> Recording:
     if path.stat().st_size > MAX_BYTES:
         raise ValueError(f"Text tables may have up to {MAX_BYTES >> 30} GiB. Save it as .npy or Parquet.")
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1).best()
-    lines = io.StringIO(str(text or ""), newline=None).readlines()
+    readings = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
+    text = max(readings, key=lambda reading: "utf_8" in reading.could_be_from_charset, default="")
+    lines = io.StringIO(str(text), newline=None).readlines()
     if not lines or "\0\0" in "".join(lines[:20]):
         raise ValueError("It is not a text table, nor in any other format that unmix knows.")
     separator = _separator(lines[:HEAD_ROWS])
@@ -46,6 +47,13 @@ def _rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
     end, in_data = 0, False
     for cells in reader:
         start, end = end, reader.line_num
+        if (
+            end - start > 1
+            and lines[start + 1].count(separator) >= lines[start].count(separator) >= len(cells) - 1
+        ):
+            raise ValueError(
+                f"Row {start + 1} opens a quotation mark that takes in the rows below. Close it."
+            )
         remark = lines[start].startswith("# ")
         if "".join(cells).strip() and not (remark and in_data):
             in_data = in_data or (not remark and all(map(is_number, cells[-1:])))
@@ -58,7 +66,7 @@ def _separator(lines: Sequence[str]) -> str:
     sample = filled[len(filled) // 2 :][-20:]
 
     def uncovered(separator: str) -> int:
-        rows = [row for row in _rows(sample, separator) if len(row.filled) > 1]
+        rows = [row for line in sample for row in _rows([line], separator) if len(row.filled) > 1]
         digits = sum(len("".join(cell.split())) for row in rows for cell in row.cells if is_number(cell))
         return digits if 2 * len(rows) > len(sample) else 0
 
@@ -79,13 +87,16 @@ def _read_plain(
         if len(start.channels) + len(start.aside) != layout.width:
             return None
         fields = [(str(j), float if j in start.places else object) for j in range(layout.width)]
+        body = [line for line in lines[head[layout.start].number - 1 :] if not line.isspace()]
         table = np.loadtxt(
-            lines[head[layout.start].number - 1 :],
+            body,
             fields,
             delimiter=None if separator == " " else separator,
             quotechar='"',
             comments=None,
         )
+        if len(table) < len(body):  # some quoted cell spans rows
+            return None
         columns = [table[name] if kind is float else table[name].tolist() for name, kind in fields]
         return from_columns(columns, layout.names, range(len(table)), options, "text", layout.notes)
     return None

@@ -1,0 +1,162 @@
+"""unmix inside MNE-Python: a fitted ``mne.preprocessing.ICA`` on which MNE's own tools work."""
+
+from typing import Any
+
+import numpy as np
+import scipy.linalg
+from sklearn.base import clone
+
+from ._core.extras import require
+from ._estimators import ICA
+from .moments.whitening import whiten
+
+
+def fit_ica(
+    instance: Any,
+    n_components: int | None = None,
+    *,
+    estimator: Any = None,
+    picks: Any = None,
+    reject_by_annotation: bool = True,
+) -> Any:
+    """Fit unmix to a ``Raw`` or ``Epochs``, in place of ``mne.preprocessing.ICA().fit``.
+
+    As with MNE's own fit, pass a copy that is high-passed at about 1 Hz. ``instance`` is not changed.
+
+    Parameters
+    ----------
+    instance : mne.io.Raw or mne.Epochs
+    n_components : int, optional
+        By default, the rank of the data.
+    estimator : linear estimator, optional
+        By default :class:`unmix.ICA`. A copy of it is fitted.
+    picks : optional
+        Channels, as MNE names them. By default, the good data channels of every type.
+    reject_by_annotation : bool
+        Leave out the stretches of a Raw that are marked as bad.
+
+    Returns
+    -------
+    mne.preprocessing.ICA
+    """
+    mne = require("mne", "eeg")
+    if not isinstance(instance, mne.io.BaseRaw | mne.BaseEpochs):
+        raise TypeError(f"fit_ica takes an mne.io.Raw or mne.Epochs, not {type(instance).__name__}.")
+    is_raw = isinstance(instance, mne.io.BaseRaw)
+    with mne.use_log_level("error"):
+        chosen = instance.copy().load_data().pick("data" if picks is None else picks, exclude="bads")
+        if picks is None and "ref_meg" in chosen:
+            types = chosen.get_channel_types()
+            chosen.pick(
+                [name for name, kind in zip(chosen.ch_names, types, strict=True) if kind != "ref_meg"]
+            )
+        if is_raw:
+            X = chosen.get_data(reject_by_annotation="omit" if reject_by_annotation else None).T
+        else:
+            X = np.hstack(chosen.get_data()).T
+    model = ICA() if estimator is None else clone(estimator)
+    if n_components is not None:
+        model.set_params(n_components=n_components)
+    elif model.n_components is None and len(X) > X.shape[1]:
+        # Projections and Maxwell filtering lower the rank in ways that only the header records exactly.
+        stated = sum(
+            mne.compute_rank(chosen, rank="info", proj=_has_active(chosen), verbose="error").values()
+        )
+        if stated < X.shape[1] and picks is None:
+            model.set_params(n_components=min(stated, whiten(X).shape[1]))
+    # Every type of channel gets the same say in a reduction. Powers of two keep the values' rounding.
+    scale = 2 ** np.round(np.log2(_size_of_type(X.var(axis=0), chosen.get_channel_types())))
+    model.fit(X / scale)
+    if hasattr(model, "mixing_"):
+        model.components_, model.mixing_ = model.components_ / scale, model.mixing_ * scale[:, None]
+        model.mean_ = model.mean_ * scale
+    ica = to_mne(model, chosen.info)
+    ica.current_fit, ica.n_samples_ = "raw" if is_raw else "epochs", len(X)
+    ica.reject_ = None if is_raw else chosen.reject
+    return ica
+
+
+def _has_active(instance: Any) -> bool:
+    projections = instance.info["projs"]
+    return bool(projections) and all(projection["active"] for projection in projections)
+
+
+def _size_of_type(power: np.ndarray, types: list[str]) -> np.ndarray:
+    """For each channel, the root mean ``power`` of the channels of its type."""
+    sizes = np.sqrt([power[np.array(types) == kind].mean() for kind in types])
+    return np.where(sizes > 0, sizes, 1)
+
+
+def _pre_whitener(model: Any, types: list[str]) -> np.ndarray:
+    """A scale for each type of channel, in which the model's reduction is an orthogonal projection.
+
+    MNE knows no other kind of reduction. A projection is orthogonal where its matrix is symmetric.
+    """
+    scale, kinds = _size_of_type((model.mixing_**2).sum(axis=1), types), np.array(types)
+    P, first = model.mixing_ @ model.components_ * scale / scale[:, None], kinds == types[0]
+    for kind in set(types) - {types[0]}:
+        there, back = P[np.ix_(kinds == kind, first)], P[np.ix_(first, kinds == kind)].T
+        if (shared := np.vdot(there, back)) > 1e-8:
+            scale[kinds == kind] *= np.sqrt(shared / np.vdot(back, back))
+    return scale
+
+
+def _fitted_channels(model: Any, info: Any) -> Any:
+    """The part of ``info`` that describes the model's channels, in the model's order."""
+    mne, count = require("mne", "eeg"), len(model.mixing_)
+    names = list(getattr(model, "channels_", getattr(model, "feature_names_in_", [])))
+    if names and set(names) <= set(info["ch_names"]):
+        picks = [info["ch_names"].index(name) for name in names]
+        if picks != sorted(picks):
+            raise ValueError("info has the model's channels in another order. Use reorder_channels first.")
+    elif len(info["ch_names"]) == count:
+        picks = list(range(count))
+    else:
+        raise ValueError(
+            f"The model has {count} channels, and info has {len(info['ch_names'])}. "
+            "Pass the info of just the channels that were fitted, as from raw.copy().pick(...)."
+        )
+    fitted = mne.pick_info(info, picks, verbose="error")
+    if fitted["comps"]:
+        with fitted._unlock():  # as MNE's own fit does: the reference channels are not among these
+            fitted["comps"] = []
+    return fitted
+
+
+def to_mne(model: Any, info: Any) -> Any:
+    """A fitted linear estimator as an ``mne.preprocessing.ICA``.
+
+    Its ``get_sources`` equals the model's ``transform``, and its ``apply`` the model's ``remove``.
+
+    Parameters
+    ----------
+    model : linear estimator
+        Fitted on data in MNE's units, volts and teslas.
+    info : mne.Info
+        Of the channels that were fitted. It may have more if the model knows its channels' names.
+    """
+    mne = require("mne", "eeg")
+    if not hasattr(model, "mixing_") or model.mixing_.dtype.kind == "c":
+        raise ValueError(
+            f"MNE needs a fitted, real and linear model, which this {type(model).__name__} is not."
+        )
+    info, count = _fitted_channels(model, info), model.n_components_
+    scale = _pre_whitener(model, info.get_channel_types())
+    W, A = model.components_ * scale, model.mixing_ / scale[:, None]
+    if W.shape != A.T.shape or not np.allclose(W @ A, np.eye(count), atol=1e-6):
+        raise ValueError(
+            f"MNE needs an unmixing that inverts the mixing, which {type(model).__name__}'s does not."
+        )
+
+    # MNE goes through a square basis and back, and keeps whatever lies beyond the first rows. So the
+    # basis must be complete and orthonormal, or apply would alter the data with nothing excluded.
+    basis = scipy.linalg.svd(A)[0].T
+    ica = mne.preprocessing.ICA(n_components=count if count > 1 else None, method="infomax", verbose="error")
+    ica.info, ica.ch_names, ica.n_components_ = info, info["ch_names"], count
+    ica.pre_whitener_, ica.pca_mean_, ica.pca_components_ = scale[:, None], model.mean_ / scale, basis
+    ica.pca_explained_variance_ = np.maximum(((basis @ A) ** 2).sum(axis=1), np.finfo(float).eps)
+    ica.mixing_matrix_ = basis[:count] @ A
+    ica.unmixing_matrix_ = np.linalg.inv(ica.mixing_matrix_)
+    ica.current_fit, ica.n_iter_, ica.n_samples_, ica.reject_ = "raw", getattr(model, "n_iter_", 0), 0, None
+    ica._update_ica_names()
+    return ica
