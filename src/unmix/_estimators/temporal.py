@@ -7,7 +7,7 @@ from .._core.linalg import adjoint
 from .._core.progress import Progress
 from .._solvers.diagonalizing import by_changing_variance, by_rotation
 from .._solvers.solution import Solution
-from .._solvers.statistics import Lagged, Statistic, Windowed
+from .._solvers.statistics import Lagged, Statistic, Variances
 from ..moments.covariances import Lags
 from ..moments.whitening import Whitened
 from .diagonalizing import DiagonalizingSeparator, chosen_lags, chosen_windows
@@ -168,7 +168,7 @@ class NonstationaryBSS(DiagonalizingSeparator):
         self.verbose = verbose
 
     def _statistics(self, data: Whitened) -> list[Statistic]:
-        return [Windowed(chosen_windows(self.n_windows, data.shape, _MOST_WINDOWS))]
+        return [Variances(chosen_windows(self.n_windows, data.shape, _MOST_WINDOWS))]
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
         (n_samples, n), n_windows = data.shape, chosen_windows(self.n_windows, data.shape, _MOST_WINDOWS)

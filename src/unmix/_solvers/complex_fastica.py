@@ -4,12 +4,14 @@ The fixed point is that of Novey and Adali (2008), *On extending the complex Fas
 noncircular sources*, IEEE Transactions on Signal Processing 56, for G(u) = log(0.1 + u) and u = |y|^2.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from .._blocks import pieces, sum_shares
+from .._core.linalg import orthonormal_rows
 from .._core.progress import Progress, silent
 from ..jointdiag._matrices import fixed_rotation
 from ..jointdiag._unitary import best_turns, turn_pairs
@@ -44,6 +46,12 @@ def _update(Z: np.ndarray, pseudo_covariance: np.ndarray, W: np.ndarray) -> np.n
     return means[:, -2:-1] * W + means[:, -1:] * (W @ pseudo_covariance).conj() - means[:, :-2]
 
 
+def _half_step(update: Callable[[np.ndarray], np.ndarray], W: np.ndarray) -> np.ndarray:
+    """Halfway to the next iterate. Sources that are not quite independent can make full steps swing."""
+    target = orthonormal_rows(update(W))
+    return W + target * np.sign(np.vecdot(target, W))[:, None]
+
+
 def _turned(Z: np.ndarray, W: np.ndarray) -> np.ndarray | None:
     """W with each pair turned that its fourth cumulants find far from independent; None if none is."""
     Y = Z[:_CHECKED_ROWS] @ W.T
@@ -72,12 +80,17 @@ def complex_fastica(Z: np.ndarray, *, max_iter: int, tol: float, progress: Progr
     """
     update = partial(_update, Z, lagged_covariances(Z, [0], pseudo=True)[0])
     W, n_iter, n_turns = fixed_rotation(Z.shape[1]).astype(complex), 0, 0
+    step, limit, previous = update, tol, np.inf
     while True:
-        steps = min(_STEPS_PER_CHECK, max_iter - n_iter)
-        solution = symmetric_fixed_points(update, W, max_iter=steps, tol=tol, progress=progress)
+        count = min(_STEPS_PER_CHECK, max_iter - n_iter)
+        solution = symmetric_fixed_points(step, W, max_iter=count, tol=limit, progress=progress)
         W, n_iter = solution.unmixing, n_iter + solution.n_iter
         turned = _turned(Z, W) if n_turns < _MOST_TURNS else None
         if n_iter >= max_iter or (solution.converged and turned is None):
             return replace(solution, n_iter=n_iter, converged=solution.converged and turned is None)
         if turned is not None:
-            W, n_turns = turned, n_turns + 1
+            W, n_turns, previous = turned, n_turns + 1, np.inf
+        elif solution.residual > previous / 2:
+            step, limit = partial(_half_step, update), tol / 4
+        else:
+            previous = solution.residual

@@ -9,9 +9,7 @@ from ..jointdiag._mixed import solve_mixed
 from ..jointdiag._pham import solve_pham
 from ..jointdiag._unitary import solve_unitary
 from .solution import Solution
-from .statistics import Statistic, Windowed, collect
-
-_SILENCE = 1e-8  # of the mean power: the floor of every source's variance in a window
+from .statistics import Statistic, Variances, collect
 
 
 def by_rotation(
@@ -32,14 +30,7 @@ def by_any_matrix(
 def by_changing_variance(
     n_windows: int, Z: np.ndarray, *, max_iter: int, tol: float, progress: Progress
 ) -> Solution:
-    """Pham's diagonalizer of the covariances of windows.
-
-    Where all sources are silent, a window says nothing and gets no weight.
-    """
-    stack = Windowed(n_windows).matrices(Z).hermitian * np.sqrt(n_windows)
-    power = np.linalg.trace(stack).real / Z.shape[1]
-    weights = (power + 1e-300) / (power + 1e3 * _SILENCE)
-    stack += _SILENCE * np.eye(Z.shape[1])
+    """Pham's diagonalizer of the covariances of windows."""
     return Solution(
-        *solve_pham(stack, weights / weights.sum(), max_iter=max_iter, tol=tol, progress=progress)
+        *solve_pham(*Variances(n_windows).weighted(Z), max_iter=max_iter, tol=tol, progress=progress)
     )

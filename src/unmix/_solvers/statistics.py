@@ -14,6 +14,7 @@ from ..jointdiag._sampling import N_STRETCHES, Scatter, resolve_pairs
 from ..moments.covariances import equal_runs, lagged_covariances, lagged_sums
 from ..moments.cumulants import fourth_cumulant_matrices, third_cumulant_matrices
 
+_SILENCE = 1e-8  # of its mean: the floor of a variance in a window
 _LEAST_RUN = 8
 _TERM_VALUES = 2**22
 _THREADED_VALUES = 2**17
@@ -38,6 +39,11 @@ def _by_stretch(function: Callable[[slice], np.ndarray], Y: np.ndarray) -> np.nd
     return np.stack(
         parallel_map(function, stretches) if Y.size > _THREADED_VALUES else [*map(function, stretches)]
     )
+
+
+def _energy(terms: np.ndarray) -> np.ndarray:
+    """The squared moduli of ``(_, _, n, n)`` terms, summed over the second axis."""
+    return np.einsum("abkl,abkl->akl", terms, terms.conj()).real
 
 
 def _single(Z: np.ndarray) -> np.ndarray:
@@ -71,7 +77,10 @@ class Lagged:
         def scatter(lags: np.ndarray) -> Scatter:
             sums = _by_stretch(lambda times: lagged_sums(Y, lags, times, pseudo=self.pseudo), Y)
             sums /= (len(Y) - lags)[:, None, None]
-            return Scatter.of(self._parts(sums, lags), symmetric=self._is_symmetric(Y))
+            terms = self._parts(sums, lags)
+            d = terms.diagonal(0, 2, 3).sum(axis=0)
+            correlations = np.einsum("sakl,al->skl", terms, d.conj())
+            return Scatter.unweighted(d, correlations, _energy(terms).sum(axis=0), self._is_symmetric(Y))
 
         step = max(_TERM_VALUES // (N_STRETCHES * Y.shape[1] ** 2), 1)
         return [
@@ -111,17 +120,49 @@ class Windowed:
         return sums
 
     def matrices(self, Z: np.ndarray) -> MatrixSet:
-        return _of_one_type(self._terms(Z, 1)[:, 0], self.pseudo)
+        part = symmetric_part if self.pseudo else hermitian_part
+        return _of_one_type(part(self._terms(Z, 1)[:, 0]), self.pseudo)
 
     def scatters(self, Y: np.ndarray) -> list[Scatter]:
-        terms, n = self._terms(Y, -(-N_STRETCHES // self.n_windows)), Y.shape[1]
-        diagonals = terms.diagonal(0, 2, 3).sum(axis=1)
-        products = (terms * diagonals.conj()[:, None, None]).reshape(-1, n, n)
-        correlations = np.stack(
-            [products[run].sum(axis=0) for run in equal_runs(0, len(products), N_STRETCHES)]
-        )
-        energy = np.einsum("askl,askl->kl", terms, terms.conj()).real
-        return [Scatter(diagonals, correlations, energy, self.pseudo)]
+        terms = self._terms(Y, -(-N_STRETCHES // self.n_windows))
+        d = terms.diagonal(0, 2, 3).sum(axis=1)
+        correlations = _gathered(terms * d.conj()[:, None, None])
+        return [Scatter.unweighted(d, correlations, _energy(terms).sum(axis=0), self.pseudo)]
+
+
+def _gathered(terms: np.ndarray) -> np.ndarray:
+    """The runs of all windows, added up by stretch."""
+    in_order = terms.reshape(-1, *terms.shape[2:])
+    return np.stack([in_order[runs].sum(axis=0) for runs in equal_runs(0, len(in_order), N_STRETCHES)])
+
+
+@dataclass(frozen=True)
+class Variances(Windowed):
+    """The covariances of windows as Pham's criterion sees them: each entry relative to its two variances."""
+
+    def weighted(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Positive definite covariances, and their weights."""
+        stack = hermitian_part(self._terms(Z, 1)[:, 0]) * np.sqrt(self.n_windows)
+        return stack + _SILENCE * np.eye(Z.shape[1]), _audible(stack.diagonal(0, 1, 2).real)
+
+    def scatters(self, Y: np.ndarray) -> list[Scatter]:
+        terms = self._terms(Y, -(-N_STRETCHES // self.n_windows)) * np.sqrt(self.n_windows)
+        variances = terms.diagonal(0, 2, 3).sum(axis=1).real
+        d = variances + _SILENCE
+        precision = _audible(variances)[:, None] / d
+        energy = np.einsum("akl,ak,al->kl", _energy(terms), precision, 1 / d)
+        return [
+            Scatter(
+                precision.T @ d, np.ones_like(energy), _gathered(terms * precision[:, None, :, None]), energy
+            )
+        ]
+
+
+def _audible(variances: np.ndarray) -> np.ndarray:
+    """Weights for the windows: equal, but none for one in which all is silent, as it says nothing."""
+    power = variances.mean(axis=1) + np.finfo(float).tiny
+    weights = power / (power + 1000 * _SILENCE)
+    return weights / weights.sum()
 
 
 def _own_slices(feature: Callable[[np.ndarray], np.ndarray], Y: np.ndarray, weight: float) -> Scatter:
@@ -136,7 +177,7 @@ def _own_slices(feature: Callable[[np.ndarray], np.ndarray], Y: np.ndarray, weig
 
     rows = _by_stretch(sums, Y) * (weight / len(Y))
     own, energy = rows.diagonal(0, 1, 2).sum(axis=0).real, (abs(rows) ** 2).sum(axis=0)
-    return Scatter(np.diag(own), adjoint(rows) * own, energy + energy.T)
+    return Scatter.unweighted(np.diag(own), adjoint(rows) * own, energy + energy.T)
 
 
 @dataclass(frozen=True)

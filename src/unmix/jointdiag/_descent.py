@@ -61,11 +61,11 @@ def descend(
         D, previous = newton.direction(point.gradient, point.solve), slope
         residual = float(abs(D).max())
         if residual < tol:
-            return Search(move(B, D), n_iter, residual)
+            return Search(move(B, D), max(n_iter, 1), residual)
         if slope < least or point.loss < lowest - rounding:
             least, lowest, deadline = min(slope, least), point.loss, n_iter + _PATIENCE
         if slope < _FLAT or n_iter > deadline:  # only rounding is left
-            return Search(B, n_iter, residual)
+            return Search(B, max(n_iter, 1), residual)
         if n_iter >= max_iter:
             return Search(B, n_iter, residual, converged=False)
         if residual * len(D) > 0.5:
@@ -87,7 +87,7 @@ def descend(
                 break
         else:
             if not newton.memory:
-                return Search(B, n_iter, residual)
+                return Search(B, n_iter + 1, residual)
             newton.memory.clear()
         n_iter += 1
         progress(f"step {residual:.1e}")

@@ -25,23 +25,27 @@ _PATIENCE = 25  # steps within which Gauss-Newton must halve its gradient
 _DIAGONAL_WEIGHT = 0.1
 
 
-def energies(h: np.ndarray, t: np.ndarray) -> np.ndarray:
+def _energies(h: np.ndarray, t: np.ndarray) -> np.ndarray:
     """a: for each source, the sum of the squares of its diagonal entries."""
     a = np.vecdot(h, h, axis=0) + np.vecdot(t, t, axis=0).real
     return np.maximum(a, 1e-30 * a.max() or 1)
 
 
-def pair_solver(h: np.ndarray, t: np.ndarray, a: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+def _overlaps(h: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray | None]:
+    """P, and Q if there are matrices of the symmetric type."""
+    return h.T @ h, t.T @ t.conj() if len(t) else None
+
+
+def pair_solver(P: np.ndarray, Q: np.ndarray | None, a: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
     """The map from Y to the E, zero on its diagonal, with a_l E_kl + P_kl conj(E_lk) + Q_kl E_lk = Y_kl.
 
     Those are the normal equations for fitting the entries (k, l) by (I + E) diag (I + E)^H or ^T.
     """
-    a, P = a[:, None] * (1 + DAMPING), h.T @ h
-    if not len(t):
+    a = a[:, None] * (1 + DAMPING)
+    if Q is None:
         determinant = a * a.T - P * P
         np.fill_diagonal(determinant, np.inf)
         return lambda Y: (a * Y - P * adjoint(Y)) / determinant
-    Q = t.T @ t.conj()
     alpha, beta = a * a.T - P * P - abs(Q) ** 2, 2 * P * Q
     determinant = (alpha - abs(beta)) * (alpha + abs(beta))
     np.fill_diagonal(determinant, np.inf)
@@ -82,12 +86,14 @@ def _gauss_newton(
     least, deadline = np.inf, _PATIENCE
     for n_iter in range(1, max_iter + 1):
         h, t, Y = matrices.correlate(B)
-        square = energies(h, t) ** -0.5
+        square = _energies(h, t) ** -0.5
         scale = np.sqrt(square)[:, None]
         B, Y = B * scale, Y * scale * (scale.T * square)
         np.fill_diagonal(Y, 0)
         slope = abs(Y).max()
-        E = pair_solver(h * square, t * square, np.full(matrices.n, 1 + _DAMPING_PER_SLOPE * slope))(Y)
+        E = pair_solver(
+            *_overlaps(h * square, t * square), np.full(matrices.n, 1 + _DAMPING_PER_SLOPE * slope)
+        )(Y)
         B, residual = np.linalg.solve(identity + limited(E), B), float(abs(E).max())
         progress(f"step {residual:.1e}")
         if residual < tol:
@@ -114,7 +120,7 @@ def _criterion(matrices: MatrixSet, B: np.ndarray) -> Point:
     Y = np.einsum("akl,al->kl", M.stack, np.concatenate([h, t.conj()]))
     gradient = S - (1 - w) * adjoint(Y) - w * np.eye(len(B))
     loss = (np.trace(S) - (1 - w) * np.trace(Y)).real / 4 - w * np.linalg.slogdet(B).logabsdet
-    pairs = pair_solver(h, t, S.diagonal().real + abs(gradient).max())
+    pairs = pair_solver(*_overlaps(h, t), S.diagonal().real + abs(gradient).max())
     return Point(loss, gradient, lambda G: pairs(G) + np.diag(G.diagonal().real / (4 * w)))
 
 
@@ -124,7 +130,7 @@ def _settle(
     """The safeguard: a descent, which cannot cycle, and from its end one more try of Gauss-Newton."""
     B = start * _DIAGONAL_WEIGHT**0.25
     search = descend(partial(_criterion, matrices), B, max_iter=max_iter, tol=tol, progress=progress)
-    search = search._replace(B=search.B / energies(*matrices.correlate(search.B)[:2])[:, None] ** 0.25)
+    search = search._replace(B=search.B / _energies(*matrices.correlate(search.B)[:2])[:, None] ** 0.25)
     if search.n_iter == max_iter:
         return search
     again = _gauss_newton(matrices, search.B, max_iter=max_iter - search.n_iter, tol=tol, progress=progress)

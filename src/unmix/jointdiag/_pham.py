@@ -22,6 +22,8 @@ from ._matrices import (
 )
 from ._result import Diagonalization, Search, conclude
 
+_SINGULAR = 1e-13
+
 
 def _criterion(stack: np.ndarray, weights: np.ndarray, B: np.ndarray) -> Point:
     """Half of Pham's criterion, but for a constant. The Hessian is that of Ablin et al. (2019)."""
@@ -51,18 +53,26 @@ def solve_pham(
     return search._replace(B=search.B / np.linalg.norm(search.B, axis=1, keepdims=True) @ start)
 
 
+def _least_pivot(stack: np.ndarray) -> float:
+    """The smallest share of a channel's variance that earlier channels leave unexplained, or 0."""
+    try:
+        return float(
+            (np.linalg.cholesky(stack).diagonal(0, 1, 2).real ** 2 / stack.diagonal(0, 1, 2).real).min()
+        )
+    except np.linalg.LinAlgError:
+        return 0.0
+
+
 def _positive_definite(matrices: ArrayLike) -> np.ndarray:
     stack = hermitian_part(as_stack(matrices, "matrices"))
-    try:
-        map_chunks(lambda chunk: np.linalg.cholesky(stack[chunk]), stack)
-    except np.linalg.LinAlgError:
+    if min(map_chunks(lambda chunk: _least_pivot(stack[chunk]), stack)) < _SINGULAR:
         values = np.linalg.eigvalsh(stack)
         worst = (values[:, 0] / np.maximum(abs(values).max(axis=1), np.finfo(float).tiny)).argmin()
         raise ValueError(
             f"Pham's criterion needs positive definite matrices, but matrix {worst} is singular or "
             f"indefinite: its eigenvalues run from {values[worst, 0]:.3g} to {values[worst, -1]:.3g}. "
             "joint_diagonalize takes such matrices."
-        ) from None
+        )
     return stack
 
 

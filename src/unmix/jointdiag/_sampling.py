@@ -10,28 +10,35 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ._mixed import energies, pair_solver
-from ._uniqueness import collinearity
+from .._core.linalg import adjoint
+from ._mixed import pair_solver
 
 N_STRETCHES = 32
-_DEVIATIONS = 3.5
+_DEVIATIONS = 4
 _EXACT = 1e-12  # 1 - collinearity
 
 
 class Scatter(NamedTuple):
-    """What is needed of the terms M_sa that the stretches s add to nearly diagonal matrices M_a."""
+    """Sums over nearly diagonal matrices M_a, with diagonals d_a, to which each stretch s adds a term M_sa.
 
-    diagonals: np.ndarray  # d_ak = M_a[k, k]
+    All are indexed by a pair (k, l), and may weigh each matrix differently for each pair.
+    """
+
+    length: np.ndarray  # sum_a |d_al|^2
+    overlap: np.ndarray  # sum_a d_ak conj(d_al)
     correlations: np.ndarray  # for each stretch, sum_a M_sa[k, l] conj(d_al)
     energy: np.ndarray  # sum_sa |M_sa[k, l]|^2
     symmetric: bool = False
 
     @classmethod
-    def of(cls, terms: np.ndarray, *, symmetric: bool) -> Self:
-        """From the terms themselves, ``(n_stretches, n_matrices, n, n)``."""
-        diagonals = terms.diagonal(0, 2, 3).sum(axis=0)
-        energy = np.einsum("sakl,sakl->kl", terms, terms.conj()).real
-        return cls(diagonals, np.einsum("sakl,al->skl", terms, diagonals.conj()), energy, symmetric)
+    def unweighted(
+        cls, d: np.ndarray, correlations: np.ndarray, energy: np.ndarray, symmetric: bool = False
+    ) -> Self:
+        """From the diagonals, ``(n_matrices, n)``."""
+        overlap = d.T @ d.conj()
+        return cls(
+            np.broadcast_to(overlap.diagonal().real, overlap.shape), overlap, correlations, energy, symmetric
+        )
 
 
 def resolve_pairs(scatters: Sequence[Scatter]) -> tuple[np.ndarray, np.ndarray]:
@@ -42,21 +49,26 @@ def resolve_pairs(scatters: Sequence[Scatter]) -> tuple[np.ndarray, np.ndarray]:
     diagonal. It is then no longer than the noise that a change of B cannot absorb, plus a few deviations
     of the noise along its own direction.
     """
-    none = scatters[0].diagonals[:0]
-    h = np.concatenate([none, *(s.diagonals for s in scatters if not s.symmetric)]).real
-    t = np.concatenate([none, *(s.diagonals for s in scatters if s.symmetric)])
-    rho, lengths = collinearity(h, t), np.sqrt(energies(h, t))
-    products = np.outer(lengths, lengths)
-    Y = np.sum([s.correlations for s in scatters], axis=0) / (np.sqrt(products) * lengths)
-    E = pair_solver(h / lengths, t / lengths, np.ones(len(rho)))(Y)
-    n_directions = 2 if Y.dtype.kind == "c" else 1
-    squared_distance = 2 * (1 - rho)
-    along = (abs(E) ** 2).sum(axis=0) / 2 * squared_distance / n_directions
-    across = (
-        sum(s.energy for s in scatters) / (2 * products) - (E * Y.conj()).real.sum(axis=0)
-    ) / n_directions
-    along, across = along + along.T, np.maximum(across + across.T, 0)
+    length = np.sum([s.length for s in scatters], axis=0)
+    invisible = np.minimum(length, length.T) <= _EXACT**2 * length.max()
+    length[invisible] = 1
+    product, none = np.sqrt(length * length.T), np.zeros_like(length)
+    P = sum((s.overlap.real for s in scatters if not s.symmetric), none) / product
+    Q = sum((s.overlap for s in scatters if s.symmetric), none) / product
+    rho = np.where(invisible, 1, np.minimum(abs(P) + abs(Q), 1))
+    Y = np.sum([s.correlations for s in scatters], axis=0) / np.sqrt(product * length)
+    E = pair_solver(P, Q if Q.any() else None, np.ones(len(rho)))(Y)
+    unabsorbed = sum(s.energy for s in scatters) / (2 * product) - (E * Y.conj()).real.sum(axis=0)
+    # Back from signatures of length one to outputs of unit variance.
+    scale, squared_distance = product / length, 2 * (1 - rho)
+    E, across = E * np.sqrt(scale), np.maximum(unabsorbed + unabsorbed.T, 0) * (scale + scale.T) / 2
+    turn = (E - np.sign(P) * adjoint(E)) / (1 + abs(np.sign(P)))  # the rest of E only decorrelates the pair
+    along = (abs(turn) ** 2).sum(axis=0) * squared_distance
+    along = (along + along.T) / 2
+    if Y.dtype.kind == "c":  # the real and the imaginary part are each a direction
+        along, across = along / 2, across / 2
     by_chance = 2 * (np.sqrt(along + across) + _DEVIATIONS * np.sqrt(along))
     confused = (np.sqrt(squared_distance) < by_chance) | (rho > 1 - _EXACT)
     np.fill_diagonal(confused, False)
+    np.fill_diagonal(rho, 0)
     return rho, confused

@@ -89,7 +89,7 @@ def solve_unitary(stack: np.ndarray, *, max_iter: int, tol: float, progress: Pro
             progress=progress,
             move=_rotate,
         )
-        n_iter += max(search.n_iter, 1)
+        n_iter += search.n_iter
         U = _escape(matrices, search.B) if search.converged and n_iter < max_iter else None
     return search._replace(n_iter=n_iter)
 
