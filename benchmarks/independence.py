@@ -18,7 +18,7 @@ from unmix.metrics import amari_error
 
 from .harness import print_table, timed
 
-SEED = 2718
+SEED = 31415
 MARGINALS = {
     "normal": lambda rng, size: rng.normal(size=size),
     "Student t3": lambda rng, size: rng.standard_t(3, size),
@@ -58,7 +58,7 @@ def series(rng):
                 N,
                 rejections(draw(poles, N, 2), 500),
                 rejections(draw(poles, N, 2), 2000, autocorrelated=True),
-                rejections(draw(poles, N, 3), 200, autocorrelated=True, n_permutations=39),
+                rejections(draw(poles, N, 3), 200, autocorrelated=True, n_permutations=59),
             ]
             for name, poles, N in [
                 ("AR(1), 0.5", [1, -0.5], 200),
@@ -77,7 +77,7 @@ def shapes(rng, N=100):
     return {
         "linear": (z, z + 3.6 * e),
         "quadratic": (x, x * x + 0.65 * e),
-        "circular": (np.cos(np.pi * x) + 0.23 * e, np.sin(np.pi * x) + 0.23 * f),
+        "circular": (np.cos(np.pi * x) + 0.24 * e, np.sin(np.pi * x) + 0.24 * f),
         "sinusoidal": (x, np.sin(2 * np.pi * x) + 1.05 * e),
         "variance": (z, (abs(z) + 0.65) * e),
     }
@@ -90,19 +90,24 @@ def power(rng, runs=1000):
     def peers(x, y):
         return Hsic().statistic(x[:, None], y[:, None]), dcor.distance_correlation(x, y, method="naive")
 
-    def with_outlier(pair):
-        return np.vstack([pair[1:], 1e6 * rng.standard_cauchy(2)])
+    def with_outlier(draws, sign):
+        return [np.vstack([pair[1:], [1e6, sign * 1e6]]) for pair in draws]
 
     def row(name):
         draws = [np.column_stack(shapes(rng)[name]) for _ in range(runs)]
         null = [peers(x, rng.permutation(y)) for x, y in map(np.transpose, 2 * draws)]
         theirs = np.mean([peers(*pair.T) for pair in draws] > np.quantile(null, 0.95, axis=0), axis=0)
-        ours = (rejections(iter(pairs).__next__, runs) for pairs in (draws, map(with_outlier, draws)))
+        ours = (
+            rejections(iter(pairs).__next__, runs)
+            for pairs in (draws, with_outlier(draws, 1), with_outlier(draws, -1))
+        )
         return [name, *(100 * theirs).tolist(), *ours]
 
     rows = [row(name) for name in shapes(rng)]
     rows.append(["mean", *np.mean([cells[1:] for cells in rows], axis=0).tolist()])
-    print_table("Power at N = 100, in %", ["Dependence", "HSIC", "dcor", "unmix", "unmix, one outlier"], rows)
+    print_table(
+        "Power at N = 100, in %", ["Dependence", "HSIC", "dcor", "unmix", "Outlier at +, +", "At +, -"], rows
+    )
 
 
 def binning(rng):

@@ -187,10 +187,14 @@ def test_cross_validated_lsmi_nears_the_normal_value(basis):
 
 @pytest.mark.parametrize("order", range(3))
 def test_cross_validation_agrees_with_the_rule_of_thumb_only_for_normal_data(order):
-    rng = np.random.default_rng(0)
-    normal, lumpy = rng.normal(size=(3000, 2)), standardized(rng.normal(rng.choice([-1, 1], (3000, 2)), 0.3))
-    assert 0.7 < cross_validated(normal, order) / rule_of_thumb(normal, order) < 1.4
-    assert 0.25 < cross_validated(lumpy, order) / rule_of_thumb(lumpy, order) < 0.5
+    def median_ratio(samples):  # for derivatives, a single choice is very noisy
+        return np.median(
+            [cross_validated(Z, order) / rule_of_thumb(Z, order) for Z in map(standardized, samples)]
+        )
+
+    rng, shape = np.random.default_rng(0), (9, 1000, 2)
+    assert 0.7 < median_ratio(rng.normal(size=shape)) < 1.4
+    assert 0.25 < median_ratio(rng.normal(rng.choice([-1, 1], shape), 0.3)) < 0.5
 
 
 def test_potentials_and_their_matrices():

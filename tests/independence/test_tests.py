@@ -3,7 +3,7 @@ from itertools import permutations
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
@@ -13,7 +13,7 @@ from unmix._core.resampling import resampled_pvalue
 from unmix.independence import independence_test, pairwise_dependence
 from unmix.independence._null import holm, spectral_shape, upper_tail
 from unmix.independence._pairs import Pairs
-from unmix.independence._ranks import N_CELLS, Ranked, rank_cells
+from unmix.independence._ranks import N_RANGES, WILD, Ranked, rank_cells
 from unmix.independence._screen import screen_pairs
 from unmix.independence._tests import _analytic
 
@@ -34,8 +34,16 @@ def autoregressive(rng, shape, poles=(1, -0.9)):
 def test_cells_follow_mid_ranks(values):
     x = np.array(values)
     cells = rank_cells(np.column_stack([x, -x]))
-    assert np.all(abs(cells[0] + 0.5 - (rankdata(x) - 0.5) / len(x) * N_CELLS) <= 0.5 + 1e-9)
-    assert_array_equal(cells[0], N_CELLS - 1 - cells[1])
+    assume(WILD not in cells)
+    assert np.all(abs(cells[0] + 0.5 - (rankdata(x) - 0.5) / len(x) * N_RANGES) <= 0.5 + 1e-9)
+    assert_array_equal(cells[0], N_RANGES - 1 - cells[1])
+
+
+@pytest.mark.parametrize("outlier", [(1e6, 1e6), (1e6, -1e300), (0, 50)])
+def test_a_wild_outlier_is_as_good_as_absent(outlier):
+    X = np.random.default_rng(0).normal(size=(100, 2)) @ [[1, 0.4], [0, 1]]
+    spoiled = independence_test(np.vstack([X, outlier]))
+    assert spoiled.statistic == pytest.approx(independence_test(X).statistic, rel=0.1)
 
 
 def test_large_integers_keep_their_order():
@@ -96,7 +104,7 @@ def test_autocorrelated_option_tells_dependence_from_smoothness(n):
     bound = [np.column_stack([X[:, 1:], X.prod(axis=1)]) for X in runs]
 
     def rejections(runs, **options):
-        return sum(independence_test(X, n_permutations=39, **options).pvalue <= 0.05 for X in runs)
+        return sum(independence_test(X, n_permutations=99, **options).pvalue <= 0.05 for X in runs)
 
     assert rejections(runs) >= 8
     assert rejections(runs, autocorrelated=True) <= 2

@@ -15,10 +15,14 @@ from .._core.kernel import kernel
 from .._core.threads import parallel_map
 from ._features import gaussian_features
 
-N_CELLS = 63  # odd, so that no edge lies on the median and a change of sign mirrors the cells
+N_RANGES = 63  # odd, so that no edge lies on the median and a change of sign mirrors the cells
+WILD = N_RANGES  # one more cell, without features, for a lone value far from all others
+N_CELLS = N_RANGES + 1
 N_FEATURES = 7
-BANDWIDTHS = (0.25, 0.5, 1.0)  # in normal scores
-_BASIS_BANDWIDTH = 2.0
+BANDWIDTHS = (0.3, 0.6, 1.2)  # in standardized scores
+_BASIS_BANDWIDTH = 2.5
+_SCORE_COVERAGE = 0.85  # scores follow the middle of a normal law, as its tails would favour a few samples
+_WILD_GAP = 5  # times the range of the other values
 _THREADED_ROWS = 20_000
 
 
@@ -36,16 +40,20 @@ def _cells_of(column: np.ndarray) -> np.ndarray:
     if column.dtype.kind in "iu" and column.itemsize == 8:  # floats would merge large neighbours
         column = (column - column.min()).astype(np.uint64)
     values = np.array(column, float)
-    ordered, N, edges = np.sort(values), len(values), np.arange(1, N_CELLS)
-    at_edge = ordered[edges * N // N_CELLS]
+    ordered, N, edges = np.sort(values), len(values), np.arange(1, N_RANGES)
+    at_edge = ordered[edges * N // N_RANGES]
     # Equal values stay together, on the side of their mid-rank, or else on the side of the median.
     excess = (
         ordered.searchsorted(at_edge) + ordered.searchsorted(at_edge, "right")
-    ) * N_CELLS - 2 * edges * N
-    above = excess + (2 * edges < N_CELLS) > 0
+    ) * N_RANGES - 2 * edges * N
+    above = excess + (2 * edges < N_RANGES) > 0
     starts = np.concatenate([[-np.inf], np.where(above, at_edge, np.nextafter(at_edge, np.inf)), [np.inf]])
     cells = np.empty(N, np.uint8)
     _find_cells(values, starts, cells)
+    lowest, low, high, highest = ordered[[0, 1, -2, -1]].tolist()
+    for extreme, gap in ((lowest, low - lowest), (highest, highest - high)):
+        if gap > _WILD_GAP * (high - low) > 0:  # even as a mere top rank, it would cost a small sample power
+            cells[values == extreme] = WILD
     return cells
 
 
@@ -59,12 +67,13 @@ def rank_cells(X: np.ndarray) -> np.ndarray:
 
 @cache
 def cell_features() -> np.ndarray:
-    """The features of each cell, ``(N_CELLS, N_FEATURES)``, whose inner products are the tests' kernel.
+    """The features of each range, ``(N_RANGES, N_FEATURES)``, whose inner products are the tests' kernel.
 
     The directions are the leading ones of a wide Gaussian kernel on normal scores: nearly a line, a
     parabola, and so on. Each has the weight that the kernels of all ``BANDWIDTHS`` together give it.
     """
-    scores, centres = ndtri((np.arange(N_CELLS) + 0.5) / N_CELLS), np.linspace(-10, 10, 201)
+    scores = ndtri(0.5 + _SCORE_COVERAGE * ((np.arange(N_RANGES) + 0.5) / N_RANGES - 0.5))
+    scores, centres = scores / scores.std(), np.linspace(-12, 12, 241)
 
     def centred_kernel(bandwidth: float) -> np.ndarray:
         F = gaussian_features(scores / bandwidth, centres / bandwidth)
@@ -73,7 +82,7 @@ def cell_features() -> np.ndarray:
 
     basis = np.linalg.eigh(centred_kernel(_BASIS_BANDWIDTH))[1][:, : -N_FEATURES - 1 : -1]
     weights = sum(np.vecdot(basis, centred_kernel(bandwidth) @ basis, axis=0) for bandwidth in BANDWIDTHS)
-    return basis * np.sqrt(N_CELLS * weights / np.linalg.norm(weights))
+    return basis * np.sqrt(N_RANGES * weights / np.linalg.norm(weights))
 
 
 @dataclass(frozen=True)
@@ -91,7 +100,11 @@ class Ranked:
     def from_cells(cls, cells: np.ndarray) -> Self:
         """The columns whose cells are ``(n_columns, n_samples)``."""
         mass = np.array([np.bincount(row, minlength=N_CELLS) for row in cells]) / cells.shape[1]
-        return cls(cells, mass, cell_features() - (mass @ cell_features())[:, None])
+        tame, features = mass[:, :WILD], np.zeros((*mass.shape, N_FEATURES))
+        features[:, :WILD] = (
+            cell_features() - (tame @ cell_features() / tame.sum(axis=1, keepdims=True))[:, None]
+        )
+        return cls(cells, mass, features)
 
     def covariance(self) -> np.ndarray:
         """The covariance of each column's features, ``(n, k, k)``. It has the kernel's eigenvalues."""

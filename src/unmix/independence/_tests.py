@@ -1,6 +1,8 @@
 """Tests of independence, in linear time."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,20 +135,20 @@ def independence_test(
     """Test whether the columns of ``X`` are jointly independent.
 
     The statistic is the squared density difference of the ranks, at several bandwidths together. So
-    ties and outliers do no harm, and no monotone change of a column alters the result. Among more than
-    two columns it also finds dependence that no pair shows: in sets of any size among up to 12 columns,
-    and in sets of three among more.
+    ties and heavy tails do no harm, and a lone value far from all others is left out altogether. Among
+    more than two columns the test also finds dependence that no pair shows: in sets of any size among up
+    to 12 columns, and in sets of three among more.
 
     Parameters
     ----------
     X : array of shape (n_samples, n_columns)
         At least 5 rows, and from 2 to 200 columns.
     method : {"auto", "analytic", "permutation"}
-        ``"auto"`` is analytic, but takes permutations below 30 samples, and for more than two
-        autocorrelated columns.
+        ``"auto"`` is analytic, but takes permutations below 30 samples.
     autocorrelated : bool
         Set this when the rows are successive times of stationary series. Permutations are then
-        circular shifts, which keep each series' own structure.
+        circular shifts, which keep each series' own structure. Sets of three or more columns are judged
+        by such shifts under every method.
     n_permutations : int
     random_state : int or Generator, optional
         For the permutations. The default is a fixed seed.
@@ -164,34 +166,31 @@ def independence_test(
     with own_threads():
         ranked = Ranked.from_cells(_cells(X, MAX_JOINT_COLUMNS, "Use pairwise_dependence."))
         n, N = ranked.cells.shape
-        no_formula = autocorrelated and n > 2
-        if method == "analytic" and no_formula:
-            raise ValueError(
-                "There is no analytic p-value for more than two autocorrelated columns jointly. "
-                "Leave method='auto', or use pairwise_dependence."
-            )
         pairs, upper = Pairs(ranked, ranked), np.triu_indices(n, 1)
-        interactions = Interactions(ranked) if n > 2 else None
+        larger_sets = Interactions(ranked) if n > 2 else None
 
-        def deviates(cells: np.ndarray) -> np.ndarray:
-            reordered = replace(ranked, cells=cells)
-            of_pairs = pairs.deviates((reordered, reordered))[upper]
-            return np.append(of_pairs, interactions.deviate(cells)) if interactions else of_pairs
-
-        if method == "permutation" or (method == "auto" and (N < _TINY_SAMPLE or no_formula)):
-            observed = deviates(ranked.cells).max()
-            pvalue = resampled_pvalue(
-                observed,
-                lambda rng: deviates(decouple(ranked.cells, rng, keep_order=autocorrelated)).max(),
-                n_permutations,
-                random_state,
+        def permuted(deviate: Callable[[np.ndarray], float], observed: float) -> float:
+            reorder = partial(decouple, ranked.cells, keep_order=autocorrelated)
+            return float(
+                resampled_pvalue(observed, lambda rng: deviate(reorder(rng)), n_permutations, random_state)
             )
-            return IndependenceTest(float(observed), float(pvalue), "permutation")
+
+        def largest_deviate(cells: np.ndarray) -> float:
+            reordered = replace(ranked, cells=cells)
+            of_pairs = float(pairs.deviates((reordered, reordered))[upper].max())
+            return max(of_pairs, larger_sets.deviate(cells)) if larger_sets else of_pairs
+
+        if method == "permutation" or (method == "auto" and N < _TINY_SAMPLE):
+            observed = largest_deviate(ranked.cells)
+            return IndependenceTest(observed, permuted(largest_deviate, observed), "permutation")
 
         statistics, pvalues = (part[upper] for part in _analytic(pairs, ranked if autocorrelated else None))
         shares = np.full(len(pvalues), 1 / len(pvalues))
-        if interactions:
-            statistics = np.append(statistics, interactions.deviate(ranked.cells))
-            pvalues = np.append(pvalues, interactions.pvalue(statistics[-1]))
+        if larger_sets:
+            observed = larger_sets.deviate(ranked.cells)
+            pvalue = (
+                permuted(larger_sets.deviate, observed) if autocorrelated else larger_sets.pvalue(observed)
+            )
+            statistics, pvalues = np.append(statistics, observed), np.append(pvalues, pvalue)
             shares = np.append(_PAIRS_SHARE * shares, 1 - _PAIRS_SHARE)
         return IndependenceTest(float(statistics.max()), _either(pvalues, shares), "analytic")

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import QuadMesh
@@ -11,13 +10,10 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 
 from ..independence import DifferenceFunction, FittedDifference, Landscape, PairwiseDependence
+from .axes import axes_or_new
 
 _MOST_NAMES = 64
 _POINTS = 101
-
-
-def _axes(ax: Axes | None) -> Axes:
-    return plt.subplots(layout="constrained")[1] if ax is None else ax
 
 
 def dependence(
@@ -31,7 +27,7 @@ def dependence(
     n = len(result.strength)
     if names is not None and len(names) != n:
         raise ValueError(f"There are {len(names)} names for {n} columns.")
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     trivial = np.diag(result.strength.diagonal() == 1)  # a column with itself
     strength = np.ma.array(result.strength, mask=trivial)
     image = ax.imshow(strength, cmap="Blues", vmin=0, vmax=strength.filled(0).max(initial=0.2))
@@ -68,7 +64,10 @@ def density_difference(
         values = values.reshape(*values.shape[:-1], _POINTS, _POINTS)
     else:
         (x, y), values = function.axes, function.difference
-    ax, label = _axes(ax), function.measure.upper() + ("" if component == () else f", entry {component}")
+    ax, label = (
+        axes_or_new(ax),
+        function.measure.upper() + ("" if component == () else f", entry {component}"),
+    )
     values = values[component]
     if values.ndim > 2:
         lengths = np.linalg.norm(values.reshape(-1, len(x), len(y)), axis=0)
@@ -85,7 +84,7 @@ def landscape(curves: Landscape | Mapping[str, Landscape], *, ax: Axes | None = 
 
     Several, by name, are each scaled to run from 0 to 1, so that different contrasts can be compared.
     """
-    ax, lines = _axes(ax), []
+    ax, lines = axes_or_new(ax), []
     named = curves if isinstance(curves, Mapping) else {"": curves}
     for name, (angles, values) in named.items():
         heights = (values - values.min()) / (np.ptp(values) or 1) if len(named) > 1 else values
