@@ -218,6 +218,32 @@ class TestBadValues:
         X[2000:2020] = value
         assert recovered(X, S, A, rows=np.r_[:2000, 2020:N]).n_glitches_ == 20
 
+    @pytest.mark.parametrize("count", [1, 5, 30])
+    def test_pops_in_one_channel(self, rng, count):
+        S, A = base(rng)
+        X, bad = S @ A.T, rng.choice(N, count, replace=False)
+        X[bad, 3] = 1e4
+        recovered(X, S, A, rows=np.setdiff1d(np.arange(N), bad))
+
+    @pytest.mark.parametrize("method", ["ICA", "FastICA"])
+    def test_several_rare_sources_over_noise(self, rng, method):
+        S, A = base(rng)
+        S[:, :3] = 0.01 * rng.normal(size=(N, 3)) + 50 * (rng.random((N, 3)) < 0.002)
+        recovered(S @ A.T, S, A, getattr(unmix, method)())
+
+    def test_a_short_signal_in_long_silence_is_no_glitch(self, rng):
+        S, A = base(rng, n=200_000)
+        S[2000:] = 0
+        X = S @ A.T + 1e-3 * rng.normal(size=S.shape)
+        assert recovered(X, S, A, rows=slice(2000)).n_glitches_ == 0
+
+    def test_glitches_among_coloured_gaussians(self, rng):
+        S, A = base(rng, 3)
+        S = np.column_stack([signal.lfilter([1], [1, -a], rng.normal(size=N)) for a in (0.8, 0.3, -0.5)])
+        X = S @ A.T
+        X[500::1000] += 1000 * rng.normal(size=(5, 3))
+        recovered(X, S, A, rows=np.arange(N) % 1000 != 500)
+
     @pytest.mark.parametrize("count", [5, 25])
     @pytest.mark.parametrize("background", [0, 0.01])
     @pytest.mark.parametrize("p", [6, 10])
@@ -311,6 +337,13 @@ class TestKindsOfSource:
         S, A = base(rng)
         S[:, 0] = rng.normal(size=N)
         assert recovered(S @ A.T, S, A).identifiable_.all()
+
+    @pytest.mark.parametrize("noise", [0, 0.02])
+    @pytest.mark.parametrize("k", [2, 6])
+    def test_a_silence_that_all_sources_share(self, rng, k, noise):
+        S, A = base(rng, k, n=10 * N)
+        S[N:] = 0
+        recovered(S @ A.T + noise * rng.normal(size=S.shape), S, A, rows=slice(N))
 
     @pytest.mark.parametrize("kind", ["binary", "silent", "cauchy"])
     def test_discrete_sparse_and_wild(self, rng, kind):

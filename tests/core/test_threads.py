@@ -16,9 +16,11 @@ from unmix._core import kernel
 from unmix._core.threads import own_threads, parallel_map
 from unmix.datasets import make_mixture
 
+X = make_mixture(12, 40_000, random_state=0).X
+
 
 def fit(_=None):
-    return ICA().fit(make_mixture(12, 40_000, random_state=0).X).components_
+    return ICA().fit(X).components_
 
 
 def blas_threads():
@@ -53,7 +55,6 @@ def test_fits_side_by_side_agree_and_restore_blas():
 
 
 def test_fits_in_joblib_workers():
-    X = make_mixture(12, 40_000, random_state=0).X
     models = joblib.Parallel(2)(joblib.delayed(ICA().fit)(X) for _ in range(2))
     assert all(np.array_equal(model.components_, fit()) for model in models)
 

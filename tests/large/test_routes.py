@@ -27,6 +27,7 @@ N = 240_000
 def little_memory(monkeypatch):
     """Makes the recordings of these tests too large to hold."""
     monkeypatch.setattr(whitening, "HEAD_VALUES", 2**18)
+    monkeypatch.setattr(base, "SMALL_STREAM_VALUES", 0)
     monkeypatch.setattr(base, "MAX_LOADED_VALUES", 2**18)
     monkeypatch.setattr(row_maps, "_MOST_BYTES_IN_MEMORY", 2**18)
     monkeypatch.setattr("unmix._blocks.streams._RUN_VALUES", 2**16)

@@ -41,7 +41,12 @@ def _blas() -> list[Any]:
 
 def _limit_blas(counts: Sequence[int]) -> None:
     for library, count in zip(_blas(), counts, strict=True):
+        # threadpoolctl reserves OpenBLAS for the thread that last set it. Holders are counted here, and
+        # the last to leave may be another thread than the first, so no reservation may stand.
+        release = getattr(library, "clear_controlling_thread", lambda force: None)
+        release(force=True)
         library.set_num_threads(count)
+        release(force=True)
 
 
 def _start_afresh() -> None:
@@ -88,8 +93,13 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         finally:  # after an error or Ctrl-C, leave nothing for the others to start
             deque(waiting, maxlen=0)
 
+    def help_out() -> None:
+        if any(library.num_threads > 1 for library in _blas()):  # some BLAS builds keep a limit per thread
+            _limit_blas([1] * len(_blas()))
+        work()
+
     with own_threads() as n_threads:
-        helpers = [_cores.pool.submit(work) for _ in range(min(n_threads, len(items)) - 1)]
+        helpers = [_cores.pool.submit(help_out) for _ in range(min(n_threads, len(items)) - 1)]
         try:
             work()
         finally:

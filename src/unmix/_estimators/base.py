@@ -10,11 +10,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._blocks import Samples, is_tensor, to_numpy
+from .._blocks import Samples, Stream, is_tensor, to_numpy
 from .._blocks.arrays import numpy_type
 from .._blocks.homes import as_stream
 from .._core.checks import as_samples, require_count, require_positive
 from .model_file import save_model
+
+SMALL_STREAM_VALUES = 2**24
+"""So few values are simply read, and give the in-memory result to the last bit. joblib makes such memory maps."""
 
 MAX_LOADED_VALUES = 2**28
 """The most values that an estimator without ``takes_streams`` loads from disk or from a cluster."""
@@ -60,6 +63,8 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if hasattr(self, "tol") and self.tol != 0:
             require_positive(self.tol, "tol")
         samples = self._samples(X, load=not self.takes_streams, min_samples=2)
+        if isinstance(samples, Stream) and len(samples) * samples.shape[1] <= SMALL_STREAM_VALUES:
+            samples = samples[:]
         self._check_channels(X, samples, reset=True)
         return samples
 

@@ -1,6 +1,7 @@
 """The default estimator."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,8 @@ from .._core.checks import Names, require_choice, require_count
 from .._core.linalg import orthonormal_rows
 from .._core.progress import Progress
 from .._solvers.descent import SOLVERS
-from .._solvers.mutual_information import minimize_mutual_information
+from .._solvers.mutual_information import Minimum, minimize_mutual_information
+from .._solvers.silence import without_shared_silence
 from .._solvers.solution import Solution
 from .._solvers.time_structure import use_time_structure
 from ..moments.whitening import Whitened, require_rank, whiten
@@ -103,24 +105,23 @@ class ICA(LinearSeparator):
             )
         return data
 
-    def _solve(self, data: Whitened, progress: Progress) -> Solution:
-        data = data.without_repeats()
-        Z, n = data.shuffled(), data.shape[1]
-        rotations = [np.eye(n)]
+    def _minimize(self, Z: Samples, progress: Progress) -> Minimum:
+        n, rotations = Z.shape[1], [np.eye(Z.shape[1])]
         if self.n_init > 1:
             rng = np.random.default_rng(self.random_state or 0)
             rotations += map(orthonormal_rows, rng.standard_normal((self.n_init - 1, n, n)))
-        minima = (
-            minimize_mutual_information(
-                Z,
-                max_iter=self.max_iter,
-                tol=self.tol,
-                solver=self.solver,
-                rotation=rotation,
-                progress=progress,
-            )
-            for rotation in rotations
+        solve = partial(
+            minimize_mutual_information, Z, max_iter=self.max_iter, tol=self.tol, solver=self.solver
         )
-        best = use_time_structure(data, min(minima, key=lambda minimum: minimum.loss))
+        return min(
+            (solve(rotation=R, progress=progress) for R in rotations), key=lambda minimum: minimum.loss
+        )
+
+    def _solve(self, data: Whitened, progress: Progress) -> Solution:
+        data = data.without_repeats()
+        best = self._minimize(Z := data.shuffled(), progress)
+        if (loud := without_shared_silence(Z, best.unmixing)) is not None:
+            best = self._minimize(loud, progress)
+        best = use_time_structure(data, best)
         kept = np.sort(np.argsort(best.entropy)[: self.n_components])
         return replace(best, unmixing=best.unmixing[kept], identifiable=np.asarray(best.identifiable)[kept])

@@ -88,6 +88,8 @@ def load_model(path: str | os.PathLike[str]) -> Any:
         vars(model).update(
             {k: v for k, v in _decode({"dict": header["fitted"]}, arrays).items() if k[-1] == "_"}
         )
+        if not hasattr(model, "n_components_"):
+            raise KeyError("n_components_")
     except (zipfile.BadZipFile, EOFError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is not an unmix model file, or is damaged ({error}).") from error
     except ValueError as error:

@@ -41,6 +41,8 @@ class Style:
     patience : float
         The tolerance is halved after this many steps, cut to a third after twice as many, and so on.
         Where a descent is slow, each step is only a small part of the way that is left.
+    rescue : bool
+        After a failed line search, try the gradient itself before giving up.
     """
 
     memory: int = 10
@@ -50,6 +52,7 @@ class Style:
     solver: str = "lbfgs"
     trust: float = 0.0
     patience: float = np.inf
+    rescue: bool = False
 
 
 def _precondition(h: np.ndarray, least: float, G: np.ndarray) -> np.ndarray:
@@ -87,7 +90,7 @@ def descend(
     W, loss = objective.loss(W)
     G, h = objective.slope()
     newton, gradient = QuasiNewton(style.memory), _GRADIENTS.get(style.solver)
-    n_iter, before, reach = 0, 0.0, 1.0
+    n_iter, before, reach, failed = 0, 0.0, 1.0, False
     while True:
         D = newton.direction(G, partial(_precondition, h, style.least_curvature))
         residual, goal = objective.settled(G, D), tol / (1 + n_iter / style.patience)
@@ -95,21 +98,24 @@ def descend(
             return Solution(W, n_iter, residual, residual < tol)
         if gradient is not None:
             D = reach * gradient(W, G)
+        elif failed and style.rescue:
+            D = -G
         elif residual < style.trust and residual**2 < goal * before:
             return Solution(W + D @ W, n_iter + 1, residual**2 / before)
         D /= max(1, np.sqrt(np.vecdot(D, D).max()) / style.longest_step)
         for size in style.step_sizes:
             trial, trial_loss = objective.loss(W + size * D @ W)
             if trial_loss < loss:
-                W, loss, previous, before = trial, trial_loss, G, residual
+                W, loss, previous, before, failed = trial, trial_loss, G, residual, False
                 G, h = objective.slope()
                 if gradient is None:
                     newton.learn(size * D, G - previous)
                 break
         else:
-            if not newton.memory and (gradient is None or reach < 1e-6):
+            stuck = failed if style.rescue else not newton.memory
+            if stuck and (gradient is None or reach < 1e-6):
                 return Solution(W, n_iter, residual)
             newton.memory.clear()
-            before = 0.0
+            before, failed = 0.0, True
         n_iter, reach = n_iter + 1, min(1.5 * size * reach, 1e3)  # gradient steps keep their length
         progress(f"residual {residual:.1e}")

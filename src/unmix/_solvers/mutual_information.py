@@ -65,9 +65,11 @@ def minimize_mutual_information(
     """Unmix whitened float32 samples, of which every head is a fair subsample.
 
     At each level the solver descends, turns any pairs that are stuck in a spurious minimum, and
-    descends again. A turn is kept only if the loss falls. All descents share ``max_iter``.
+    descends again. A turn is kept only if the loss falls. The start and all descents share ``max_iter``.
     """
-    n_iter = 0
+    levels, C = _levels(Z)
+    start = first_guess(Z[: levels[0]], C, np.eye(len(C)) if rotation is None else rotation, max_iter)
+    W, n_iter, untangler = start.unmixing, start.n_iter, Untangler(Z)
 
     def settle(size: int, W: np.ndarray, earlier: Minimum | None) -> Minimum:
         nonlocal n_iter
@@ -95,11 +97,6 @@ def minimize_mutual_information(
             scale=objective.scale,
         )
 
-    levels, C = _levels(Z)
-    W, untangler = (
-        first_guess(Z[: levels[0]], C, np.eye(len(C)) if rotation is None else rotation),
-        Untangler(Z),
-    )
     if len(W) <= 3 and (turned := untangler.turn(W)) is not None:
         W = turned
     best = None

@@ -1,6 +1,7 @@
 """Where the default solver starts: the fixed points of two simple contrasts."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import numpy as np
 from .._blocks import Samples, add_up, column_sums, like, pieces, sum_shares, to_numpy
 from .._core.linalg import inverse_root, unit_rows
 from .fixed_point import Nonlinearity, cube, log_cosh, newton_update, symmetric_fixed_points
+from .solution import Solution
 
 _FAR_TAILED = 20  # the kurtosis beyond which log cosh sees little more than the spike at zero
 
@@ -29,11 +31,11 @@ def _fixed_points(
     max_iter: int,
     tol: float,
     summary: Callable[[np.ndarray], float],
-) -> np.ndarray:
+) -> Solution:
     """Fixed points from the identity, among the uncorrelated outputs that the rows of ``white`` give."""
     update = partial(newton_update, Z @ like(Z, white.T), nonlinearity)
     solution = symmetric_fixed_points(update, np.eye(len(white)), max_iter=max_iter, tol=tol, summary=summary)
-    return unit_rows(solution.unmixing @ white)
+    return replace(solution, unmixing=unit_rows(solution.unmixing @ white))
 
 
 def _fourth_powers(Z: Any, W: np.ndarray) -> Any:
@@ -65,16 +67,19 @@ def _least_absolute(Z: Samples, W: np.ndarray) -> np.ndarray:
     return W
 
 
-def first_guess(Z: Samples, C: np.ndarray, rotation: np.ndarray) -> np.ndarray:
+def first_guess(Z: Samples, C: np.ndarray, rotation: np.ndarray, max_iter: int) -> Solution:
     """Roughly converged FastICA on ``Z``, whose :func:`covariance` is ``C``, from a ``rotation`` of its axes.
 
     Sparse and bursting sources stall log cosh. Kurtosis is at its best on just those, so it takes over
     among the outputs with far tails.
     """
-    W = _fixed_points(Z, rotation @ inverse_root(C), log_cosh, 300, 1e-3, np.mean)
+    start = _fixed_points(Z, rotation @ inverse_root(C), log_cosh, min(max_iter, 300), 1e-3, np.mean)
+    W = start.unmixing
     kurtosis = sum_shares(partial(_fourth_powers, W=W), Z) / len(Z) / np.vecdot(W @ C, W) ** 2
     far = np.flatnonzero(kurtosis > _FAR_TAILED)
     if len(far) > 1:
-        W[far] = _fixed_points(Z, inverse_root(W[far] @ C @ W[far].T) @ W[far], cube, 30, 1e-4, np.max)
+        W[far] = _fixed_points(
+            Z, inverse_root(W[far] @ C @ W[far].T) @ W[far], cube, 30, 1e-4, np.max
+        ).unmixing
         W[far] = _least_absolute(Z, W[far])
-    return W
+    return start

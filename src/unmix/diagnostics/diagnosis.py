@@ -23,6 +23,7 @@ MAX_VALUES = 2**25
 """Of a longer recording, the middle stretch of this many values is examined."""
 
 _DEPENDENCE_ROWS = 2**15
+_DITHER = 0.5
 _LEVEL = 0.01  # of the test at lag zero, and again of that at other lags
 _ECHO = 0.1  # a correlation that points to delayed mixing
 
@@ -30,7 +31,7 @@ _ECHO = 0.1  # a correlation that points to delayed mixing
 def _ordinary_rows(S: np.ndarray) -> np.ndarray:
     """Which rows of the sources are no glitches, by the rule of the fit."""
     axes, ordinary = np.eye(S.shape[1]), np.ones(len(S), bool)
-    ordinary[Taming(np.zeros(S.shape[1]), axes, spared=axes).wild(S)[0]] = False
+    ordinary[Taming(np.zeros(S.shape[1]), axes, axes).wild(S)] = False
     return ordinary
 
 
@@ -49,11 +50,19 @@ def _standardized(S: np.ndarray) -> np.ndarray:
     return np.divide(Y, deviation, out=Y)
 
 
+def _correlated(Y: np.ndarray) -> np.ndarray:
+    """Which pairs of columns are plainly correlated, as noise that reaches both outputs leaves them."""
+    Y = Y - Y.mean(axis=0)
+    return abs(Y.T @ Y) > 3 * np.sqrt((Y * Y).T @ (Y * Y))
+
+
 def _dependence(Y: np.ndarray, n: int) -> tuple[np.ndarray, list[DependentPair], str | None]:
     """The strengths at lag zero, the dependent pairs, and the estimator made for their likely cause."""
     if n == 1:
         return np.ones((1, 1)), [], None
     apart = np.tile(1 - np.eye(n), (Y.shape[1] // n,) * 2)
+    # Where a source rests at one value, the slightest leak would decide its ranks. Noise hides that.
+    Y = Y + _DITHER * np.random.default_rng(0).random(Y.shape, np.float32)
     same_time = pairwise_dependence(Y, autocorrelated=True)
     instant = (np.triu(same_time.strength * (same_time.pvalue < _LEVEL)), np.zeros(apart.shape, int))
     waves, loudness = find_echoes(Y, _LEVEL)
@@ -67,11 +76,7 @@ def _dependence(Y: np.ndarray, n: int) -> tuple[np.ndarray, list[DependentPair],
     suggestion = None
     if np.median(np.maximum(waves.strength * apart, (waves.strength * apart).T).max(axis=1)) > _ECHO:
         suggestion = "IVA"
-    elif (
-        (instant[0] * apart).any()
-        and not (waves.strength * apart).any()
-        and not (loudness.strength * apart).any()
-    ):
+    elif not (waves.strength * apart).any() and (_correlated(Y) * instant[0] * apart).any():
         suggestion = "NoisyICA"
     strength = same_time.strength.reshape(-1, n, len(apart) // n, n).max(axis=(0, 2))
     return strength, sorted(found.values(), key=lambda pair: -pair.strength), suggestion

@@ -18,7 +18,7 @@ class Echoes(NamedTuple):
 
 def _innovations(Y: np.ndarray) -> np.ndarray:
     """Each row with its spectrum flattened and its outliers softened, so that a delay is one sharp peak."""
-    n, N = Y.shape
+    N = Y.shape[1]
     spectrum = fft.rfft(Y - Y.mean(axis=1, keepdims=True))
     edges = np.unique(np.geomspace(8, spectrum.shape[1] + 8, 48).astype(int) - 8)[:-1]
     widths = np.diff(edges, append=spectrum.shape[1])
@@ -41,7 +41,17 @@ def _peaks(E: np.ndarray, reach: int, level: float) -> Echoes:
     deviate = abs(sums) / np.sqrt(2 / (length * width) * (power @ power.T) * overlap + 1e-20)
     best = deviate.argmax(axis=0)[None]
     strength = np.take_along_axis(abs(sums) / overlap, best, axis=0)[0]
-    significant = deviate.max(axis=0) > -ndtri(level / (2 * reach * n * (n - 1)))
+    # Between sparse series a few coincidences make the sum, and its tail is longer than a normal one.
+    z, squares = -ndtri(level / (2 * reach * n * (n - 1))), (E * E).reshape(n, -1)
+    third, fourth, N = (
+        abs(np.vecdot(squares, E.reshape(n, -1))),
+        np.vecdot(squares, squares),
+        squares.shape[1],
+    )
+    tail = (
+        N**0.5 * np.outer(third, third) * (z**2 - 1) / 6 + N * np.outer(fourth, fourth) * (z**3 - 3 * z) / 24
+    )
+    significant = deviate.max(axis=0) > z + tail
     return Echoes(
         np.minimum(strength, 1) * (significant & (strength > _WEAKEST)) * (1 - np.eye(n)), best[0] + 1
     )

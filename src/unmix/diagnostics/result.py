@@ -77,9 +77,10 @@ class Diagnosis:
         n = len(self.identifiable)
         if self.n_samples >= SAMPLES_PER_WEIGHT * n * n:
             return None
+        supported = max(int((self.n_samples / SAMPLES_PER_WEIGHT) ** 0.5), 1)
         return (
-            f"{self.n_samples:,} samples are few for {n} components, which want {SAMPLES_PER_WEIGHT * n * n:,} "
-            f"or more. Record for longer, or ask for at most {max(int((self.n_samples / SAMPLES_PER_WEIGHT) ** 0.5), 1)}."
+            f"{self.n_samples:,} samples are few for {n} components, which want "
+            f"{SAMPLES_PER_WEIGHT * n * n:,} or more. Record for longer, or ask for at most {supported}."
         )
 
     @property
@@ -92,11 +93,10 @@ class Diagnosis:
         if self.dependent_pairs:
             count, (first, second, lag, strength) = len(self.dependent_pairs), self.dependent_pairs[0]
             when = f"at a lag of {lag} sample{'s' * (lag > 1)}" if lag else "at the same instant"
-            sentences.append(
-                f"{'One pair of outputs is' if count == 1 else f'{count:,} pairs of outputs are'} still dependent"
-                f"{':' if count == 1 else ', most strongly'} {first} and {second} ({strength:.2f}, {when}). "
-                + _CAUSES[self.suggestion]
-            )
+            which = f"Outputs {first} and {second} are still dependent"
+            if count > 1:
+                which = f"{count:,} pairs of outputs are still dependent, most strongly {first} and {second}"
+            sentences.append(f"{which} (strength {strength:.2f}, {when}). {_CAUSES[self.suggestion]}")
         return sentences + ([self.shortage] if self.shortage else [])
 
     @property
@@ -163,7 +163,8 @@ _ADVICE = {
     "leaky": f"expect interference from other sources within {CLEAN_SIR:.0f} dB.",
 }
 _CAUSES = {
-    "IVA": "That looks like delayed mixing; for sound in a room, IVA is made for it.",
+    "IVA": "That looks like delayed mixing, which is usual in EEG and ECG. In sound it means a room, "
+    "for which IVA is made.",
     "NoisyICA": "That looks like sensor noise; NoisyICA is made for it.",
     None: "Such outputs may be parts of one source, or sources that rise and fall together.",
 }

@@ -1,111 +1,148 @@
-"""Taming the few wild rows that would otherwise own the covariance.
+"""Setting aside the few wild rows that would otherwise own the covariance.
 
-Far rows are first pulled in, keeping their direction. Once sources are known, those that lie along a
-single source are given back, since a rare or heavy-tailed source is no glitch, and the rest are set aside.
+A first fit is made without the far rows. Those that then turn out to lie along a single source are
+given back, since a rare or heavy-tailed source is no glitch. A row is set aside by putting a typical
+row in its place, so that every other row keeps its place in time.
 """
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
-from .._blocks import Samples, like, pieces, sum_shares, to_numpy
+from .._blocks import Samples, column_sums, like, pieces, sum_shares, to_numpy
 from .._core.linalg import adjoint, unit_rows
 from .subspace import Whitening, find_whitening
 from .summary import summarize
 
 _OWNED = 0.25  # far rows matter once ordinary ones hold less than this share of some direction's variance
 _MOST_FAR = 0.1  # more rows than this are part of the signal
+_OUTERMOST = 0.04
 _ALIGNED = 0.995
 _RECURRING = 4
+_PLAINLY_NOT_GAUSSIAN = 50  # Jarque and Bera's statistic
 
 
-def _radius(n: int) -> float:
-    """Twice a radius that whitened rows of a clean recording hardly pass."""
-    return 6 * np.sqrt(n) + 6
+def _directions(rows: np.ndarray) -> np.ndarray:
+    rows = rows[rows.any(axis=1)]
+    return unit_rows(rows / abs(rows).max(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True)
 class Taming:
-    """A map of rows that changes only those lying far from ``origin``, as ``metric`` measures."""
+    """A map of rows that moves those lying far from ``origin``, as ``metric`` measures, to the origin."""
 
     origin: np.ndarray
     metric: np.ndarray  # whitens the ordinary rows
-    spared: np.ndarray | None = None  # unit rows, in that metric: directions along which a row is left alone
-    pull_in: bool = True  # else far rows are moved to the origin
+    spared: np.ndarray  # patterns, as rows, along which a far row is left alone
 
-    def wild(self, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers of the rows to be tamed, and their distances."""
-        Z, radius = (X - self.origin) @ self.metric.T, _radius(len(self.metric))
-        size = abs(Z).max(axis=1, initial=0)
-        rows = np.flatnonzero(size > radius / np.sqrt(len(self.metric)))
-        distance = np.linalg.norm(Z[rows] / size[rows, None], axis=1) * size[rows]  # cannot overflow
-        far = distance > radius
-        if self.spared is not None:
-            cosine = abs(Z[rows] / distance[:, None] @ adjoint(self.spared)).max(axis=1, initial=0)
-            far &= (cosine < _ALIGNED) & (distance * np.sqrt(1 - np.minimum(cosine, 1) ** 2) > radius / 2)
-        return rows[far], distance[far]
+    @property
+    def radius(self) -> float:
+        """Whitened rows of a clean recording hardly pass this. Twice as far out, a row is far."""
+        return 3 * np.sqrt(len(self.metric)) + 3
+
+    def along(self, offsets: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+        """Entry (i, j): whether far row i, less the origin, is an ordinary row plus some of pattern j."""
+        Z = offsets @ self.metric.T
+        cosine = abs(_directions(Z) @ adjoint(_directions(patterns @ self.metric.T)))
+        with np.errstate(over="ignore"):
+            return 1 - cosine**2 < np.maximum(1 - _ALIGNED**2, self.radius**2 / np.vecdot(Z, Z).real[:, None])
+
+    def wild(self, X: np.ndarray) -> np.ndarray:
+        """The numbers of the rows to be set aside."""
+        Z = (X - self.origin) @ self.metric.T
+        with np.errstate(over="ignore"):
+            rows = np.flatnonzero(np.vecdot(Z, Z).real > 4 * self.radius**2)
+        if len(rows) == 0 or len(self.spared) == 0:
+            return rows
+        filler = (X[rows] == X[rows, :1]).all(axis=1) & (X.shape[1] > 2)  # such as -9999 in every channel
+        return rows[filler | ~self.along(X[rows] - self.origin, self.spared).any(axis=1)]
 
     def __call__(self, block: Any) -> Any:
         X = to_numpy(block).astype(self.origin.dtype)
-        rows, distance = self.wild(X)
-        factor = self.pull_in * _radius(len(self.metric)) / 2 / distance
-        X[rows] = self.origin + factor[:, None] * (X[rows] - self.origin)
+        X[self.wild(X)] = self.origin
         return like(block, X, X.dtype)
 
-    def count(self, X: Samples) -> int:
-        """How many rows of ``X`` are changed."""
-        return int(sum_shares(partial(_count_wild, self), X))
-
-    def sparing(self, patterns: np.ndarray) -> "Taming":
-        """The taming that leaves rows along these columns alone, and sets the other far rows aside."""
-        directions = (self.metric @ patterns).T
-        return replace(self, spared=unit_rows(directions[directions.any(axis=1)]), pull_in=False)
+    def sparing(self, patterns: np.ndarray) -> Self:
+        """This taming, with more patterns spared."""
+        return replace(self, spared=np.concatenate([self.spared, patterns]))
 
 
-def _count_wild(taming: Taming, X: Any) -> int:
-    return sum(len(taming.wild(to_numpy(X[rows]))[0]) for rows in pieces(X))
-
-
-def _wild_directions(taming: Taming, X: Any) -> tuple[list[np.ndarray]]:
+def _find_wild(taming: Taming, X: Any) -> tuple[int, list[np.ndarray]]:
     blocks = (to_numpy(X[rows]) for rows in pieces(X))
-    return ([row for block in blocks for row in block[taming.wild(block)[0][:100]] - taming.origin][:500],)
+    wild = np.concatenate([block[taming.wild(block)] for block in blocks])
+    return len(wild), list(wild[:: len(wild) // 500 + 1] - taming.origin)
 
 
-def _sparing_recurrent(taming: Taming, X: Samples) -> Taming:
-    """Spare the directions in which far rows recur. A reduction would else drop a rare source for good."""
-    (rows,) = sum_shares(partial(_wild_directions, taming), X)
-    if not rows:
-        return taming
-    Z = np.array(rows[:: -(-len(rows) // 1000)]) @ taming.metric.T
-    Z = unit_rows(Z / abs(Z).max(axis=1, keepdims=True))
-    return replace(taming, spared=Z[(abs(Z @ adjoint(Z)) > _ALIGNED).sum(axis=1) >= _RECURRING])
+def survey(taming: Taming, X: Samples) -> tuple[int, np.ndarray]:
+    """How many rows of ``X`` are wild, and the patterns that recur among them."""
+    count, found = sum_shares(partial(_find_wild, taming), X)
+    rows = np.reshape(found[:: len(found) // 2000 + 1], (-1, X.shape[1]))
+    return count, rows[taming.along(rows, rows).sum(axis=1) >= _RECURRING]
+
+
+def _owned(Z: np.ndarray) -> bool:
+    """Whether these whitened rows lack most of the variance of some direction."""
+    Z = Z - column_sums(Z) / len(Z)
+    return bool(np.linalg.eigvalsh(adjoint(Z) @ Z)[0] < _OWNED * len(Z))
+
+
+def _ordinary_whitening(
+    probe: np.ndarray, origin: np.ndarray, whitening: Whitening, at_most: int | None
+) -> Whitening | None:
+    """The whitening of the rows that are not far, if the far ones own some direction of ``whitening``.
+
+    Glitches that share a direction hide each other, so the search starts without the outermost rows.
+    """
+    Z = (probe - origin) @ whitening.matrix.T
+    distance = np.vecdot(Z, Z).real
+    inside = distance <= np.partition(distance, rank := int(len(Z) * (1 - _OUTERMOST)))[rank]
+    if not _owned(Z.compress(inside, axis=0)):
+        return None
+    for _ in range(30):
+        if inside.mean() < 1 - _MOST_FAR or not (summary := summarize(probe[inside], origin)).deviation.any():
+            return None
+        before, inside = inside, np.ones(len(probe), bool)
+        inside[Taming(origin, find_whitening(summary, at_most).matrix, probe[:0]).wild(probe)] = False
+        if np.array_equal(before, inside):
+            break
+    return find_whitening(summary, at_most, probe[inside]) if _owned(Z[inside]) else None
 
 
 def find_taming(
     X: Samples, probe: np.ndarray, origin: np.ndarray, whitening: Whitening, at_most: int | None
 ) -> Taming | None:
-    """The taming that ``X`` needs, if any. Clean data pays only for a look at the rows of ``probe``."""
+    """The taming for a first fit, if ``X`` needs one. Clean data pays only for a look at ``probe``."""
     n = len(whitening.matrix)
     probe = probe[:: max(len(probe) // max(1000, 30 * n), 1)]
-    if len(probe) < 10 * n:  # too few rows for any to be far
+    if len(probe) < 10 * n or (ordinary := _ordinary_whitening(probe, origin, whitening, at_most)) is None:
         return None
-    ordinary, taming = probe, Taming(origin, whitening.matrix)
-    for _ in range(30):
-        rows, _ = taming.wild(ordinary)
-        if len(rows) == 0:
-            Z = (ordinary - origin) @ whitening.matrix.T
-            Z -= Z.mean(axis=0)
-            if np.linalg.eigvalsh(adjoint(Z) @ Z)[0] > _OWNED * len(Z):
-                return None
-            if taming.metric is not whitening.matrix:
-                break
-        ordinary = np.delete(ordinary, rows, axis=0)
-        if (
-            len(ordinary) < (1 - _MOST_FAR) * len(probe)
-            or not (summary := summarize(ordinary, origin)).deviation.any()
-        ):
-            return None
-        taming = Taming(origin, find_whitening(summary, at_most).matrix)
-    return _sparing_recurrent(taming, X) if at_most is not None and at_most < X.shape[1] else taming
+    taming = Taming(origin, ordinary.matrix, probe[:0])
+    count, recurrent = survey(taming, X)
+    # A pattern that recurs outside the span of the ordinary rows is a source that no first fit could find.
+    outside = recurrent - recurrent @ (ordinary.basis @ ordinary.matrix).T
+    new = abs(outside / ordinary.scale).max(axis=1) > 0.02 * abs(recurrent / ordinary.scale).max(axis=1)
+    return taming.sparing(recurrent[new]) if count else None
+
+
+def give_back(
+    taming: Taming, X: Samples, probe: np.ndarray, unmixing: np.ndarray, mixing: np.ndarray
+) -> Taming | None:
+    """The taming that spares what the sources of a first fit explain; None if nothing is a glitch."""
+    Y = (taming(probe) - taming.origin) @ unmixing.T
+    Y = (Y - Y.mean(axis=0)).real
+    Y /= Y.std(axis=0) + np.finfo(float).tiny
+    shaped = (
+        len(Y) * ((Y**3).mean(axis=0) ** 2 / 6 + ((Y**4).mean(axis=0) - 3) ** 2 / 24) > _PLAINLY_NOT_GAUSSIAN
+    )
+    count, recurrent = survey(taming := taming.sparing(mixing.T), X)
+    if (
+        count > 20 * len(unmixing) and not shaped.any()
+    ):  # the ordinary rows are silence, and the far ones the signal
+        return None
+    # The first fit cannot place a rare source that is Gaussian while at rest. So a recurring pattern
+    # is a glitch only if it cuts across sources that were plainly found.
+    energy = abs(_directions(recurrent @ unmixing.T)) ** 2
+    across = energy @ shaped - energy.max(axis=1) * shaped[energy.argmax(axis=1)]
+    return taming.sparing(recurrent[across < 0.1])

@@ -19,20 +19,32 @@ def _lattice_step(gaps: np.ndarray, slack: float) -> float:
     return 0.0
 
 
+def _printed_step(levels: np.ndarray, resolution: float) -> float:
+    """The typical spacing of values that were printed with a few significant digits; else 0."""
+    sizes = abs(levels[:: len(levels) // 64 + 1])
+    sizes = sizes[sizes > 1e-300]
+    decades, digits = 10 ** np.floor(np.log10(sizes)), np.arange(2, 8)
+    shifted = np.outer(10.0**digits, sizes / decades)
+    slack = np.minimum(shifted * resolution, 0.1) + 1e-6
+    whole = (abs(shifted - shifted.round()) < slack).all(axis=1)
+    return float(np.sort(decades)[-1 - len(decades) // 10] / 10.0 ** digits[whole][0]) if whole.any() else 0.0
+
+
 def _channel_step(values: np.ndarray, resolution: float) -> float:
     levels = np.unique(values)
     size = abs(levels[[len(levels) // 10, -1 - len(levels) // 10]]).max()
     if len(levels) <= _FEW_LEVELS and len(levels) < len(values) / 2:
         # Few levels are exact, unless they are few because the number format has no more.
         return size * resolution if len(levels) > 2 and np.diff(levels).min() <= size * resolution else 0.0
-    return max(_lattice_step(np.diff(levels), size * resolution), size * resolution)
+    printed = _printed_step(levels, resolution) if len(levels) > _FEW_LEVELS else 0.0
+    return max(_lattice_step(np.diff(levels), size * resolution), printed, size * resolution)
 
 
 def rounding_step(probe: np.ndarray) -> np.ndarray:
     """Per channel, the spacing of the values that it can take, judged from some of its rows.
 
     That is 1 for integers, the spacing of float32 for values that float32 holds exactly (whatever
-    they are stored as now), and the lattice spacing for calibrated integers or a few printed decimals.
+    they are stored as now), and the lattice spacing for calibrated integers or printed digits.
     """
     if probe.dtype.kind == "c":
         return np.hypot(rounding_step(probe.real), rounding_step(probe.imag))

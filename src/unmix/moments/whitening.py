@@ -9,7 +9,7 @@ import numpy as np
 from .._blocks import Samples, Stream, excerpt, is_tensor, like, mapped, pieces, to_numpy
 from .._blocks.shuffle import fair_places
 from .._core.checks import Names, require_count, require_finite
-from .glitches import Taming, find_taming
+from .glitches import Taming, find_taming, give_back, survey
 from .subspace import Whitening, find_whitening
 from .summary import summarize, typical_row
 
@@ -44,7 +44,8 @@ class Whitened:
     X: Samples
     whitening: Whitening
     n_glitches: int = 0
-    _taming: "_Provisional | None" = None
+    _recording: "_Recording | None" = None
+    _taming: Taming | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -82,26 +83,36 @@ class Whitened:
         if not isinstance(self.X, Stream):
             return mapped(project, self.X, fair_places(len(self.X)))
         Z, (N, n) = self.X.map(project), self.shape
-        whole = N * n <= HEAD_VALUES // 4
-        head = excerpt(Z, N if whole else min(max(N // 16, 4 * n * n, 50_000), HEAD_VALUES // n, N // 2))
-        head = mapped(lambda rows: rows, head, fair_places(len(head)))
-        return head if whole else replace(Z, head=head)
+        head = excerpt(Z, min(max(N // 16, 4 * n * n, 50_000), HEAD_VALUES // n, N // 2))
+        return replace(Z, head=mapped(lambda rows: rows, head, fair_places(len(head))))
 
     def reconsidered(self, unmixing: np.ndarray) -> "Whitened | None":
-        """If rows were pulled in: the data with those given back that lie along one of these sources."""
-        if self._taming is None:
+        """The data to fit again, if rows were set aside that the sources of ``unmixing`` explain."""
+        if self._recording is None or self._taming is None:
             return None
-        X, probe, taming, n_components = self._taming
-        taming = taming.sparing(self.whitening.basis @ np.linalg.pinv(unmixing))
-        n_glitches = taming.count(X)
-        X = mapped(taming, X) if n_glitches else X
-        whitening = require_rank(
-            find_whitening(summarize(X, taming.origin), n_components, probe), n_components
-        )
-        return Whitened(X, whitening, n_glitches)
+        filters, patterns = unmixing @ self.whitening.matrix, self.whitening.basis @ np.linalg.pinv(unmixing)
+        taming = give_back(self._taming, self._recording.X, self._recording.probe, filters, patterns)
+        again = self._recording.whitened(taming)
+        return again if again.n_glitches < self.n_glitches else None
 
 
-_Provisional = tuple[Samples, np.ndarray, Taming, int | None]
+@dataclass(frozen=True)
+class _Recording:
+    """A recording as it came, with what is needed to whiten it under any taming."""
+
+    X: Samples
+    probe: np.ndarray
+    origin: np.ndarray
+    whitening: Whitening  # of all rows
+    n_components: int | None
+
+    def whitened(self, taming: Taming | None) -> Whitened:
+        n_glitches = 0 if taming is None else survey(taming, self.X)[0]
+        if taming is None or n_glitches == 0:
+            return Whitened(self.X, require_rank(self.whitening, self.n_components))
+        X = mapped(taming, self.X)
+        whitening = find_whitening(summarize(X, self.origin), self.n_components, self.probe)
+        return Whitened(X, require_rank(whitening, self.n_components), n_glitches, self, taming)
 
 
 def _check_shape(n_samples: int, n_channels: int, n_components: int | None) -> None:
@@ -149,8 +160,4 @@ def whiten(
         raise ValueError("The values of X are too large to be summed in double precision. Scale them down.")
     whitening = find_whitening(summary, n_components, probe)
     taming = find_taming(X, probe, origin, whitening, n_components) if tame else None
-    if taming is None:
-        return Whitened(X, require_rank(whitening, n_components))
-    tamed = mapped(taming, X)
-    whitening = require_rank(find_whitening(summarize(tamed, origin), n_components, probe), n_components)
-    return Whitened(tamed, whitening, _taming=(X, probe, taming, n_components))
+    return _Recording(X, probe, origin, whitening, n_components).whitened(taming)
