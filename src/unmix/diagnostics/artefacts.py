@@ -18,7 +18,7 @@ _HEAVY_TAILS = 2.0  # excess kurtosis
 _DOMINANCE = 8.0
 _FRONTAL_R = 0.3
 _EYE_VOLTS = 40e-6
-_LOCKED_SHARE = 0.25  # of a heart component's variance repeats with every beat
+_LOCKED_SHARE = 0.3  # of a heart component's variance repeats with every beat
 
 
 class Label(NamedTuple):

@@ -6,3 +6,12 @@ import numpy as np
 
 Changes = Iterable[tuple[int, np.ndarray]]
 """The channels that change, one at a time: the place in the file, and the new values."""
+
+
+def rounded(steps: np.ndarray) -> np.ndarray:
+    """Whole numbers with the same sum. Plain rounding would shift a channel that changes little."""
+    whole = np.floor(steps)
+    fractions = steps - whole
+    if count := round(float(fractions.sum())):
+        whole[np.argpartition(fractions, -count)[-count:]] += 1
+    return whole

@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import require_companion
 from ..recording import Recording
-from . import Changes
+from . import Changes, rounded
 
 _TYPES = {b"INT_16": "<i2", b"INT_32": "<i4", b"IEEE_FLOAT_32": "<f4"}
 
@@ -61,7 +61,7 @@ def write_brainvision(recording: Recording, changes: Changes, path: Path) -> Non
         if stored.dtype.kind == "i" and abs(steps).max() > np.iinfo(stored.dtype).max:
             stored, header = stored.astype("<f4"), _set(header, "BinaryFormat", "IEEE_FLOAT_32")
         table = stored.reshape((-1, len(channels)), order=order)  # type: ignore[call-overload]
-        table[:, place] = np.rint(steps) if stored.dtype.kind == "i" else steps
+        table[:, place] = rounded(steps) if stored.dtype.kind == "i" else steps
     data_path, marker_path = path.with_suffix(".eeg"), path.with_suffix(".vmrk")
     stored.tofile(data_path)
     header = _set(header, "DataFile", data_path.name)

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._core.extras import require
 from ..recording import Annotation, Options, Recording
-from . import Changes
+from . import Changes, rounded
 from .channels import VOLTS, assemble, type_by_name
 
 
@@ -76,7 +76,7 @@ def write_edf(recording: Recording, changes: Changes, path: Path) -> None:
             raise ValueError(f"{signal.label!r} has another sampling rate, so it cannot be cleaned.")
         physical = volts / _volts(signal)
         (low, high), (bottom, top) = signal.digital_range, signal.physical_range
-        digital = np.rint((physical - bottom) * ((high - low) / (top - bottom)) + low)
+        digital = rounded((physical - bottom) * ((high - low) / (top - bottom)) + low)
         if low <= digital.min() and digital.max() <= high:
             signal.digital[:] = digital
         else:

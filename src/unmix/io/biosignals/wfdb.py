@@ -9,7 +9,7 @@ import numpy as np
 from ..._core.extras import require
 from ..errors import require_companion
 from ..recording import Options, Recording
-from . import Changes
+from . import Changes, rounded
 from .channels import VOLTS, assemble, type_by_name
 
 _BITS = {"80": 8, "212": 12, "16": 16, "24": 24, "32": 32}  # of the formats that can be written
@@ -65,7 +65,7 @@ def write_wfdb(recording: Recording, changes: Changes, path: Path) -> None:
     gaps = np.isnan(record.dac())
     for place, volts in changes:
         physical = np.nan_to_num(volts) / VOLTS.get(str(record.units[place]).lower(), 1)
-        record.d_signal[:, place] = np.rint(physical * record.adc_gain[place] + record.baseline[place])
+        record.d_signal[:, place] = rounded(physical * record.adc_gain[place] + record.baseline[place])
     for name in dict.fromkeys(record.file_name):
         places = [place for place, other in enumerate(record.file_name) if other == name]
         peak = abs(np.where(gaps[:, places], 0, record.d_signal[:, places])).max()

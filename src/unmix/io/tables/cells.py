@@ -10,7 +10,7 @@ import numpy as np
 
 
 def _number(decimal: str, grouping: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:[{grouping}\s'\u2019]\d{{3}})+)"
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}([{grouping}\s'\u2019])\d{{3}}(?:\1\d{{3}})*)"
     return re.compile(rf"[-+]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?")
 
 

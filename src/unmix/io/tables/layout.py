@@ -45,7 +45,7 @@ def _numbers_as_names(row: Row, below: Sequence[Row], numeric: list[int]) -> boo
         return False
     cells = [other.cell(column) for other in (row, *below) for column in columns]
     values = to_numbers(cells, decimal_mark(cells) or ".").reshape(-1, len(columns))
-    names, data = values[0], np.nan_to_num(values[1:])
+    names, data = values[0], np.where(np.isfinite(values[1:]), values[1:], 0)
     if names[0] in (0, 1) and (np.diff(names) == 1).all():
         return all(map(str.isdecimal, cells[: len(columns)])) and bool((data % 1).any(axis=0).all())
     far = abs(names - data.mean(axis=0)) > 2 * np.ptp(data, axis=0)

@@ -1,0 +1,245 @@
+"""Cleaning takes the artefacts out, and leaves everything else in the file as it was."""
+
+import shutil
+from pathlib import Path
+
+import edfio
+import mne
+import numpy as np
+import pytest
+import scipy.io
+import wfdb
+from scipy import signal
+
+import unmix
+from unmix.workflows.separation import separate
+
+QUICK = "--no-report"
+
+
+def clean(recording, remove=None, **options):
+    return unmix.clean(recording, remove, diagnose=False, **options)
+
+
+def centred(data):
+    return data - data.mean(axis=1, keepdims=True)
+
+
+def write_edf(raw, path, offset=0, extra=(), **ranges):
+    file, make = (edfio.Bdf, edfio.BdfSignal) if path.endswith("bdf") else (edfio.Edf, edfio.EdfSignal)
+    signals = [
+        make(data * 1e6 + offset * (j - 7), 200, label=name, physical_dimension="uV", **ranges)
+        for j, (name, data) in enumerate(zip(raw.ch_names, raw.get_data(), strict=True))
+    ]
+    file([*signals, *extra], annotations=[edfio.EdfAnnotation(2.5, 1, "task")]).write(path)
+
+
+@pytest.mark.parametrize("leads", [False, True])
+@pytest.mark.parametrize("seed", range(2))
+def test_eyes_and_heart_go_and_the_brain_stays(make_eeg, leads, seed):
+    raw, brain = make_eeg(heart=True, leads=leads, seed=seed)
+    original = raw.get_data()
+    result = clean(raw)
+    assert sorted(result.labels[k].kind for k in result.removed) == ["eye", "heart"]
+    assert ("EOG" in repr(result) and "ECG" in repr(result)) == leads
+    cleaned = result.to_mne().get_data()
+    assert centred(cleaned[:16] - brain).std() < 0.2 * centred(original[:16] - brain).std()
+    np.testing.assert_array_equal(cleaned[16:], original[16:])
+    np.testing.assert_array_equal(raw.get_data(), original)
+    np.testing.assert_array_equal(result.data[:, :16], cleaned[:16].T)
+
+
+@pytest.mark.parametrize("leads", [False, True])
+@pytest.mark.parametrize("seed", range(3))
+def test_nothing_is_removed_where_there_is_no_artefact(make_eeg, leads, seed):
+    assert clean(make_eeg(blinks=False, leads=leads, seed=seed)[0]).removed == []
+
+
+def test_bad_channels_and_stretches_are_kept_from_the_fit(make_eeg):
+    raw, _ = make_eeg()
+    raw.info["bads"] = ["Cz"]
+    raw.annotations.append(10, 5, "BAD_movement")
+    expected = clean(raw).model.components_
+    raw[:, 2100:2900], raw["Cz", :] = np.nan, 1.0
+    result = clean(raw)
+    np.testing.assert_array_equal(result.model.components_, expected)
+    cleaned = result.to_mne()
+    assert (cleaned.get_data("Cz") == 1).all()
+    np.testing.assert_array_equal(np.isnan(cleaned.get_data()), np.isnan(raw.get_data()))
+
+
+def test_epochs(make_eeg):
+    raw, brain = make_eeg()
+    cleaned = clean(mne.make_fixed_length_epochs(raw, 4)).to_mne()
+    assert centred(np.hstack(cleaned.get_data()) - brain).std() < 0.2 * centred(raw.get_data() - brain).std()
+
+
+def test_rounding_after_an_average_reference_makes_no_component(make_eeg):
+    write_edf(make_eeg()[0].set_eeg_reference(), "x.edf", physical_range=(-3000, 3000))
+    result = clean("x.edf")
+    assert (result.model.n_components_, len(result.removed)) == (15, 1)
+
+
+@pytest.mark.parametrize("name", ["x.edf", "x.bdf"])
+def test_edf_keeps_its_header_means_and_other_channels(run, make_eeg, name):
+    make, read = (edfio.BdfSignal, edfio.read_bdf) if "bdf" in name else (edfio.EdfSignal, edfio.read_edf)
+    extra = [make(np.arange(600.0) % 9, 10, label="Resp"), make(np.arange(12000.0) % 2, 200, label="Status")]
+    reach = 2e5 if "bdf" in name else 2e3
+    write_edf(make_eeg()[0], name, reach / 10, extra, physical_range=(-reach, reach))
+    assert len(run("clean", name, "-o", f"c{name}", QUICK)["removed"]) == 1
+    before, after = read(name), read(f"c{name}")
+    assert after.annotations == before.annotations
+    header = slice(before.bytes_in_header_record)
+    assert Path(f"c{name}").read_bytes()[header] == Path(name).read_bytes()[header]
+    for old, new in zip(before.signals, after.signals, strict=True):
+        assert new.data.mean() == pytest.approx(old.data.mean(), abs=1e-4)
+        assert old.label not in ("Resp", "Status") or (new.digital == old.digital).all()
+    assert np.ptp(after.signals[0].data) < np.ptp(before.signals[0].data) / 2
+    run("clean", name, "-o", f"same{name}", "--remove", "none", QUICK)
+    assert Path(f"same{name}").read_bytes() == Path(name).read_bytes()
+
+
+def save_as(raw, name):
+    """Save so tightly that a larger value would not fit."""
+    data = raw.get_data() * 1e6
+    if name.endswith(".edf"):
+        write_edf(raw, name)
+    elif name.endswith(".hea"):
+        gains = {
+            "adc_gain": (2000 / abs(data).max(axis=1)).tolist(),
+            "baseline": [0] * 16,
+            "fmt": ["212"] * 16,
+        }
+        wfdb.wrsamp("x", 200, ["uV"] * 16, raw.ch_names, data.T, comments=["age: 40"], **gains)
+    elif name.endswith(".vhdr"):
+        import pybv
+
+        steps = abs(data).max(axis=1) / 32000
+        options = {"fname_base": "x", "folder_out": ".", "resolution": steps, "fmt": "binary_int16"}
+        pybv.write_brainvision(data=data / 1e6, sfreq=200, ch_names=raw.ch_names, **options)
+    elif name.endswith(".csv"):
+        np.savetxt(name, np.c_[raw.times, data.T], delimiter=";", header=";".join(["time", *raw.ch_names]))
+    else:
+        raw.save(name) if name.endswith(".fif") else raw.export(name)
+
+
+@pytest.mark.parametrize("name", ["x.edf", "x.hea", "x.vhdr", "x.set", "x_raw.fif", "x.csv"])
+def test_every_format_holds_the_cleaned_values_without_clipping(make_eeg, name):
+    save_as(make_eeg()[0], name)
+    original = unmix.read(name)
+    result = clean(original, [0])
+    result.model.mixing_ *= 4  # so that the result lies far outside the stored range
+    assert abs(result.data).max() > 2 * abs(original.data).max()
+    result.save(f"out/c{name}")
+    cleaned = unmix.read(f"out/c{name}")
+    assert abs(cleaned.data - result.data).max() < 1e-3 * abs(result.data).max()
+    for field in ("format", "channels", "types", "rate", "annotations"):
+        assert getattr(cleaned, field) == getattr(original, field)
+
+
+def test_fif_keeps_positions_bad_channels_and_first_sample(run, make_eeg):
+    raw = make_eeg(leads=True)[0].set_montage("spherical_1005").crop(1)
+    raw.info["bads"] = ["Cz"]
+    raw.save("x_raw.fif")
+    run("clean", "x_raw.fif", "-o", "c_raw.fif", QUICK)
+    before, after = mne.io.read_raw("x_raw.fif"), mne.io.read_raw("c_raw.fif")
+    assert mne.utils.object_diff(after.info["chs"], before.info["chs"]) == ""
+    assert (after.info["bads"], after.first_samp) == (["Cz"], 200)
+    np.testing.assert_array_equal(after.annotations.onset, before.annotations.onset)
+    untouched = ["Cz", "EOG", "ECG", "Status"]
+    np.testing.assert_array_equal(after.get_data(untouched), before.get_data(untouched))
+
+
+def test_edf_can_become_fif(run, make_eeg):
+    write_edf(make_eeg()[0], "x.edf")
+    run("clean", "x.edf", "-o", "c_raw.fif", QUICK)
+    cleaned = mne.io.read_raw("c_raw.fif")
+    assert pytest.approx(clean("x.edf").data, abs=1e-10) == cleaned.get_data().T
+    assert list(cleaned.annotations.description) == ["task"]
+
+
+def test_mistakes_are_named(refused, make_eeg):
+    write_edf(make_eeg()[0], "x.edf")
+    assert "is an input" in refused("clean", "x.edf", "-o", "x.edf", "--overwrite")
+    assert "Name it c.edf, or c_raw.fif" in refused("clean", "x.edf", "-o", "c.set")
+    assert "from 0 to 15, so [0, 16]" in refused("clean", "x.edf", "-o", "c.edf", "--remove", "0,16")
+    assert "not linear" in refused("clean", "x.edf", "-o", "c.edf", "-m", "iva")
+
+
+@pytest.mark.parametrize(
+    ("name", "part"),
+    [("x.edf", "x.edf"), ("x_raw.fif", "x_raw.fif"), ("x.vhdr", "x.eeg"), ("x.hea", "x.dat")],
+)
+def test_truncated_and_missing_files_are_named(refused, make_eeg, name, part):
+    save_as(make_eeg()[0], name)
+    Path(part).write_bytes(Path(part).read_bytes()[:200_001])
+    message = refused("clean", name, "-o", f"c{name}")
+    assert part in message
+    assert "truncated" in message
+    Path(part).unlink()
+    assert part in refused("clean", name, "-o", f"c{name}")
+
+
+@pytest.mark.parametrize(
+    ("name", "frontal", "occipital", "height", "r"),
+    [("eeglab_data.set", "FPz", "Oz", 15e-6, 0.998), ("bci2000_64ch.edf", "Fpz.", "Oz..", 50e-6, 0.97)],
+)
+def test_real_blinks(run, recordings, name, frontal, occipital, height, r):
+    run("clean", recordings / "eeg" / name, "-o", name, QUICK)
+    raws = [mne.io.read_raw(path) for path in (recordings / "eeg" / name, name)]
+    before, after = (mne.filter.filter_data(raw.get_data(frontal)[0], 128, 1, 10) for raw in raws)
+    assert abs(after[signal.find_peaks(before, height=1e-4, distance=64)[0]].mean()) < height
+    assert np.corrcoef(*(raw.get_data(occipital) for raw in raws))[0, 1] > r
+    assert raws[0].annotations == raws[1].annotations
+    assert mne.utils.object_diff(raws[0].info["chs"], raws[1].info["chs"]) == ""
+
+
+def test_real_blink_component(recordings):
+    found = separate(unmix.read(recordings / "eeg/eeglab_data.set"))
+    (blink,) = (k for k, label in enumerate(found.labels) if label)
+    difference = np.subtract(*(found.samples[:, found.channels.index(name)] for name in ("FPz", "EOG1")))
+    assert abs(np.corrcoef(found.model.transform(found.samples)[:, blink], difference)[0, 1]) > 0.94
+
+
+def test_real_eeglab_keeps_its_fields_and_names_its_missing_companion(refused, recordings):
+    path = recordings / "eeg/eeglab_data.set"
+    clean(path, [0], parameters={"n_components": 3}).save("c.set")
+    before, after = (scipy.io.loadmat(file, simplify_cells=True, mat_dtype=True) for file in (path, "c.set"))
+    for field in ("event", "urevent", "chanlocs", "history"):
+        assert mne.utils.object_diff(*(fields.get("EEG", fields)[field] for fields in (before, after))) == ""
+    shutil.copy(path, "alone.set")
+    assert "eeglab_data.fdt is missing" in refused("clean", "alone.set", "-o", "d.set")
+
+
+@pytest.mark.parametrize(
+    ("name", "output", "n_signals"),
+    [
+        ("eeg/brainvision/test.vhdr", "c.vhdr", 26),
+        ("eeg/biosemi_72ch.bdf", "c.bdf", 64),
+        ("meg/ctf_comp_raw.fif", "c_raw.fif", 274),
+        ("meg/kit_157ch.sqd", "c_raw.fif", 157),
+    ],
+)
+def test_real_formats(recordings, name, output, n_signals):
+    result = clean(recordings / name, [0], parameters={"n_components": 3})
+    result.save(output)
+    before, after = mne.io.read_raw(recordings / name), mne.io.read_raw(output)
+    assert (after.ch_names, after.get_channel_types()) == (before.ch_names, before.get_channel_types())
+    assert after.annotations == before.annotations
+    change = abs(after.get_data() - before.get_data()).max(axis=1) / (
+        np.ptp(before.get_data(), axis=1) + 1e-30
+    )
+    assert {before.ch_names[j] for j in np.flatnonzero(change > 1e-6)} == set(result.channels)
+    assert len(result.channels) >= n_signals
+
+
+def test_a_format_that_cannot_be_written_is_refused_with_an_offer(refused, recordings):
+    assert "c_raw.fif to get FIF" in refused("clean", recordings / "meg/kit_157ch.sqd", "-o", "c.sqd")
+
+
+def test_real_ecg_has_its_rank_and_keeps_its_heart(recordings):
+    path = recordings / "ecg/s0010_re"
+    result = clean(unmix.read(path, channels=range(12)))
+    assert (result.model.n_components_, result.removed) == (8, [])
+    result.save("c.hea")
+    np.testing.assert_array_equal(wfdb.rdrecord("c").p_signal, wfdb.rdrecord(path).p_signal)

@@ -1,0 +1,203 @@
+"""A table as people save it gives the numbers of a clean one, or an error that says where it is wrong."""
+
+import csv
+import datetime
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import openpyxl
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+import unmix
+
+NAMES = ["left", "mid µV", "right"]
+
+
+def values(n_rows):
+    return np.random.default_rng(0).laplace(0, 2000, (n_rows, 3)).round(3)
+
+
+def lines(X, separator=",", spell=str):
+    return [separator.join(NAMES), *(separator.join(map(spell, row)) for row in X.tolist())]
+
+
+def read(rows, name="t.csv", encoding="utf-8", end="\n", **options):
+    Path(name).write_bytes(end.join(rows).encode(encoding))
+    return unmix.read(name, **options)
+
+
+def comma(x):
+    return str(x).replace(".", ",")
+
+
+def german(x):
+    return f"{x:,.3f}".translate(str.maketrans(",.", ".,"))
+
+
+SAVED = {
+    "plain": lambda X: read(lines(X)),
+    "semicolons": lambda X: read(lines(X, ";")),
+    "tabs": lambda X: read(lines(X, "\t")),
+    "bars": lambda X: read(lines(X, " | ")),
+    "decimal commas": lambda X: read(lines(X, ";", comma)),
+    "quoted decimal commas": lambda X: read(lines(X, ",", lambda x: f'"{comma(x)}"')),
+    "thousands commas": lambda X: read(lines(X, "\t", "{:,}".format)),
+    "thousands points": lambda X: read(lines(X, ";", german)),
+    "thousands spaces": lambda X: read(lines(X, ";", lambda x: german(x).replace(".", "\u202f"))),
+    "minus sign": lambda X: read(lines(X, ",", lambda x: str(x).replace("-", "\u2212"))),
+    "byte-order mark": lambda X: read(lines(X), encoding="utf-8-sig"),
+    "Unicode text": lambda X: read(lines(X, "\t"), "t.txt", "utf-16", "\r\n"),
+    "Windows": lambda X: read(lines(X), encoding="cp1252", end="\r\n"),
+    "old Mac": lambda X: read(lines(X), end="\r"),
+    "empty rows": lambda X: read(["", *lines(X)[:5], " ", ",,", *lines(X)[5:], "", ",,"]),
+    "title": lambda X: read(["Run 7, day 2", "rate,250", "", *lines(X)]),
+    "padded title": lambda X: read(["Run 7,,", *lines(X)]),
+    "units": lambda X: read([lines(X)[0], "mV,-,mV", *lines(X)[1:]]),
+    "groups": lambda X: read(["EEG,EEG,ECG", *lines(X)]),
+    "NumPy's header": lambda X: read(["# " + lines(X)[0], *lines(X)[1:], "# the end"]),
+    "trailing separator": lambda X: read([line + "," for line in lines(X)]),
+    "remark below": lambda X: read([*lines(X), "", "Source: the lab"]),
+    "total": lambda X: read([f"who,{lines(X)[0]}", *(f"me,{x}" for x in lines(X)[1:]), "Total,1.5,2.5,3.5"]),
+    "dates": lambda X: read([f"day,{lines(X)[0]}", *(f"31 Jan 2024,{line}" for line in lines(X)[1:])]),
+    "R's row names": lambda X: read([lines(X)[0], *(f'"{i}",{x}' for i, x in enumerate(lines(X)[1:], 1))]),
+}
+
+
+@pytest.mark.parametrize("n_rows", [12, 500])  # a long table takes the fast parser
+@pytest.mark.parametrize("saved", SAVED)
+def test_every_way_of_saving_gives_the_same_table(saved, n_rows):
+    recording = SAVED[saved](values(n_rows))
+    assert recording.channels == NAMES
+    np.testing.assert_array_equal(recording.data, values(n_rows))
+
+
+@pytest.mark.parametrize("top", [[], ["My table"], ["0,1,2"], ["40000,50000,60000"]])
+@pytest.mark.parametrize("separator", [",", "   ", "\t"])
+def test_no_row_of_data_is_taken_for_a_header_nor_the_reverse(top, separator):
+    X = values(30) / 8
+    rows = [*(line.replace(",", separator) for line in top), *lines(X, separator)[1:]]
+    np.testing.assert_array_equal(read(rows).data, X)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
+@given(
+    st.sampled_from([0, 1, 7, 420, 449]),
+    st.integers(0, 2),
+    st.sampled_from(["", "n/a", "NaN", "-inf", "oops", "#DIV/0!", "1.2.3", "1_0", "(4.5)", "12,5"]),
+    st.booleans(),
+)
+def test_a_bad_cell_is_reported_by_row_and_column(row, column, cell, header):
+    cells = values(450).astype(object)
+    cells[row, column] = cell
+    place = f"Row {row + 1 + header}, column {repr(NAMES[column]) if header else column}"
+    with pytest.raises(ValueError, match=rf"t\.csv\. {place}"):
+        read(lines(cells, ";")[not header :])
+
+
+def test_a_column_of_mostly_gaps_or_of_numbers_with_units_is_not_dropped():
+    for column in (["1.5"] + [""] * 29, ["1.5 mV"] * 30):
+        cells = values(30).astype(object)
+        cells[:, 1] = column
+        with pytest.raises(ValueError, match="column 'mid µV'"):
+            read(lines(cells))
+        assert read(lines(cells), ignore=["mid µV"]).channels == ["left", "right"]
+
+
+@pytest.mark.parametrize(
+    ("last", "message"),
+    [("1.5,2.5", "Row 452, column 'right' is empty"), ("1.5,2.5,3.5,4.5", "Row 452 has 4 cells")],
+)
+def test_a_ragged_row_is_reported(last, message):
+    with pytest.raises(ValueError, match=message):
+        read([*lines(values(450)), last])
+
+
+def test_an_open_quotation_mark_swallows_no_rows():
+    rows = [f"{line},rest" for line in lines(values(450))]
+    rows[420] = rows[420].replace("rest", '"rest')
+    with pytest.raises(ValueError, match="Row 421 opens a quotation"):
+        read(rows)
+
+
+def test_an_unlabelled_total_is_not_taken_for_a_sample():
+    X = abs(values(20))
+    with pytest.raises(ValueError, match="Row 22 holds the sums"):
+        read(lines(np.vstack([X, X.sum(axis=0)])))
+
+
+def test_a_comma_that_may_mark_thousands_is_not_guessed():
+    rows = ["a;b", "1,234;7", "987;-2,500", "3,100;4"]
+    with pytest.raises(ValueError, match=r"Row 2, column 'a' holds '1,234'.*decimal="):
+        read(rows)
+    assert read(rows, decimal=".").data[0, 0] == 1234
+    assert read(rows, decimal=",").data[0, 0] == 1.234
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "role", "rate"),
+    [
+        ("Time (ms)", np.arange(40) * 4, "time", 250),
+        ("time", (np.arange(40) / 128).round(3), "time", 128),
+        ("timestamp", np.cumsum(abs(values(40)[:, 0])), "time", None),
+        ("", np.arange(40), "index", None),
+        ("quarter", np.arange(40) % 4, "codes", None),
+        ("T", 20 + values(40)[:, 0], None, None),
+        ("population", np.cumsum(abs(values(40)[:, 0])), None, None),
+    ],
+)
+def test_times_and_indices_are_set_aside(name, column, role, rate):
+    rows = [f"{cell},{line}" for cell, line in zip([name, *column], lines(values(40)), strict=True)]
+    recording = read(rows)
+    assert [column.role for column in recording.aside] == ([role] if role else [])
+    assert recording.rate == (rate and pytest.approx(rate, rel=2e-3))
+    assert bool(recording.notes) == bool(role)
+    assert read(rows, channels=[0, "left"]).data[:, 0] == pytest.approx(column)
+
+
+def test_spreadsheet():
+    book, X = openpyxl.Workbook(), values(30)
+    book.active.append(["Notes on the run"])
+    sheet = book.create_sheet("data")
+    for row in (["Run 7"], [], ["when", *NAMES], *([datetime.date(2024, 1, 2), *row] for row in X.tolist())):
+        sheet.append([None, *row])
+    book.save("t.xlsx")
+    recording = unmix.read("t.xlsx")
+    assert recording.channels == NAMES
+    np.testing.assert_array_equal(recording.data, X)
+    book.copy_worksheet(sheet)
+    sheet["D9"] = "oops"
+    book.save("t.xlsx")
+    with pytest.raises(ValueError, match="'data', 'data Copy' all hold tables"):
+        unmix.read("t.xlsx")
+    with pytest.raises(ValueError, match="Row 9, column 'mid µV' holds 'oops'"):
+        unmix.read("t.xlsx", variable="data")
+
+
+def test_parquet_keeps_long_timestamps_and_reports_gaps():
+    query = "SELECT 1700000000000000001 + i AS timestamp, sin(i) AS a, (i % 7)::INT AS b, {} AS c FROM range(50) t(i)"
+    duckdb.sql(query.format("'x'")).write_parquet("t[1].parquet")
+    recording = unmix.read("t[1].parquet")
+    assert recording.aside[0].values[2] == "1700000000000000003"
+    assert recording.data == pytest.approx(np.column_stack([np.sin(np.arange(50)), np.arange(50) % 7]))
+    duckdb.sql(query.format("nullif(cos(i), 1)")).write_parquet("gap.parquet")
+    with pytest.raises(ValueError, match="Row 1, column 'c' holds NaN"):
+        unmix.read("gap.parquet")
+
+
+def test_text_is_copied_to_the_output_and_never_becomes_a_formula(run, mixture):
+    with Path("t.csv").open("w", newline="") as file:
+        rows = ([f"{i / 50:.3f}", *row, '@x,"y"'] for i, row in enumerate(mixture.X))
+        csv.writer(file).writerows([["time", *NAMES, "=1+1"], *rows])
+    run("separate", "t.csv", "-o", "out", "--no-report")
+    header, first, *_ = csv.reader(Path("out/sources.csv").read_text().splitlines())
+    assert header == ["time", "'=1+1", "source_0", "source_1", "source_2"]
+    assert first[:2] == ["0.000", '\'@x,"y"']
+
+
+def test_real_table(recordings):
+    recording = unmix.read(recordings / "table/macrodata.csv")
+    assert [column.name for column in recording.aside] == ["year", "quarter"]
+    assert recording.data.shape == (203, 12)
