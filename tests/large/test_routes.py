@@ -14,6 +14,7 @@ import zarr
 from distributed import Client, LocalCluster
 
 import unmix
+from benchmarks.large import Counted
 from unmix._estimators import base, row_maps
 from unmix.datasets import make_mixture
 from unmix.metrics import amari_error
@@ -55,15 +56,6 @@ def stored(request, tmp_path):
             return pytest.importorskip("torch").from_numpy(X)
 
         yield store
-
-
-class Counted:
-    def __init__(self, X):
-        self.X, self.shape, self.dtype, self.rows = X, X.shape, X.dtype, []
-
-    def __getitem__(self, rows):
-        self.rows.append(len(self.X[rows]))
-        return self.X[rows]
 
 
 def assert_same_answer(model, reference, mixture):

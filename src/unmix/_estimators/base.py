@@ -17,7 +17,7 @@ from .._core.checks import as_samples, require_count, require_positive
 from .model_file import save_model
 
 SMALL_STREAM_VALUES = 2**24
-"""So few values are simply read, and give the in-memory result to the last bit. joblib makes such memory maps."""
+"""So few values, as in joblib's memory maps, are simply read and give the in-memory result exactly."""
 
 MAX_LOADED_VALUES = 2**28
 """The most values that an estimator without ``takes_streams`` loads from disk or from a cluster."""

@@ -19,7 +19,7 @@ def _loud(Y: Any) -> Any:
 
 
 def without_shared_silence(Z: Samples, W: np.ndarray) -> Samples | None:
-    """The loud rows of ``Z``, at unit power, if the outputs fall silent together more often than by chance."""
+    """The loud rows of ``Z``, at unit power, if the outputs fall silent together beyond chance."""
     if isinstance(Z, Stream) or len(W) == 1:
         return None
     Y = to_numpy(Z[:_ROWS]) @ W.T.astype(np.float32)

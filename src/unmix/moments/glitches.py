@@ -100,13 +100,14 @@ def _ordinary_whitening(
     inside = distance <= np.partition(distance, rank := int(len(Z) * (1 - _OUTERMOST)))[rank]
     if not _owned(Z.compress(inside, axis=0)):
         return None
-    for _ in range(30):
+    kept = np.ones(len(probe), bool)
+    while True:
         if inside.mean() < 1 - _MOST_FAR or not (summary := summarize(probe[inside], origin)).deviation.any():
             return None
-        before, inside = inside, np.ones(len(probe), bool)
-        inside[Taming(origin, find_whitening(summary, at_most).matrix, probe[:0]).wild(probe)] = False
-        if np.array_equal(before, inside):
+        kept[Taming(origin, find_whitening(summary, at_most).matrix, probe[:0]).wild(probe)] = False
+        if np.array_equal(kept, inside):
             break
+        inside = kept.copy()
     return find_whitening(summary, at_most, probe[inside]) if _owned(Z[inside]) else None
 
 
