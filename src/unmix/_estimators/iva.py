@@ -4,6 +4,7 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.fft import prev_fast_len
 
 from .._core.checks import (
     Names,
@@ -13,9 +14,10 @@ from .._core.checks import (
     require_finite,
     require_positive,
 )
-from .._core.progress import progress_bar
+from .._core.progress import Progress, progress_bar
 from .._core.threads import own_threads
-from .._solvers.small_systems import multiply_each
+from .._solvers.alignment import echo_free
+from .._solvers.solution import Solution
 from .._solvers.spectra import convolve, impulse_responses, short_time_spectra
 from .._solvers.vector_analysis import independent_vectors
 from ..moments.whitening import Whitened, whiten
@@ -26,7 +28,12 @@ MAX_SOURCES = 16
 _FRAME_SECONDS = 0.256  # about as long as a living room rings
 _USUAL_RATE = 16_000
 _MOST_GLITCHES = 1e-3
-_FRAMES_PER_CHANNEL = 4  # counted without overlap
+_FRAMES_PER_CHANNEL = 6  # counted without overlap
+_MANY_FRAMES = 100  # from here on, more overlap adds nothing
+
+
+def _fast_length(longest: float) -> int:
+    return 4 * prev_fast_len(max(round(longest / 4), 1), real=True)
 
 
 class IVA(Separator):
@@ -45,8 +52,8 @@ class IVA(Separator):
     sample_rate : float, optional
         In Hz. It serves only to choose ``frame_length``; 16,000 is assumed.
     frame_length : int, optional
-        An even number of samples, best near the reverberation time. By default it is the power of two
-        nearest a quarter of a second, or less if the recording would have too few frames.
+        An even number of samples, best near the reverberation time. By default it is about a quarter of a
+        second, or less if the recording would have too few frames or turns out to have no echoes.
     reference : int
         The channel to which the sources are scaled.
     max_iter : int
@@ -106,17 +113,11 @@ class IVA(Separator):
             data, n_sources = self._whiten(samples, names)
             whitening, length = data.whitening, self._frame_length(*data.shape)
             self._check_reference(whitening.deviation, names)
-            live = np.flatnonzero(whitening.deviation)
-            hop = max(length // (4 if len(samples) < 100 * length else 2), 1)  # overlap helps only few frames
-            solution, patterns = independent_vectors(
-                short_time_spectra(data.in_order(), length, hop),
-                whitening.basis[live] / whitening.deviation[live, None],
-                n_sources,
-                max_iter=self.max_iter,
-                tol=self.tol,
-                progress=progress,
-            )
-        heard = patterns[:, np.searchsorted(live, self.reference)]
+            solution, patterns = self._solve(data, n_sources, length, progress)
+            if self.frame_length is None and solution.converged and echo_free(patterns):
+                length = _fast_length(length / 4)  # the same recording then gives four times the frames
+                solution, patterns = self._solve(data, n_sources, length, progress)
+        heard = patterns[:, np.count_nonzero(whitening.deviation[: self.reference])]
         order = np.argsort(-np.linalg.norm(heard, axis=1), kind="stable")
         filters = impulse_responses((heard[:, None] * solution.unmixing)[order])
         self.filters_ = (whitening.matrix.T * whitening.deviation[self.reference]) @ filters
@@ -132,6 +133,20 @@ class IVA(Separator):
         sources = np.empty((len(samples), self.n_components_), np.float32 if single else float)
         convolve(self.filters_, samples, self.mean_, sources)
         return sources
+
+    def _solve(
+        self, data: Whitened, n_sources: int, length: int, progress: Progress
+    ) -> tuple[Solution, np.ndarray]:
+        hop = max(length // (4 if len(data.X) < _MANY_FRAMES * length else 2), 1)
+        live = np.flatnonzero(data.whitening.deviation)
+        return independent_vectors(
+            short_time_spectra(data.in_order(), length, hop),
+            data.whitening.basis[live] / data.whitening.deviation[live, None],
+            n_sources,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=progress,
+        )
 
     def _whiten(self, X: np.ndarray, names: Names) -> tuple[Whitened, int]:
         """The recording's strongest real directions, up to the limit, and the number of sources."""
@@ -159,8 +174,7 @@ class IVA(Separator):
     def _frame_length(self, n_samples: int, n_channels: int) -> int:
         rate = _USUAL_RATE if self.sample_rate is None else require_positive(self.sample_rate, "sample_rate")
         if self.frame_length is None:
-            longest = np.floor(np.log2(n_samples / (_FRAMES_PER_CHANNEL * n_channels)))
-            return 2 ** int(max(min(round(np.log2(_FRAME_SECONDS * rate)), longest), 1))
+            return _fast_length(min(_FRAME_SECONDS * rate, n_samples / (_FRAMES_PER_CHANNEL * n_channels)))
         length = require_count(self.frame_length, "frame_length", minimum=2)
         if length % 2 or length > n_samples // n_channels:
             raise ValueError(

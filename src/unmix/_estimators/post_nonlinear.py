@@ -1,28 +1,32 @@
 """ICA through a monotone distortion on each channel."""
 
+import warnings
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._blocks import excerpt
+from .._blocks import excerpt, mapped
 from .._blocks.shuffle import fair_places
 from .._core.checks import channel_names
-from .._core.progress import progress_bar
+from .._core.progress import Progress, progress_bar
 from .._core.threads import own_threads
-from .._solvers.monotone import backward, forward, normal_score_table
+from .._solvers.bounded_search import Search
+from .._solvers.monotone import backward, forward, normal_score_table, straight_table
 from .._solvers.mutual_information import minimize_mutual_information
 from .._solvers.post_nonlinear import ramps, undo_distortions
+from ..metrics import mutual_information_reduction
 from ..moments.whitening import whiten
 from .all_channels import whiten_all
 from .base import Separator
+from .ica import ICA
 from .linear import conventional_order
 from .row_maps import map_rows
 
 MAX_CHANNELS = 128
-_MOST_ROWS = 100_000
+_MOST_ROWS, _PROBE_ROWS = 100_000, 10_000
 
 
 def _each_channel(
@@ -32,12 +36,38 @@ def _each_channel(
     return np.array([function(table, x) for table, x in zip(tables, columns, strict=True)]).T
 
 
+class _Model(NamedTuple):
+    tables: list[np.ndarray]
+    unmixing: np.ndarray
+    mixing: np.ndarray
+
+    def explained(self, X: np.ndarray) -> float:
+        """The mutual information that a square model removes. The tables alone would remove none."""
+        live = self.unmixing.any(axis=0)
+        try:
+            return mutual_information_reduction(
+                self.unmixing[:, live], _each_channel(forward, self.tables, X)[:, live]
+            )
+        except ValueError:  # too few distinct values to tell
+            return np.nan
+
+
+def _fit_straight(X: np.ndarray) -> _Model:
+    with warnings.catch_warnings(action="ignore"):  # a poor fit merely loses the comparison
+        ica = ICA(max_iter=200).fit(X)
+    deviation = np.hypot.reduce(abs(ica.mixing_), axis=1)
+    size = np.where(deviation > 0, deviation, 1)
+    tables = [straight_table(*pair) for pair in zip(ica.mean_, size, strict=True)]
+    return _Model(tables, ica.components_ * size, ica.mixing_ / size[:, None])
+
+
 class PostNonlinearICA(Separator):
     """ICA for sensors that distort: channel i records f_i((A s)_i), with f_i monotone and unknown.
 
     The sources are identified if at most one is Gaussian, every channel mixes at least two of them, and
     noise after the distortion is small. A channel that sees a single source gives it only up to a monotone
-    map. At most 100,000 evenly spread samples are used for the fit.
+    map. Where plain ICA explains the data better, the distortions are taken to be straight. At most
+    100,000 evenly spread samples are used for the fit.
 
     Parameters
     ----------
@@ -90,42 +120,42 @@ class PostNonlinearICA(Separator):
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Estimate the distortions and the unmixing of ``X``, ``(n_samples, n_channels)``. ``y`` is ignored."""
-        samples, names = self._samples_to_fit(X), channel_names(X)
+        samples = self._samples_to_fit(X)
         if MAX_CHANNELS < samples.shape[1] <= len(samples):
             raise ValueError(
                 f"PostNonlinearICA takes at most {MAX_CHANNELS} channels, not {samples.shape[1]}."
             )
         with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
-            n = whiten_all(samples, self.n_components, names)[1]
+            data, n = whiten_all(samples, self.n_components, channel_names(X))
             samples = excerpt(samples, _MOST_ROWS)
-            tables = [normal_score_table(x) for x in samples.T]
-            live = np.array([table.shape[1] > 1 for table in tables])
-            scores = _each_channel(forward, tables, samples)[:, live]
-            data = whiten(scores, self.n_components or min(n, whiten(scores).shape[1]))
-            W = minimize_mutual_information(data.shuffled(), max_iter=200, tol=0.1).unmixing
-            U = scores.astype(np.float32)[np.argsort(fair_places(len(scores)))]
-            fit = undo_distortions(
-                U, W @ data.whitening.matrix, max_iter=self.max_iter, tol=self.tol, progress=progress
-            )
-        deviation = np.sqrt(fit.covariance.diagonal())
-        for channel, slopes, offset, size in zip(
-            np.flatnonzero(live), fit.slopes, fit.offset, deviation, strict=True
-        ):
-            tables[channel][1] = (ramps(tables[channel][1]) @ slopes - offset) / size
-        B, C = fit.unmixing * deviation, fit.covariance / deviation / deviation[:, None]
-        A = C @ B.T @ np.linalg.pinv(B @ C @ B.T)
-        order, sign = conventional_order(A, data.whitening)
-        self.inner_components_, self.inner_mixing_ = (
-            np.zeros((len(B), len(live))),
-            np.zeros((len(live), len(B))),
-        )
-        self.inner_components_[:, live], self.inner_mixing_[live] = (
-            B[order] * sign[:, None],
-            A[:, order] * sign,
-        )
-        self.distortions_, self.n_components_ = tables, len(B)
-        self._record_convergence(fit.search.n_iter, fit.search.converged, fit.search.gain)
+            model, search = self._fit_distorted(samples, n, progress)
+            if len(model.unmixing) == data.shape[1] == np.count_nonzero(data.whitening.deviation):
+                # Learned maps blur a faint or rare source, so they have to explain more than straight ones.
+                probe = excerpt(samples, _PROBE_ROWS)
+                model = max(model, _fit_straight(samples), key=lambda rival: rival.explained(probe))
+        self.distortions_, self.inner_components_, self.inner_mixing_ = model
+        self.n_components_ = len(model.unmixing)
+        self._record_convergence(search.n_iter, search.converged, search.gain)
         return self
+
+    def _fit_distorted(self, X: np.ndarray, n: int, progress: Progress) -> tuple[_Model, Search]:
+        tables = [normal_score_table(x) for x in X.T]
+        live = np.flatnonzero([table.shape[1] > 1 for table in tables])
+        U = mapped(
+            lambda x: _each_channel(forward, tables, x)[:, live].astype(np.float32), X, fair_places(len(X))
+        )
+        data = whiten(U, self.n_components or min(n, whiten(U).shape[1]))
+        start = (
+            minimize_mutual_information(data.shuffled(), max_iter=200, tol=0.1).unmixing
+            @ data.whitening.matrix
+        )
+        fit = undo_distortions(U, start, max_iter=self.max_iter, tol=self.tol, progress=progress)
+        for channel, slopes, offset in zip(live, fit.slopes, fit.offset, strict=True):
+            tables[channel][1] = ramps(tables[channel][1]) @ slopes - offset
+        order, sign = conventional_order(fit.mixing, data.whitening)
+        B, A = np.zeros((len(order), len(tables))), np.zeros((len(tables), len(order)))
+        B[:, live], A[live] = fit.unmixing[order] * sign[:, None], fit.mixing[:, order] * sign
+        return _Model(tables, B, A), fit.search
 
     def linearize(self, X: ArrayLike) -> np.ndarray:
         """The channels of ``X`` without their distortions, with mean 0 and variance 1."""

@@ -9,39 +9,67 @@ from itertools import combinations
 import numpy as np
 import scipy.fft
 
-_BANDS = (None, None, 24, 24)  # per round, the width in frequencies of a neighbourhood; None for all
-_WHOLE_SPECTRUM = 0.3  # its weight beside a neighbourhood's
-_DELAY_CUE = 0.7
+_WIDEST = 64
+_BANDS = (None, None, None, _WIDEST, 16, 8)  # per round, how many frequencies make a band; None for all
+_WHOLE_SPECTRUM = 0.3  # its weight beside the nearby bands'
+_DELAY_CUE = 1.5
+_LEAST_FREQUENCIES = 256
 
 
-def _activity(power: np.ndarray) -> np.ndarray:
-    """Each source's share of ``power`` over the frames, centred and of length one. Overwrites it."""
-    power /= power.sum(axis=0) + 1e-30
-    power -= power.mean(axis=2, keepdims=True)
-    power /= np.sqrt(np.vecdot(power, power) + 1e-12)[:, :, None]
-    return power
+def _activity(Y: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+    """``[k, f, t]``: source k's share of the power, centred and of length one over the frames.
+
+    Rows of zeros fill up the last band.
+    """
+    gain = (abs(patterns) ** 2).sum(axis=1)
+    share = np.einsum("tpkf,tpkf->tkf", Y, Y)
+    share *= gain / gain.sum(axis=0)
+    share /= share.sum(axis=1, keepdims=True) + 1e-30
+    share -= share.mean(axis=0)
+    share *= (np.einsum("tkf,tkf->kf", share, share) + 1e-12) ** -0.5
+    n_frames, n, n_frequencies = share.shape
+    activity = np.zeros((n, n_frequencies + -n_frequencies % _WIDEST, n_frames), np.float32)
+    activity[:, :n_frequencies] = share.transpose(1, 2, 0)
+    return activity
+
+
+def _phases(patterns: np.ndarray) -> np.ndarray:
+    """Each source's phase at the other microphones, relative to the first."""
+    return np.sign(patterns[:, 1:] * patterns[:, :1].conj()).astype(np.complex64)
+
+
+def echo_free(patterns: np.ndarray) -> bool:
+    """Whether the microphones differ only by delays far shorter than the frames.
+
+    Spread over delays, errors of estimation make a low, level floor, and echoes a slope above it.
+    """
+    if patterns.shape[1] < 2 or patterns.shape[2] < _LEAST_FREQUENCIES:
+        return False
+    power = (scipy.fft.irfft(_phases(patterns)) ** 2).mean(axis=(0, 1))
+    L, power = len(power), power + power[::-1]
+    early, floor = power[L // 32 : L // 16].mean(), power[L // 4 : L // 2].mean()
+    return bool(early < 10 * floor and floor * L / 2 < 0.04)
 
 
 def _agreement_in_time(activity: np.ndarray, emphasis: np.ndarray, width: int | None) -> np.ndarray:
-    """``[i, j, f]``: the correlation of source i at frequency f with source j at the other frequencies."""
-    overall = emphasis @ activity
+    """``[i, f, j]``: the correlation of source i at frequency f with source j at the other frequencies."""
+    n, _, n_frames = activity.shape
+    overall = emphasis @ activity[:, : len(emphasis)]
     if width is None:
-        return (activity @ overall.T).swapaxes(1, 2)
-    n, n_frequencies, n_frames = activity.shape
-    bands = np.zeros((n, -(-n_frequencies // width) * width, n_frames), np.float32)
-    bands[:, :n_frequencies] = activity
-    bands = bands.reshape(n, -1, width, n_frames)
-    means = np.pad(np.full(width, 1 / width, np.float32) @ bands, ((0, 0), (1, 1), (0, 0)), mode="edge")
+        return activity[:, : len(emphasis)] @ np.ascontiguousarray(overall.T)
+    bands = activity.reshape(n, -1, width, n_frames)
+    means = np.full(width, 1 / width, np.float32) @ bands
+    means = np.concatenate([means[:, :1], means, means[:, -1:]], axis=1)
     nearby = (means[:, :-2] + 2 * means[:, 1:-1] + means[:, 2:]) / 4 + _WHOLE_SPECTRUM * overall[:, None]
-    return (bands @ nearby.transpose(1, 2, 0)).reshape(n, -1, n)[:, :n_frequencies].swapaxes(1, 2)
+    return (bands @ nearby.transpose(1, 2, 0)).reshape(n, -1, n)[:, : len(emphasis)]
 
 
 def _agreement_in_delay(phases: np.ndarray) -> np.ndarray:
-    """``[i, j, f]``: how well the phases of source i at frequency f fit the dominant delays of source j."""
+    """``[i, f, j]``: how well the phases of source i at frequency f fit the dominant delays of source j."""
     by_delay = scipy.fft.irfft(phases)
     ideal = scipy.fft.rfft(by_delay * by_delay * by_delay)  # cubing leaves little but the peak
     ideal *= (np.vecdot(ideal, ideal).real[:, :, None] / ideal.shape[2] + 1e-30) ** -0.5
-    return (phases[:, None] * ideal.conj()).real.mean(axis=2)
+    return (phases[:, None] * ideal.conj()).real.mean(axis=2).swapaxes(1, 2)
 
 
 def align(Y: np.ndarray, patterns: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
@@ -51,15 +79,12 @@ def align(Y: np.ndarray, patterns: np.ndarray, emphasis: np.ndarray) -> np.ndarr
     ``emphasis`` weighs the frequencies.
     """
     n, _, n_frequencies = patterns.shape
-    gain = (abs(patterns) ** 2).sum(axis=1)
-    power = np.einsum("tpkf,tpkf->tkf", Y, Y) * (gain / gain.sum(axis=0))
-    activity = _activity(np.ascontiguousarray(power.transpose(1, 2, 0), np.float32))
-    phases = np.sign(patterns[:, 1:] * patterns[:, :1].conj()).astype(np.complex64)
-    order = np.repeat(np.arange(n)[:, None], n_frequencies, axis=1)
+    activity, order = _activity(Y, patterns), np.repeat(np.arange(n)[:, None], n_frequencies, axis=1)
+    phases = _phases(patterns)
     for width in _BANDS:
         fit = _agreement_in_time(activity, emphasis, width) + _DELAY_CUE * _agreement_in_delay(phases)
         for i, j in combinations(range(n), 2):
-            f = np.flatnonzero(fit[i, j] + fit[j, i] > fit[i, i] + fit[j, j])
-            for array in (order, activity, phases.swapaxes(1, 2), fit.swapaxes(1, 2)):
+            f = np.flatnonzero(fit[i, :, j] + fit[j, :, i] > fit[i, :, i] + fit[j, :, j])
+            for array in (order, activity, phases.swapaxes(1, 2), fit):
                 array[i, f], array[j, f] = array[j, f], array[i, f]
     return order

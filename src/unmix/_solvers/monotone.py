@@ -17,6 +17,12 @@ def normal_score_table(x: np.ndarray) -> np.ndarray:
     return np.array([knots, ndtri(middle / N)])
 
 
+def straight_table(mean: float, deviation: float) -> np.ndarray:
+    """The map that only standardizes. Knots at every power of ten keep it precise, near and far."""
+    values = np.r_[-np.logspace(9, 0, 10), np.logspace(0, 9, 10)]
+    return np.array([mean + deviation * values, values])
+
+
 def _ends(table: np.ndarray) -> list[tuple[float, float, float, float]]:
     """For each end: its argument and value, and the signed steps in both over the last stretch."""
     arguments, values = table

@@ -19,12 +19,15 @@ from scipy.special import chdtri
 
 from .._core.linalg import unit_rows
 from .._core.progress import Progress, silent
-from .bounded_search import Search, minimize_within
+from .bounded_search import minimize_within
 from .mutual_information import minimize_mutual_information
 from .output_entropy import OutputEntropy
 
 _GAUSSIAN_ENTROPY = np.log(2 * np.pi * np.e) / 2
 _START_ROWS = 20_000
+
+NOISE_PRICE = 3.0
+"""Nats of the whole sample's likelihood per unit of psi: of fits that are equally good, the least noisy wins."""
 
 
 class NoisyModel(NamedTuple):
@@ -54,25 +57,28 @@ def misfit(
     )
 
 
-def _fit_moments(
-    model: NoisyModel, G: np.ndarray, directions: np.ndarray, n_samples: int
-) -> tuple[NoisyModel, Search]:
+def _fit_moments(model: NoisyModel, G: np.ndarray, directions: np.ndarray, n_samples: int) -> NoisyModel:
     shape, size = model.mixing.shape, model.mixing.size
     unit = (1 + np.vecdot(directions, directions, axis=0)) ** -0.5
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
         value, by_A, by_psi = misfit(x[:size].reshape(shape) * unit, x[size:], G, directions)
-        return n_samples * value, n_samples * np.concatenate([(by_A * unit).ravel(), by_psi])
+        gradient = np.concatenate([n_samples * (by_A * unit).ravel(), n_samples * by_psi + NOISE_PRICE])
+        return n_samples * value + NOISE_PRICE * x[size:].sum(), gradient
 
     start = np.concatenate([(model.mixing / unit).ravel(), model.noise])
     noise = np.arange(len(start)) >= size
-    search = minimize_within(
+    x = minimize_within(
         loss, start, np.where(noise, 0, -np.inf), np.where(noise, 1, np.inf), max_iter=300, tol=1e-3
-    )
-    return NoisyModel(search.x[:size].reshape(shape) * unit, search.x[size:]), search
+    ).x
+    return NoisyModel(x[:size].reshape(shape) * unit, x[size:])
 
 
-def _factor_analysis(G: np.ndarray, n: int, n_samples: int) -> tuple[NoisyModel, Search]:
+def _chi_square(model: NoisyModel, G: np.ndarray, directions: np.ndarray, n_samples: int) -> float:
+    return 2 * n_samples * misfit(model.mixing, model.noise, G, directions)[0]
+
+
+def _factor_analysis(G: np.ndarray, n: int, n_samples: int) -> NoisyModel:
     """The fit to the covariance alone, which leaves A free to rotate."""
     values, vectors = np.linalg.eigh(G @ G.T)
     share = 0.5 / values[min(n, len(G) - 1) :].mean()
@@ -91,7 +97,9 @@ def count_sources(Z: np.ndarray, G: np.ndarray) -> int:
     while low < high:
         n = (low + high) // 2
         freedom = ((m - n) ** 2 - m - n) / 2
-        if freedom < 1 or 2 * _factor_analysis(G, n, N)[1].loss < chdtri(freedom, 1e-5):
+        if freedom < 1 or _chi_square(_factor_analysis(G, n, N), G, np.zeros((m, n)), N) < chdtri(
+            freedom, 1e-5
+        ):
             high = n
         else:
             low = n + 1
@@ -100,7 +108,7 @@ def count_sources(Z: np.ndarray, G: np.ndarray) -> int:
 
 def _start(Z: np.ndarray, G: np.ndarray, n: int) -> NoisyModel:
     """ICA within the space that factor analysis assigns to the sources."""
-    factors, _ = _factor_analysis(G, n, len(Z))
+    factors = _factor_analysis(G, n, len(Z))
     axes = np.linalg.qr(factors.mixing)[0]
     head = Z[: max(_START_ROWS, 200 * n)] @ axes.astype(np.float32)
     W = unit_rows(minimize_mutual_information(head, max_iter=100, tol=0.1).unmixing)
@@ -122,9 +130,8 @@ def match_cumulants(
     model = _start(Z, G, n)
     for n_iter in range(1, max_iter + 1):
         directions = _measured_directions(Z, unit_rows(np.linalg.pinv(model.mixing)))
-        before = len(Z) * misfit(model.mixing, model.noise, G, directions)[0]
-        model, search = _fit_moments(model, G, directions, len(Z))
-        residual = 2 * (before - search.loss) / model.mixing.size
+        before, model = _chi_square(model, G, directions, len(Z)), _fit_moments(model, G, directions, len(Z))
+        residual = abs(before - _chi_square(model, G, directions, len(Z))) / model.mixing.size
         progress(f"residual {residual:.1e}")
         if residual < tol:
             break

@@ -18,11 +18,11 @@ from .._blocks import add_up, shares
 from .._core.progress import Progress, silent
 from .._core.threads import parallel_map
 from .bounded_search import minimize_within
-from .noisy_cumulants import NoisyModel
+from .noisy_cumulants import NOISE_PRICE, NoisyModel
 
 N_PARTS = 3
 _RIDGE = 1e-4  # noise in every whitened direction, which keeps the likelihood of clean data finite
-_LEAST_VARIANCE = 1e-3
+_LEAST_VARIANCE = 1e-2
 _BLOCK_VALUES = 2**16
 
 
@@ -157,10 +157,11 @@ def maximize_likelihood(
         return np.concatenate([block.ravel() for block in blocks])
 
     unit = stacked(0.3, 0.5, 3, 1, 3)
+    price = stacked(0, NOISE_PRICE, 0, 0, 0) * unit
 
     def in_units(x: np.ndarray) -> tuple[float, np.ndarray]:
         value, gradient = loss(x * unit)
-        return N * value, N * gradient * unit
+        return N * value + price @ x, N * gradient * unit + price
 
     search = minimize_within(
         in_units,

@@ -21,26 +21,33 @@ class OutputEntropy:
     def __init__(self, Z: np.ndarray, W: np.ndarray) -> None:
         self.Z, self.positions = Z, np.empty((len(Z), len(W)), np.uint16)
         self.scale = grid.robust_scale(Z[:_SCALE_ROWS] @ W.T.astype(np.float32))
-        self.densities = self._fit(W, None)
+        self._fit(W, None)
 
-    def _fit(self, W: np.ndarray, start: SplineDensities | None) -> SplineDensities:
+    def _fit(self, W: np.ndarray, start: SplineDensities | None) -> None:
         mass = sum_shares(partial(histogram_pass, W=W / self.scale[:, None]), self.Z, self.positions)
-        return fit_densities(mass, start, smooth=start is None)
+        self.densities = fit_densities(mass, start, smooth=start is None)
+        self.rises = self.densities.rises()
 
     def move(self, W: np.ndarray) -> None:
         """Fit the densities to the outputs of another W."""
-        self.densities = self._fit(W, self.densities)
+        self._fit(W, self.densities)
 
     def entropies(self) -> np.ndarray:
         """In nats."""
         return self.densities.loss + np.log(self.scale)
 
+    def scores(self, rows: slice) -> np.ndarray:
+        """-p'(y) / p(y) for these rows."""
+        scores = np.empty(self.positions[rows].shape, np.float32)
+        grid.look_up_slopes(self.positions[rows].ravel(), self.rises, scores.ravel())
+        return scores / self.scale.astype(np.float32)
+
     def gradient(self) -> np.ndarray:
         """The mean of score(y) z^T: the gradient of the entropies in W."""
-        products = sum_shares(partial(score_pass, rises=self.densities.rises()), self.Z, self.positions)
+        products = sum_shares(partial(score_pass, rises=self.rises), self.Z, self.positions)
         return products / (len(self.Z) * self.scale[:, None])
 
     def score_moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The means of each score's square and of its derivative."""
-        squares, slopes = self.densities.fisher_information(self.densities.rises())
+        squares, slopes = self.densities.fisher_information(self.rises)
         return squares / self.scale**2, slopes / self.scale**2

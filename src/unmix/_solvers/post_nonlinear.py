@@ -1,20 +1,22 @@
 """Minimum mutual information of y = B g(u), with an increasing, piecewise linear g for each channel.
 
 Taleb and Jutten (1999), *Source separation in post-nonlinear mixtures*, IEEE Transactions on Signal
-Processing 47. The samples u are normal scores. Each g is a positive combination of ramps, so y is linear in
-the ramps, and the default solver's passes give the entropies and their gradient.
+Processing 47. The samples u are normal scores. Each g is a positive combination of ramps, one for each cell
+of u, so the covariance of the ramps gives all second moments without a pass over the samples.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
+from .._blocks import add_up, map_shares, sum_shares
+from .._core.kernel import kernel
 from .._core.progress import Progress, silent
 from .bounded_search import Search, minimize_within
 from .output_entropy import OutputEntropy
 
-CORNERS = np.linspace(-2.5, 2.5, 11)
-N_CELLS = len(CORNERS) + 1
+N_CELLS = 12
+CORNERS = np.arange(1 - N_CELLS // 2, N_CELLS // 2) / 2
 _LOW, _HIGH = np.r_[-np.inf, CORNERS], np.r_[CORNERS, np.inf]
 _SMOOTHING = 3.0  # on the squared steps between log slopes, in nats of the whole sample's likelihood
 _STEEPEST = 4.0  # bounds a log slope, which tied values would drive to infinity
@@ -22,17 +24,48 @@ _NOISE_FLOOR = 1e-3  # with fewer sources than channels, the least variance that
 
 
 def ramps(U: np.ndarray) -> np.ndarray:
-    """``U`` clipped to each cell, along a new last axis."""
-    return np.clip(U[..., None], _LOW.astype(U.dtype), _HIGH.astype(U.dtype))
+    """How far the way from 0 to ``U`` runs within each cell, along a new last axis."""
+    low, high = _LOW.astype(U.dtype), _HIGH.astype(U.dtype)
+    return np.clip(U[..., None], low, high) - np.clip(0, low, high, dtype=U.dtype)
+
+
+# [ramp, cell]: within a cell, each ramp is a constant, plus u if the cell is its own.
+_inside = np.r_[CORNERS, CORNERS[-1] + 1] - 0.25
+_CONSTANTS = ramps(_inside).T - np.diag(_inside)
+
+
+@kernel
+def _evaluate(U: np.ndarray, cells: np.ndarray, lines: np.ndarray, G: np.ndarray) -> None:
+    """G = g(U), where ``lines[channel, cell]`` is an intercept and a slope."""
+    for t in range(len(U)):
+        for i in range(U.shape[1]):
+            G[t, i] = lines[i, cells[t, i], 0] + lines[i, cells[t, i], 1] * U[t, i]
+
+
+@kernel
+def _add_by_cell(U: np.ndarray, cells: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
+    """The adjoint of :func:`_evaluate`: per cell, the sums of the weights and of the weights times u."""
+    for t in range(len(U)):
+        for i in range(U.shape[1]):
+            sums[i, cells[t, i], 0] += weights[t, i]
+            sums[i, cells[t, i], 1] += weights[t, i] * U[t, i]
+
+
+def _ramp_moments(U: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def of_run(start: int) -> tuple[np.ndarray, np.ndarray]:
+        R = ramps(U[start : start + 1024]).reshape(-1, U.shape[1] * N_CELLS)
+        return R.sum(axis=0, dtype=float), (R.T @ R).astype(float)
+
+    return add_up(map(of_run, range(0, len(U), 1024)))
 
 
 class Linearization(NamedTuple):
-    """g(u) = ramps(u) @ slopes - offset for each channel, its covariance, and B."""
+    """g(u) = ramps(u) @ slopes - offset for each channel, with unit variance; then B and A."""
 
     slopes: np.ndarray
     offset: np.ndarray
-    covariance: np.ndarray
     unmixing: np.ndarray
+    mixing: np.ndarray
     search: Search
 
 
@@ -43,12 +76,11 @@ class PostNonlinearLoss:
     """
 
     def __init__(self, U: np.ndarray, start: np.ndarray) -> None:
-        (N, m), self.start = U.shape, start
-        self.ramps = ramps(U).reshape(N, -1)
-        self.centre = self.ramps.mean(axis=0, dtype=float)
-        self.ramps -= self.centre.astype(U.dtype)
-        self.gram = (self.ramps.T @ self.ramps).astype(float) / N
-        self.share = np.array([np.bincount(np.searchsorted(CORNERS, u), minlength=N_CELLS) for u in U.T]) / N
+        self.U, self.G, self.start, (N, m) = U, np.empty_like(U), start, U.shape
+        self.cells = np.clip(np.floor(2 * U) + N_CELLS // 2, 0, N_CELLS - 1).astype(np.uint8)
+        self.share = np.array([np.bincount(cells, minlength=N_CELLS) for cells in self.cells.T]) / N
+        first, second = sum_shares(_ramp_moments, U)
+        self.centre, self.gram = first.reshape(m, N_CELLS) / N, second / N - np.outer(first, first) / N**2
         self.floor = _NOISE_FLOOR * (len(start) < m)
         self.outputs: OutputEntropy | None = None
 
@@ -59,31 +91,42 @@ class PostNonlinearLoss:
         with_g = np.einsum("ijk,jk->ij", self.gram.reshape(-1, m, N_CELLS), np.exp(c)).reshape(m, N_CELLS, m)
         return x[: n * n].reshape(n, n) @ self.start, c, np.einsum("ij,ijk->ik", np.exp(c), with_g), with_g
 
+    def _move_outputs(self, B: np.ndarray, slopes: np.ndarray) -> OutputEntropy:
+        intercepts = slopes @ _CONSTANTS - np.vecdot(slopes, self.centre)[:, None]
+        lines = np.stack([intercepts, slopes], axis=2).astype(np.float32)
+        map_shares(lambda rows: _evaluate(self.U[rows], self.cells[rows], lines, self.G[rows]), self.U.shape)
+        if self.outputs is None:
+            self.outputs = OutputEntropy(self.G, B)
+        else:
+            self.outputs.move(B)
+        return self.outputs
+
+    def _entropy_by_slopes(self, outputs: OutputEntropy, B: np.ndarray) -> np.ndarray:
+        def of_share(share: slice) -> np.ndarray:
+            sums = np.zeros((*self.share.shape, 2))
+            _add_by_cell(self.U[share], self.cells[share], outputs.scores(share) @ B.astype(np.float32), sums)
+            return sums
+
+        plain, moment = np.moveaxis(add_up(map_shares(of_share, self.U.shape)) / len(self.U), 2, 0)
+        return moment + plain @ _CONSTANTS.T - plain.sum(axis=1, keepdims=True) * self.centre
+
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         B, c, C, with_g = self.unpack(x)
         slopes, deviation = np.exp(c), np.sqrt(np.vecdot(B @ C, B))[:, None]
         B = B / deviation
-        weights = (B[:, :, None] * slopes).reshape(len(B), -1)
-        if self.outputs is None:
-            self.outputs = OutputEntropy(self.ramps, weights)
-        else:
-            self.outputs.move(weights)
+        outputs = self._move_outputs(B, slopes)
         correlation, padded, steps = B @ C @ B.T, C + self.floor * np.diag(C.diagonal()), np.diff(c)
-        smoothing = _SMOOTHING / len(self.ramps)
-        loss = self.outputs.entropies().sum() - np.vdot(self.share, c) + smoothing * np.vdot(steps, steps)
+        smoothing = _SMOOTHING / len(self.U)
+        loss = outputs.entropies().sum() - np.vdot(self.share, c) + smoothing * np.vdot(steps, steps)
         loss += (np.linalg.slogdet(padded)[1] - np.linalg.slogdet(correlation)[1]) / 2
 
-        with_y = weights @ self.gram
-        pull = self.outputs.gradient() - np.linalg.pinv(correlation, hermitian=True) @ with_y
-        pull -= np.vecdot(pull, weights)[:, None] * with_y  # the outputs are rescaled after every step
-        pull = pull.reshape(len(B), *c.shape)
-        precision = np.linalg.pinv(padded, hermitian=True)
-        precision += self.floor * np.diag(precision.diagonal())
-        by_c = (
-            slopes * (np.einsum("ki,kij->ij", B, pull) + np.vecdot(with_g, precision[:, None])) - self.share
-        )
+        by_B, by_covariance = outputs.gradient(), -np.linalg.pinv(correlation, hermitian=True)
+        by_covariance += np.diag(1 - np.vecdot(by_B, B))  # the outputs are rescaled after every step
+        by_W = (by_B + by_covariance @ B @ C) / deviation @ self.start.T
+        by_C = np.linalg.pinv(padded, hermitian=True)
+        by_C += self.floor * np.diag(by_C.diagonal()) + B.T @ by_covariance @ B
+        by_c = slopes * (self._entropy_by_slopes(outputs, B) + np.vecdot(with_g, by_C[:, None])) - self.share
         by_c -= 2 * smoothing * np.diff(steps, prepend=0, append=0)
-        by_W = np.vecdot(pull, slopes) / deviation @ self.start.T
         return loss, np.concatenate([by_W.ravel(), by_c.ravel()])
 
 
@@ -110,7 +153,11 @@ def undo_distortions(
         if n_iter >= max_iter:
             break
     B, c, C, _ = loss.unpack(x * unit)
-    offset = np.vecdot(np.exp(c), loss.centre.reshape(c.shape))
-    return Linearization(
-        np.exp(c), offset, C, B / np.sqrt(np.vecdot(B @ C, B))[:, None], search._replace(n_iter=n_iter)
+    size = np.sqrt(C.diagonal())
+    slopes, B, C = (
+        np.exp(c) / size[:, None],
+        B * size / np.sqrt(np.vecdot(B @ C, B))[:, None],
+        C / size / size[:, None],
     )
+    A = C @ B.T @ np.linalg.pinv(B @ C @ B.T)
+    return Linearization(slopes, np.vecdot(slopes, loss.centre), B, A, search._replace(n_iter=n_iter))

@@ -9,6 +9,7 @@ these rows leave out is a stationary background, uncorrelated with the sources.
 import numpy as np
 import scipy.linalg
 
+from .._blocks.shuffle import fair_rows
 from .._core.progress import Progress, silent
 from .alignment import align
 from .small_systems import cholesky_each, identity_each, multiply_each, solve_each
@@ -16,20 +17,24 @@ from .solution import Solution
 from .spectra import covariances, filtered, weighted_covariances
 
 _RIDGE = 1e-5  # well above the rounding of single precision
-_EMPHASIS = 0.3  # a frequency counts with this power of its energy
+_EMPHASIS = 0.4  # a frequency counts with this power of its energy
+_FAINT = 3e-4
+_SILENT, _QUIET = 1e-3, 1e-2  # quiet frames help the fit, but not the alignment
+_ALIGNED_FRAMES = 512
 
-# Per stage: the `shared` and `reach` of `weighted_covariances`, and the multiple of the tolerance that ends it.
-# The first stage ties the frequencies together. Once they are aligned, a more local model separates better.
-_STAGES = ((0.3, 1, 1.0), (0.1, 2, 1.0))
-
-
-def _patterns(W: np.ndarray) -> np.ndarray:
-    """``[k, :, f]``: column k of the pseudo-inverse of W, which is how source k reaches the white channels."""
-    return solve_each(_gram(W)[:, :, None], W).conj()
+# The `shared` and `reach` of `weighted_covariances`. The first stage ties the frequencies together. Once
+# they are aligned, a more local model separates better.
+_STAGES = ((0.15, 2), (0.02, 3))
 
 
-def _gram(W: np.ndarray) -> np.ndarray:
-    return multiply_each(W, W.conj().swapaxes(0, 1)) + _RIDGE / 10 * identity_each(len(W))
+def _adjoint(matrices: np.ndarray) -> np.ndarray:
+    return matrices.conj().swapaxes(0, 1)
+
+
+def _patterns(W: np.ndarray, heard: np.ndarray) -> np.ndarray:
+    """``[k, i, f]``: column k of the pseudo-inverse of W, as microphone i hears it."""
+    gram = multiply_each(W, _adjoint(W)) + _RIDGE / 10 * identity_each(len(W))
+    return multiply_each(solve_each(gram[:, :, None], W).conj(), heard.swapaxes(0, 1))
 
 
 def _unit(rows: np.ndarray) -> np.ndarray:
@@ -38,15 +43,47 @@ def _unit(rows: np.ndarray) -> np.ndarray:
 
 def update_rows(W: np.ndarray, V: np.ndarray) -> np.ndarray:
     """Ono's iterative projection: in turn, each row becomes V^-1 times its source's pattern."""
-    W, (n, m, n_frequencies) = W.copy(), W.shape
+    W, (n, m) = W.copy(), W.shape[:2]
     for k in range(n):
-        basis = list(np.roll(W, -1 - k, axis=0))  # row k last: its part outside the others is the pattern
+        basis = [*W[k + 1 :], *W[: k + 1]]  # row k last: its part outside the others is the pattern
         for i in range(n - 1):
             for j in range(i + 1, n):
                 basis[j] = basis[j] - (basis[j] * basis[i].conj()).sum(axis=0) * basis[i]
             basis[i + 1] = _unit(basis[i + 1])
         W[k] = _unit(solve_each(V[k] + _RIDGE * identity_each(m), basis[-1].conj()).conj())
     return W
+
+
+def _whitened(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The spectra with unit covariance at each frequency, the matrices that do it, and their inverses."""
+    C = covariances(Z).astype(complex)
+    energy = np.trace(C).real
+    C += (_RIDGE / 10 * energy + 1e-14 * energy.mean()) * identity_each(len(C))
+    colour = cholesky_each(C)
+    white = _adjoint(solve_each(C[:, :, None], colour))
+    return filtered(white, Z), white, colour
+
+
+def _faint_noise(white: np.ndarray, microphones: np.ndarray, energy: np.ndarray) -> np.ndarray:
+    """The whitened covariance of noise far below ``energy`` at each microphone.
+
+    Spare microphones add faint directions that hold only late echoes. These swell and fade with their
+    source, and would pass for it unless they were seen through such noise.
+    """
+    reach = multiply_each(white, np.linalg.pinv(microphones)[:, :, None])
+    return (_FAINT * energy * multiply_each(reach, _adjoint(reach))).astype(np.complex64)
+
+
+def _audible(Z: np.ndarray, silence: float) -> np.ndarray:
+    """The numbers of the frames that reach this share of the mean power."""
+    loudness = np.vecdot(Z.reshape(len(Z), -1), Z.reshape(len(Z), -1))
+    return np.flatnonzero(loudness >= silence * loudness.mean())
+
+
+def _aligned(W: np.ndarray, Z: np.ndarray, heard: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
+    frames = _audible(Z, _QUIET)
+    Y = filtered(W, Z[frames[fair_rows(len(frames), _ALIGNED_FRAMES)]])
+    return np.take_along_axis(W, align(Y, _patterns(W, heard), emphasis)[:, None], axis=0)
 
 
 def independent_vectors(
@@ -63,33 +100,31 @@ def independent_vectors(
     Returns the solution, whose ``unmixing[k, :, f]`` gives source k at frequency f with unit variance, and
     ``patterns[k, i, f]``: how that source reaches microphone i.
     """
-    C = covariances(Z).astype(complex)
-    energy = np.trace(C).real
-    C += (_RIDGE / 10 * energy + 1e-14 * energy.mean()) * identity_each(len(C))
-    colour = cholesky_each(C)
-    white = solve_each(C[:, :, None], colour).conj().swapaxes(0, 1)  # the inverse of colour
-    Z, to_microphones = (
-        filtered(white, Z),
-        multiply_each(microphones[:, :, None], colour).astype(np.complex64),
-    )
-    emphasis = (abs(to_microphones) ** 2).sum(axis=(0, 1)) ** _EMPHASIS
-    emphasis /= emphasis.sum()
+    if len(frames := _audible(Z, _SILENT)) < 0.9 * len(
+        Z
+    ):  # or the noise of long pauses would outweigh the sound
+        Z = Z[frames]
+    Z, white, colour = _whitened(Z)
+    heard = multiply_each(microphones[:, :, None], colour).astype(np.complex64)
+    energy = (abs(heard) ** 2).sum(axis=(0, 1))
+    emphasis = energy**_EMPHASIS / (energy**_EMPHASIS).sum()
+    noise = _faint_noise(white, microphones, energy) if n_sources < len(white) else None
 
     # Starting each source at one microphone favours the same order at every frequency.
     distinct = scipy.linalg.qr(microphones.T, mode="r", pivoting=True)[1][:n_sources]
-    W, n_iter, change = _unit(to_microphones[np.sort(distinct)]), 0, np.inf
-    for stage, (shared, reach, looser) in enumerate(_STAGES):
+    W, n_iter, change = _unit(heard[np.sort(distinct)]), 0, np.inf
+    for stage, (shared, reach) in enumerate(_STAGES):
         if stage and n_sources > 1:
-            order = align(
-                filtered(W, Z), multiply_each(_patterns(W), to_microphones.swapaxes(0, 1)), emphasis
-            )
-            W = np.take_along_axis(W, order[:, None], axis=0)
+            W = _aligned(W, Z, heard, emphasis)
         while n_iter < max_iter:
-            W, previous = update_rows(W, weighted_covariances(Z, W, emphasis, shared, reach)), W
+            V = weighted_covariances(Z, W, emphasis, shared, reach)
+            if noise is not None:
+                V += noise * np.trace(V, axis1=1, axis2=2).real[:, None, None] / len(noise)
+            W, previous, n_iter = update_rows(W, V), W, n_iter + 1
             change = float((1 - abs((W * previous.conj()).sum(axis=1)) ** 2).mean(axis=0) @ emphasis)
-            n_iter += 1
             progress(f"change {change:.1e}")
-            if change < looser * tol:
+            if change < tol:
                 break
-    patterns = multiply_each(_patterns(W.astype(complex)), to_microphones.swapaxes(0, 1))
-    return Solution(multiply_each(W, white), n_iter, change, change < tol), patterns
+    return Solution(multiply_each(W, white), n_iter, change, change < tol), _patterns(
+        W.astype(complex), heard
+    )

@@ -1,0 +1,173 @@
+"""Accuracy and speed of the noisy, overcomplete, nonlinear and convolutive models.
+
+Run ``python -m benchmarks.models [PART ...]``, where the parts are the keys of ``PARTS``.
+"""
+
+import sys
+import time
+import warnings
+from functools import partial
+
+import numpy as np
+from sklearn.decomposition import FastICA
+
+import unmix
+
+from . import model_data as make
+from .harness import DATA, print_table, timed
+
+SEEDS = range(100, 112)
+
+
+def fastica(n):
+    return FastICA(n, random_state=0)
+
+
+def once(function, *args):
+    start = time.perf_counter()
+    result = function(*args)
+    return time.perf_counter() - start, result
+
+
+def medians(rows, formats):
+    """The median of each column; a format with three fields also shows the range."""
+    return [
+        form.format(np.median(c), min(c), max(c)) for form, c in zip(formats, np.transpose(rows), strict=True)
+    ]
+
+
+ANGLE, MCC, MILLISECONDS = "{:.1f} ({:.1f}-{:.1f})", "{:.3f} ({:.3f}-{:.3f})", "{:.1f}"
+
+
+def noisy():
+    def row(m, n, N, name, estimator):
+        rows = []
+        for seed in SEEDS:
+            X, S, A, noise = make.noisy(seed, m, n, N)
+            seconds, model = once(estimator.fit, X)
+            error = np.mean(abs(getattr(model, "noise_variance_", np.nan) - noise) / X.var(axis=0))
+            rows.append(
+                [make.angle(model.mixing_, A), make.mcc(model.transform(X), S), error, 1000 * seconds]
+            )
+        cells = medians(rows, [ANGLE, "{:.3f}", "{:.3f}", MILLISECONDS])
+        return [f"{m} x {n} x {N:,}", name, *(cell.replace("nan", "-") for cell in cells)]
+
+    def rows():
+        for m, n, N in (3, 3, 5000), (5, 3, 5000), (16, 10, 50_000), (64, 32, 100_000):
+            yield row(m, n, N, "FastICA", fastica(n))
+            yield row(m, n, N, "`ICA`", unmix.ICA(n))
+            for route in ("cumulant", "likelihood") if n == 3 else ("cumulant",):
+                yield row(m, n, N, f"`NoisyICA`, {route}", unmix.NoisyICA(n, route=route))
+
+    print_table(
+        "Noise", ["Channels x sources x samples", "Method", "Angle", "MCC", "Noise error", "Fit, ms"], rows()
+    )
+
+
+def overcomplete():
+    def row(kinds, m, n, N):
+        rows = []
+        for seed in SEEDS:
+            X, S, A = make.overcomplete(seed, kinds, m, n, N)
+            fit, model = once(unmix.OvercompleteICA(n).fit, X)
+            linear = make.mcc(model.transform(X[:20_000]), S[:20_000])
+            recovery, sparse = once(model.set_params(recovery="sparse").transform, X[:20_000])
+            counted = unmix.OvercompleteICA().fit(X).n_components_ == n
+            scores = make.angle(model.mixing_, A), linear, make.mcc(sparse, S[:20_000])
+            rows.append([*scores, 1000 * fit, 1000 * recovery, counted])
+        cells = medians(np.array(rows)[:, :5], [ANGLE, "{:.3f}", MCC, MILLISECONDS, MILLISECONDS])
+        return [
+            " and ".join(kinds),
+            f"{m} x {n} x {N:,}",
+            *cells,
+            f"{sum(r[-1] for r in rows)} of {len(rows)}",
+        ]
+
+    cases = [(["sparse"], 4, 6, 50_000), (["uniform", "laplace"], 4, 6, 50_000), (["sparse"], 8, 20, 200_000)]
+    header = ["Sources", "Channels x sources x samples", "Angle", "MCC, pseudo-inverse", "MCC, sparse"]
+    print_table(
+        "Overcomplete", [*header, "Fit, ms", "Sparse recovery, ms", "Count right"], (row(*c) for c in cases)
+    )
+
+
+def nonlinear(title, estimator, mixture, cases, seeds):
+    def row(n, noise):
+        rows = []
+        for seed in seeds:
+            X, S, *labels = mixture(seed, n, noise=noise)
+            seconds, model = once(estimator.fit, X[::2], *(y[::2] for y in labels))
+            scores = [make.mcc(m.transform(X[1::2]), S[1::2]) for m in (fastica(n).fit(X[::2]), model)]
+            rows.append([*scores, seconds])
+        return [n, f"{noise:.0%}", *medians(rows, ["{:.2f}", "{:.4f} ({:.3f}-{:.3f})", "{:.3f}"])]
+
+    print_table(title, ["Sources", "Noise", "FastICA, MCC", "MCC", "Fit, s"], (row(*case) for case in cases))
+
+
+def auxiva(X, n, length, hop):
+    """The sources and a function that separates other signals alike, as pyroomacoustics' manual goes."""
+    from pyroomacoustics import bss, hann
+    from pyroomacoustics.transform import stft
+
+    window = hann(length)
+    analyse = partial(stft.analysis, L=length, hop=hop, win=window)
+    synthesize = partial(stft.synthesis, L=length, hop=hop, win=stft.compute_synthesis_window(window, hop))
+    spectra = analyse(X)
+    Y, W = bss.auxiva(spectra, n_src=n, proj_back=False, return_filters=True)
+    gain = bss.projection_back(Y, spectra[:, :, 0]).conj()
+    return synthesize(Y * gain), lambda x: synthesize(gain * np.einsum("fkm,tfm->tfk", W, analyse(x)))
+
+
+def iva(X, n):
+    model = unmix.IVA(n)
+    return model.fit_transform(X), lambda x: model.transform(x + model.mean_)
+
+
+def rooms(cases, seeds):
+    if not DATA.is_dir():
+        return print("The rooms are skipped: the speech recordings are not at hand.")
+    peers = [partial(auxiva, length=4096, hop=2048), partial(auxiva, length=2048, hop=512)]
+
+    def row(n, m, repeats):
+        signals, rows = [np.tile(signal, repeats) for signal in make.speech(DATA)[:n]], []
+        for seed in seeds:
+            images = make.room(
+                seed, [np.roll(s, k * len(s) // 7 * (repeats > 1)) for k, s in enumerate(signals)], m
+            )
+            X = images.sum(axis=0)
+            results = [timed(method, X, n, repeats=1, warm_up=not rows) for method in (iva, *peers)]
+            rows.append(
+                [[make.separation_sir(separate, images), seconds] for seconds, (_, separate) in results]
+            )
+        sir, seconds = np.transpose(rows)
+        cells = [
+            f"{s.mean():.1f} dB, {1000 * np.median(t):.0f} ms" for s, t in zip(sir, seconds, strict=True)
+        ]
+        wins = f"{np.sum(sir[0] >= sir[1:].max(axis=0))} of {len(rows)}"
+        return [
+            f"{n} x {m} x {len(X) / 16_000:.1f} s",
+            *cells,
+            wins,
+            np.median(seconds[1:].min(axis=0) / seconds[0]),
+        ]
+
+    header = ["Talkers x microphones x length", "`IVA`", "auxiva 4096 / 2048", "auxiva 2048 / 512"]
+    print_table("Rooms", [*header, "Best SIR", "Speed over the faster"], (row(*case) for case in cases))
+
+
+NONLINEAR_CASES = [(3, 0), (3, 0.01), (3, 0.1), (5, 0), (5, 0.01), (5, 0.1)]
+post_nonlinear = partial(nonlinear, "Post-nonlinear", unmix.PostNonlinearICA(), make.post_nonlinear)
+time_contrastive = partial(nonlinear, "Time-contrastive", unmix.TimeContrastiveICA(), make.segmented)
+PARTS = {
+    "noisy": noisy,
+    "overcomplete": overcomplete,
+    "post-nonlinear": partial(post_nonlinear, NONLINEAR_CASES, SEEDS),
+    "time-contrastive-3": partial(time_contrastive, [(3, 0), (3, 0.1)], SEEDS[:10]),
+    "time-contrastive-5": partial(time_contrastive, [(5, 0), (5, 0.1)], SEEDS[:10]),
+    "rooms": partial(rooms, [(2, 2, 1), (3, 3, 1), (2, 4, 1)], SEEDS),
+    "long-rooms": partial(rooms, [(2, 2, 8), (3, 3, 8)], SEEDS[:3]),
+}
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    for part in sys.argv[1:] or PARTS:
+        PARTS[part]()

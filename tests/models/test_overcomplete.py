@@ -1,0 +1,70 @@
+import numpy as np
+import pytest
+from scipy.optimize import linprog
+
+from unmix import ICA, OvercompleteICA
+from unmix._solvers.foobi import eigenmatrices, foobi, minor_products, most_sources, sparsest_sources
+from unmix.datasets import make_mixture
+
+
+def test_limits():
+    assert [most_sources(m) for m in range(1, 7)] == [1, 2, 4, 6, 10, 15]
+
+
+def test_traces_give_the_gram_matrix_of_the_minors():
+    H = np.random.default_rng(0).normal(size=(4, 3, 3))
+    H += H.mT
+    columns = []
+    for p, q in zip(*np.triu_indices(4), strict=True):
+        both = np.einsum("ij,kl->ijkl", H[p], H[q]) + np.einsum("ij,kl->ijkl", H[q], H[p])
+        columns.append((both - both.swapaxes(1, 3)).ravel() * (1 if p == q else 2**0.5))
+    np.testing.assert_allclose(4 * minor_products(H), np.inner(columns, columns), atol=1e-9)
+
+
+@pytest.mark.parametrize(("m", "n"), [(3, 4), (4, 6), (5, 10), (6, 12)])
+def test_exact_cumulants_of_mixed_signs_give_the_exact_mixing(make, m, n):
+    A = np.linalg.qr(np.random.default_rng(n).normal(size=(n, m)))[0].T
+    outer = (A[:, None] * A).reshape(m * m, n)
+    found = foobi(*eigenmatrices(outer * np.resize([3, -1.2], n) @ outer.T), n)
+    assert make.angle(found, A) < 1e-4
+    np.testing.assert_allclose(found @ found.T, np.eye(m), atol=1e-6)
+
+
+def test_reweighting_reaches_the_linear_programme():
+    rng = np.random.default_rng(0)
+    A, Z = rng.normal(size=(3, 5)), rng.normal(size=(20, 3))
+    S = sparsest_sources(A, Z)
+    np.testing.assert_allclose(S @ A.T, Z, atol=1e-9)
+    least = [linprog(np.ones(10), A_eq=np.hstack([A, -A]), b_eq=z).fun for z in Z]
+    np.testing.assert_allclose(abs(S).sum(axis=1), least, rtol=0.02)
+    assert not sparsest_sources(A, np.zeros((1, 3))).any()
+
+
+def test_six_sparse_sources_from_four_channels(make):
+    rows = []
+    for seed in range(10):
+        X, S, A = make.overcomplete(seed)
+        model = OvercompleteICA(recovery="sparse").fit(X)
+        assert model.n_components_ == 6
+        rows.append([make.angle(model.mixing_, A), make.mcc(model.transform(X[:5000]), S[:5000])])
+    angle, mcc = np.median(rows, axis=0)
+    assert angle < 2.5 and mcc > 0.9
+
+
+@pytest.mark.parametrize("recovery", ["pseudo-inverse", "sparse"])
+def test_sources_add_up_to_the_recording(make, recovery):
+    X = make.overcomplete(0, N=5000)[0] * [1e-9, 1, 1, 1e6]
+    model = OvercompleteICA(6, recovery=recovery).fit(X)
+    assert (abs(model.inverse_transform(model.transform(X)) - X) / X.std(axis=0)).max() < 1e-8
+    assert (abs(model.remove(X, range(6)) - model.mean_) / X.std(axis=0)).max() < 1e-8
+
+
+def test_a_square_mixture_gets_plain_ica():
+    X = make_mixture("bceg", 20_000, random_state=0).X
+    np.testing.assert_allclose(OvercompleteICA().fit(X).components_, ICA().fit(X).components_, atol=0.01)
+
+
+@pytest.mark.parametrize(("m", "n", "most"), [(2, 3, 2), (4, 7, 6)])
+def test_too_many_sources_are_refused(m, n, most):
+    with pytest.raises(ValueError, match=f"at most {most} sources"):
+        OvercompleteICA(n).fit(make_mixture(m, random_state=0).X)

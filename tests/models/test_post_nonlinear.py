@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from unmix import PostNonlinearICA
+from unmix._solvers.monotone import backward, forward, normal_score_table
+from unmix._solvers.post_nonlinear import N_CELLS, PostNonlinearLoss
+
+
+@given(st.integers(0, 1000), st.integers(2, 500), st.sampled_from([0, 1, 8]))
+def test_normal_scores_increase_and_invert_everywhere(seed, size, decimals):
+    sample = np.append(np.random.default_rng(seed).lognormal(size=size).round(decimals), -1)
+    table, x = normal_score_table(sample), np.linspace(-100, 100, 401)
+    assert (np.diff(forward(table, x)) > 0).all()
+    np.testing.assert_allclose(backward(table, forward(table, x)), x, atol=1e-8)
+
+
+@pytest.mark.parametrize("n", [3, 2])
+def test_gradient(make, differences, n):
+    rng = np.random.default_rng(0)
+    U = make.draw(["laplace"], 3, 50_000, rng) @ make.mixing(3, 3, 1, rng)
+    loss = PostNonlinearLoss(U.astype(np.float32), rng.normal(size=(n, 3)))
+    x = np.concatenate([np.eye(n).ravel(), rng.normal(0, 0.3, 3 * N_CELLS)])
+    gradient = loss(x)[1]
+    error = gradient - differences(lambda x: loss(x)[0], x, 1e-2)  # the loss is read from histograms
+    assert np.linalg.norm(error) < 2e-3 * np.linalg.norm(gradient)
+
+
+@pytest.mark.parametrize("shape", [{"n": 3}, {"n": 5}, {"n": 3, "m": 5}])
+def test_unseen_samples_are_separated(make, shape):
+    scores = []
+    for seed in range(10):
+        X, S = make.post_nonlinear(seed, **shape)
+        scores.append(make.mcc(PostNonlinearICA(shape["n"]).fit(X[:3000]).transform(X[3000:]), S[3000:]))
+    assert np.median(scores) > 0.997
+
+
+def test_outputs_are_standardized_and_invert_beyond_the_fitted_range(make):
+    X, _ = make.post_nonlinear(0)
+    model = PostNonlinearICA().fit(X)
+    for values in model.transform(X), model.linearize(X):
+        np.testing.assert_allclose([values.mean(axis=0), values.std(axis=0) - 1], 0, atol=0.005)
+    np.testing.assert_allclose(model.inverse_transform(model.transform(3 * X)), 3 * X, atol=1e-8)
+
+
+def test_a_falling_distortion_and_coarse_rounding(make):
+    X, S = make.post_nonlinear(1)
+    X = np.column_stack([np.round(100 * X[:, 0]), X[:, 1], 1 / X[:, 2]])
+    assert make.mcc(PostNonlinearICA().fit_transform(X), S) > 0.995
+
+
+def test_a_faint_source_in_an_undistorted_mixture_is_kept(make):
+    rng = np.random.default_rng(0)
+    S = make.draw(["laplace"], 3, 5000, rng)
+    X = (S * [1, 1, 1e-4]) @ make.mixing(3, 3, 2, rng).T
+    model = PostNonlinearICA().fit(X)
+    assert make.mcc(model.transform(X), S) > 0.995
+    np.testing.assert_allclose(model.inverse_transform(model.transform(5 * X)), 5 * X, atol=1e-9)
