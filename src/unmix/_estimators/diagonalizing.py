@@ -47,16 +47,8 @@ def _listed(items: Sequence[object]) -> str:
 class DiagonalizingSeparator(LinearSeparator):
     """A linear estimator that makes some statistics diagonal. A subclass names them in :meth:`_statistics`.
 
-    Attributes
-    ----------
-    collinearity_ : ndarray of shape (n_components_, n_components_)
-        How alike each two components look to the statistics, from 0 to 1. The diagonal is 0. The error
-        of a pair grows like ``1 / sqrt(1 - collinearity**2)``.
-    mixed_groups_ : list of list of int
-        The groups of components whose differences are within the sampling noise, so that they may still
-        be mixed with one another. ``fit`` names them in a :class:`~unmix.jointdiag.NotUniqueWarning`.
-    identifiable_ : ndarray of bool, shape (n_components_,)
-        Whether each component is in no such group.
+    It sets ``collinearity_``, ``mixed_groups_`` and ``identifiable_``, as described for
+    :class:`JointDiagonalizationBSS`.
     """
 
     takes_complex = True

@@ -36,9 +36,8 @@ def _of_one_type(stack: np.ndarray, symmetric: bool = False) -> MatrixSet:
 
 def _by_stretch(function: Callable[[slice], np.ndarray], Y: np.ndarray) -> np.ndarray:
     stretches = equal_runs(0, len(Y), N_STRETCHES)
-    return np.stack(
-        parallel_map(function, stretches) if Y.size > _THREADED_VALUES else [*map(function, stretches)]
-    )
+    threaded = Y.size > _THREADED_VALUES
+    return np.stack(parallel_map(function, stretches) if threaded else [*map(function, stretches)])
 
 
 def _energy(terms: np.ndarray) -> np.ndarray:
@@ -151,11 +150,8 @@ class Variances(Windowed):
         d = variances + _SILENCE
         precision = _audible(variances)[:, None] / d
         energy = np.einsum("akl,ak,al->kl", _energy(terms), precision, 1 / d)
-        return [
-            Scatter(
-                precision.T @ d, np.ones_like(energy), _gathered(terms * precision[:, None, :, None]), energy
-            )
-        ]
+        correlations = _gathered(terms * precision[:, None, :, None])
+        return [Scatter(precision.T @ d, np.ones_like(energy), correlations, energy)]
 
 
 def _audible(variances: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from .._core.quasi_newton import QuasiNewton
 from ._result import Search
 
 DAMPING = 1e-12  # keeps the Hessian of a pair invertible when nothing tells the two apart
-_PATIENCE = 20
+_PATIENCE = 20  # steps within which the loss or the gradient must reach a new low
 _MEMORY = 8
 _QUADRATIC = 0.2  # a longer step teaches nothing about the Hessian at its end
 _FLAT = 1e-14  # a gradient of this size, beside a Hessian of size 1, is rounding

@@ -19,7 +19,7 @@ from ._matrices import MatrixSet, channel_sizes, generic_axes
 from ._result import Diagonalization, Search, conclude
 
 _SINGULAR = 1e-14  # the smallest singular value of all matrices side by side, over the largest
-_MAGNIFIED = 1e4
+_MAGNIFIED = 1e4  # a step over its gradient
 _DAMPING_PER_SLOPE = 1e-3
 _PATIENCE = 25  # steps within which Gauss-Newton must halve its gradient
 _DIAGONAL_WEIGHT = 0.1
@@ -27,7 +27,7 @@ _DIAGONAL_WEIGHT = 0.1
 
 def _energies(h: np.ndarray, t: np.ndarray) -> np.ndarray:
     """a: for each source, the sum of the squares of its diagonal entries."""
-    a = np.vecdot(h, h, axis=0) + np.vecdot(t, t, axis=0).real
+    a = np.vecdot(h.T, h.T) + np.vecdot(t.T, t.T).real
     return np.maximum(a, 1e-30 * a.max() or 1)
 
 
@@ -68,7 +68,7 @@ def _balancer(matrices: MatrixSet) -> np.ndarray:
     rows = (_transposes(matrices) * np.outer(1 / size, 1 / size)).reshape(-1, matrices.n)
     values, vectors = np.linalg.eigh(rows.T @ rows.conj())
     if values[0] <= 1e-10 * values[-1]:  # squaring has lost the small ones
-        vectors, singular_values, _ = np.linalg.svd(np.linalg.qr(rows, mode="r").T)
+        vectors, singular_values, _ = np.linalg.svd(rows.T, full_matrices=False)
         if (rank := np.count_nonzero(singular_values > _SINGULAR * singular_values[0])) < matrices.n:
             raise ValueError(
                 f"The set is singular: its {matrices.n} x {matrices.n} matrices together have rank {rank}, "
@@ -91,9 +91,8 @@ def _gauss_newton(
         B, Y = B * scale, Y * scale * (scale.T * square)
         np.fill_diagonal(Y, 0)
         slope = abs(Y).max()
-        E = pair_solver(
-            *_overlaps(h * square, t * square), np.full(matrices.n, 1 + _DAMPING_PER_SLOPE * slope)
-        )(Y)
+        damped = np.full(matrices.n, 1 + _DAMPING_PER_SLOPE * slope)
+        E = pair_solver(*_overlaps(h * square, t * square), damped)(Y)
         B, residual = np.linalg.solve(identity + limited(E), B), float(abs(E).max())
         progress(f"step {residual:.1e}")
         if residual < tol:

@@ -41,34 +41,51 @@ class Scatter(NamedTuple):
         )
 
 
+def _normalized(scatters: Sequence[Scatter], length: np.ndarray) -> tuple[np.ndarray, ...]:
+    """P, Q, the correlations Y and the energy of all matrices together, for signatures of length one."""
+    product, none = np.sqrt(length * length.T), np.zeros_like(length)
+    return (
+        sum((s.overlap.real for s in scatters if not s.symmetric), none) / product,
+        sum((s.overlap for s in scatters if s.symmetric), none) / product,
+        np.sum([s.correlations for s in scatters], axis=0) / np.sqrt(product * length),
+        sum((s.energy for s in scatters), none) / product,
+    )
+
+
+def _noise(
+    P: np.ndarray, Q: np.ndarray, Y: np.ndarray, energy: np.ndarray, scale: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each pair, the variance of its angle, and of the noise that no change of B absorbs.
+
+    ``scale`` takes squares back from signatures of length one to outputs of unit variance.
+    """
+    E = pair_solver(P, Q if Q.any() else None, np.ones(len(P)))(Y)
+    left = energy / 2 - (E * Y.conj()).real.sum(axis=0)
+    unabsorbed = np.maximum(left + left.T, 0) * (scale + scale.T) / 2
+    E *= np.sqrt(scale)
+    turn = (E - np.sign(P) * adjoint(E)) / (1 + abs(np.sign(P)))  # the rest of E only decorrelates the pair
+    angle = (abs(turn) ** 2).sum(axis=0)
+    n_directions = 2 if Y.dtype.kind == "c" else 1
+    return (angle + angle.T) / (2 * n_directions), unabsorbed / n_directions
+
+
 def resolve_pairs(scatters: Sequence[Scatter]) -> tuple[np.ndarray, np.ndarray]:
     """The collinearity of each pair of outputs, and whether chance could explain its distance from 1.
 
     Two signatures of length one lie sqrt(2 (1 - collinearity)) apart. If the sources are alike, no
     rotation of the pair is special, so that difference is noise of twice the size of the noise off the
-    diagonal. It is then no longer than the noise that a change of B cannot absorb, plus a few deviations
-    of the noise along its own direction.
+    diagonal. It is then no longer than all of that noise, plus a few deviations of its part along the
+    difference.
     """
     length = np.sum([s.length for s in scatters], axis=0)
     invisible = np.minimum(length, length.T) <= _EXACT**2 * length.max()
     length[invisible] = 1
-    product, none = np.sqrt(length * length.T), np.zeros_like(length)
-    P = sum((s.overlap.real for s in scatters if not s.symmetric), none) / product
-    Q = sum((s.overlap for s in scatters if s.symmetric), none) / product
+    P, Q, Y, energy = _normalized(scatters, length)
+    angle, across = _noise(P, Q, Y, energy, np.sqrt(length.T / length))
     rho = np.where(invisible, 1, np.minimum(abs(P) + abs(Q), 1))
-    Y = np.sum([s.correlations for s in scatters], axis=0) / np.sqrt(product * length)
-    E = pair_solver(P, Q if Q.any() else None, np.ones(len(rho)))(Y)
-    unabsorbed = sum(s.energy for s in scatters) / (2 * product) - (E * Y.conj()).real.sum(axis=0)
-    # Back from signatures of length one to outputs of unit variance.
-    scale, squared_distance = product / length, 2 * (1 - rho)
-    E, across = E * np.sqrt(scale), np.maximum(unabsorbed + unabsorbed.T, 0) * (scale + scale.T) / 2
-    turn = (E - np.sign(P) * adjoint(E)) / (1 + abs(np.sign(P)))  # the rest of E only decorrelates the pair
-    along = (abs(turn) ** 2).sum(axis=0) * squared_distance
-    along = (along + along.T) / 2
-    if Y.dtype.kind == "c":  # the real and the imaginary part are each a direction
-        along, across = along / 2, across / 2
-    by_chance = 2 * (np.sqrt(along + across) + _DEVIATIONS * np.sqrt(along))
-    confused = (np.sqrt(squared_distance) < by_chance) | (rho > 1 - _EXACT)
+    distance = np.sqrt(2 * (1 - rho))
+    along = angle * distance**2
+    confused = (distance < 2 * (np.sqrt(along + across) + _DEVIATIONS * np.sqrt(along))) | (rho > 1 - _EXACT)
     np.fill_diagonal(confused, False)
     np.fill_diagonal(rho, 0)
     return rho, confused

@@ -68,7 +68,7 @@ def circularity(X: ArrayLike) -> np.ndarray:
     if (constant := np.flatnonzero((Z[0] == Z).all(axis=0))).size:
         raise ValueError(f"In X, {describe_channel(constant[0], channel_names(X))} is constant.")
     Z /= abs(Z).max(axis=0)
-    return np.minimum(abs((Z * Z).sum(axis=0)) / np.vecdot(Z, Z, axis=0).real, 1)
+    return np.minimum(abs((Z * Z).sum(axis=0)) / np.vecdot(Z.T, Z.T).real, 1)
 
 
 def circularity_coefficients(X: ArrayLike) -> np.ndarray:

@@ -1,6 +1,6 @@
 """Cumulants of orders three and four of all channels at once, for samples that are already centred.
 
-Products of pairs of channels are formed for a few hundred samples at a time, in the precision of the
+Products of pairs of channels are formed for one block of samples at a time, in the precision of the
 samples, and their sums are kept in double precision.
 """
 
@@ -65,11 +65,12 @@ def _basis(n: int, is_complex: bool, chosen: slice = slice(None)) -> tuple[np.nd
 def _product_moments(Z: np.ndarray) -> np.ndarray:
     """The mean product of every two pair products."""
     size = _n_pairs(Z.shape[1], Z.dtype.kind == "c")
+    step = min(max(_BLOCK_ROWS, 3 * size), 8 * _BLOCK_ROWS)  # or adding to the total costs more than a block
 
     def sums(share: slice) -> np.ndarray:
         total = np.zeros((size, size))
-        for start in range(share.start, share.stop, _BLOCK_ROWS):
-            products = _pair_products(Z[start : min(start + _BLOCK_ROWS, share.stop)])
+        for start in range(share.start, share.stop, step):
+            products = _pair_products(Z[start : min(start + step, share.stop)])
             total += products @ products.T
         return total
 
