@@ -99,7 +99,7 @@ def sir(estimated: ArrayLike, true: ArrayLike) -> np.ndarray:
     gains = np.linalg.solve(gram, correlation[:, _match(correlation).order])
     leaks = gains - np.diag(gains.diagonal())
     with np.errstate(divide="ignore"):
-        return 10 * np.log10(abs(gains.diagonal()) ** 2 / abs(np.vecdot(leaks, gram @ leaks, axis=0)))
+        return 10 * np.log10(abs(gains.diagonal()) ** 2 / abs(np.vecdot(leaks.T, (gram @ leaks).T)))
 
 
 def _spacing_entropy(Y: np.ndarray) -> float:

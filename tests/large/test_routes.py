@@ -31,7 +31,7 @@ def little_memory(monkeypatch):
     monkeypatch.setattr(base, "SMALL_STREAM_VALUES", 0)
     monkeypatch.setattr(base, "MAX_LOADED_VALUES", 2**18)
     monkeypatch.setattr(row_maps, "_MOST_BYTES_IN_MEMORY", 2**18)
-    monkeypatch.setattr("unmix._blocks.streams._RUN_VALUES", 2**16)
+    monkeypatch.setattr("unmix._blocks.streams.RUN_VALUES", 2**16)
 
 
 @pytest.fixture(scope="module")

@@ -10,13 +10,14 @@ operands there with ``like`` and takes its functions from ``namespace``.
 
 from .arrays import column_sums, is_tensor, like, namespace, to_numpy
 from .homes import Samples, excerpt, mapped, sum_shares
-from .memory import add_up, map_shares, pieces, shares
+from .memory import add_up, centred, map_shares, pieces, scratch, shares
 from .streams import Stream
 
 __all__ = [
     "Samples",
     "Stream",
     "add_up",
+    "centred",
     "column_sums",
     "excerpt",
     "is_tensor",
@@ -25,6 +26,7 @@ __all__ = [
     "mapped",
     "namespace",
     "pieces",
+    "scratch",
     "shares",
     "sum_shares",
     "to_numpy",

@@ -10,15 +10,14 @@ import numpy as np
 from .._core.threads import own_threads
 from .memory import Total, add_up, runs
 from .shuffle import fair_rows
-from .streams import RowMap, Stream, apply_maps
+from .streams import RUN_VALUES, RowMap, Stream, apply_maps
 
 _FAN_IN = 8
-_RUN_VALUES = 2**19
 
 
 def _sum_chunk(function: Callable[[np.ndarray], Total], maps: tuple[RowMap, ...], chunk: np.ndarray) -> Total:
     with own_threads():  # Dask owns the cores, so BLAS must not compete for them
-        spans = runs(len(chunk), max(_RUN_VALUES // chunk.shape[1], 1))
+        spans = runs(len(chunk), max(RUN_VALUES // chunk.shape[1], 1))
         return add_up(function(apply_maps(maps, chunk[rows])) for rows in spans)
 
 

@@ -1,11 +1,15 @@
 """Cutting rows into shares and pieces, and adding their results."""
 
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from itertools import pairwise
 from typing import Any, TypeVar
 
+import numpy as np
+from numpy.typing import DTypeLike
+
 from .._core.threads import parallel_map
-from .arrays import is_tensor
+from .arrays import is_tensor, like
 
 Total = TypeVar("Total")
 
@@ -15,6 +19,8 @@ _MOST_SHARES = 32
 _PIECE_VALUES = 2**17
 _PIECE_ROWS = 1024  # BLAS wants this many, however wide the data
 _DEVICE_VALUES = 2**25
+_SCRATCH_BYTES = 8 * _PIECE_VALUES
+_thread = threading.local()
 
 
 def runs(n_rows: int, length: int) -> list[slice]:
@@ -35,6 +41,30 @@ def pieces(array: Any) -> Iterator[slice]:
     """Runs of rows of ``array`` that fit the cache, or that keep a GPU busy."""
     values = _DEVICE_VALUES if is_tensor(array) and array.device.type != "cpu" else _PIECE_VALUES
     return iter(runs(len(array), max(values // array.shape[1], _PIECE_ROWS)))
+
+
+def scratch(block: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """This thread's work space, in the shape of a piece. It is good until the thread's next call.
+
+    Fresh memory for every piece would cost more than the arithmetic wherever the allocator hands it
+    back to the system each time, as it is told to in Dask's workers.
+    """
+    shape = block.shape
+    if block.size * np.dtype(dtype).itemsize > _SCRATCH_BYTES:
+        return np.empty(shape, dtype)
+    if not hasattr(_thread, "space"):
+        _thread.space = np.empty(_SCRATCH_BYTES, np.uint8)
+    return np.ndarray(shape, dtype, _thread.space)
+
+
+def centred(block: Any, centre: np.ndarray, dtype: DTypeLike) -> Any:
+    """``block - centre``, taken in double precision and rounded to ``dtype``, in the :func:`scratch` space."""
+    if is_tensor(block):
+        return like(block, block - like(block, centre, centre.dtype), dtype)
+    space = scratch(block, dtype)
+    if block.strides[0] < block.strides[1]:  # keep a channel's samples together, as they come
+        space = space.reshape(block.shape[::-1]).T
+    return np.subtract(block, centre, out=space, casting="same_kind")
 
 
 def add_up(terms: Iterable[Total]) -> Total:

@@ -13,7 +13,7 @@ from .shuffle import fair_rows
 RowMap = Callable[[Any], Any]
 """Maps a block of samples to another with as many rows, each from its own row alone."""
 
-_RUN_VALUES = 2**21
+RUN_VALUES = 2**21
 _RUNS_AT_ONCE = 32  # bounds the partial sums that wait to be added
 _EXCERPT_RUNS = 512
 
@@ -21,7 +21,11 @@ _EXCERPT_RUNS = 512
 def apply_maps(maps: tuple[RowMap, ...], block: np.ndarray) -> np.ndarray:
     """``block`` after each of ``maps`` in turn, taken piece by piece."""
     for function in maps:
-        block = np.concatenate([function(block[rows]) for rows in pieces(block)] or [function(block)])
+        empty = function(block[:0])
+        result = np.empty((len(block), empty.shape[1]), empty.dtype)
+        for rows in pieces(block):
+            result[rows] = function(block[rows])
+        block = result
     return block
 
 
@@ -56,7 +60,7 @@ class Stream:
 
     def runs(self) -> list[slice]:
         """The runs in which the source is read. They follow its own chunks, where it has any."""
-        length = max(_RUN_VALUES // self.source.shape[1], 1)
+        length = max(RUN_VALUES // self.source.shape[1], 1)
         chunk = (getattr(self.source, "chunks", None) or (1,))[0]
         if isinstance(chunk, int) and chunk <= 8 * length:
             length = -(-length // chunk) * chunk

@@ -6,7 +6,7 @@ does not notice a change in another file, so kernels that call each other share 
 
 import sys
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import event
@@ -14,7 +14,7 @@ from numba.core import event
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # These flags let sums vectorise and leave NaN and infinity their meaning.
-_OPTIONS = {
+_OPTIONS: dict[str, Any] = {
     "nogil": True,
     "fastmath": {"reassoc", "contract", "nsz"},
     "error_model": "numpy",
@@ -25,9 +25,9 @@ _OPTIONS = {
 def kernel(function: Function) -> Function:
     """Compile ``function`` on first use, and keep the result on disk where that is possible."""
     try:
-        return numba.njit(function, cache=True, **_OPTIONS)
+        return cast(Function, numba.njit(function, cache=True, **_OPTIONS))
     except RuntimeError:  # nowhere to write the cache
-        return numba.njit(function, **_OPTIONS)
+        return cast(Function, numba.njit(function, **_OPTIONS))
 
 
 class _Announcer(event.Listener):

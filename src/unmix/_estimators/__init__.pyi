@@ -17,3 +17,5 @@ from .temporal import AMUSE as AMUSE
 from .temporal import SOBI as SOBI
 from .temporal import NonstationaryBSS as NonstationaryBSS
 from .time_contrastive import TimeContrastiveICA as TimeContrastiveICA
+
+__all__: list[str]

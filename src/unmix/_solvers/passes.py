@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import Samples, Stream, add_up, is_tensor, like, namespace, pieces
+from .._blocks import Samples, Stream, add_up, is_tensor, like, namespace, pieces, scratch
 from ..density import grid, grid_on_device
 
 
@@ -26,15 +26,16 @@ def histogram_pass(Z: Any, positions: Any, W: np.ndarray) -> Any:
         return add_up(grid_on_device.node_mass(Z[rows] @ columns, positions[rows]) for rows in pieces(Z))
     counters = grid.new_counters(len(W))
     for rows in pieces(Z):
-        grid.count_values((Z[rows] @ columns).ravel(), positions[rows].ravel(), counters)
+        Y = np.matmul(Z[rows], columns, out=scratch(positions[rows], np.float32))
+        grid.count_values(Y.ravel(), positions[rows].ravel(), counters)
     return grid.node_mass(counters)
 
 
-def scores_at(positions: Any, rises: Any) -> Any:
-    """The score of each output at each of its kept positions."""
+def scores_at(positions: Any, rises: Any, *, briefly: bool = False) -> Any:
+    """The score of each output at each of its kept positions; ``briefly``, in the scratch space."""
     if is_tensor(positions):
         return grid_on_device.slopes(positions, rises)
-    scores = np.empty(positions.shape, np.float32)
+    scores = scratch(positions, np.float32) if briefly else np.empty(positions.shape, np.float32)
     grid.look_up_slopes(positions.ravel(), rises, scores.ravel())
     return scores
 
@@ -42,7 +43,7 @@ def scores_at(positions: Any, rises: Any) -> Any:
 def score_pass(Z: Any, positions: Any, rises: np.ndarray) -> Any:
     """The sum of score(y) z^T."""
     table = like(Z, rises)
-    return add_up(scores_at(positions[rows], table).T @ Z[rows] for rows in pieces(Z))
+    return add_up(scores_at(positions[rows], table, briefly=True).T @ Z[rows] for rows in pieces(Z))
 
 
 def both_passes(Z: np.ndarray, W: np.ndarray, rises: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

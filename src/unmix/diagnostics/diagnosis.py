@@ -70,9 +70,8 @@ def _dependence(Y: np.ndarray, n: int) -> tuple[np.ndarray, list[DependentPair],
     for strength, lag in (instant, waves, loudness):
         for i, j in np.argwhere(strength * apart).tolist():
             pair = DependentPair(i % n, j % n, int(lag[i, j]), float(strength[i, j]))
-            found[key] = max(
-                found.get(key := frozenset(pair[:2]), pair), pair, key=lambda pair: pair.strength
-            )
+            if pair.strength > found.setdefault(frozenset(pair[:2]), pair).strength:
+                found[frozenset(pair[:2])] = pair
     suggestion = None
     if np.median(np.maximum(waves.strength * apart, (waves.strength * apart).T).max(axis=1)) > _ECHO:
         suggestion = "IVA"

@@ -131,7 +131,7 @@ class Diagnosis:
         """Everything, in types that JSON holds. NaN becomes None."""
 
         def plain(array: np.ndarray | None) -> Any:
-            return None if array is None else np.where(np.isnan(array), None, array.astype(object)).tolist()
+            return None if array is None else np.ma.masked_invalid(array).tolist()
 
         arrays = ("identifiable", "trusted", "expected_sir", "reliability", "standard_error", "dependence")
         return {

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import Samples, add_up, column_sums, like, pieces, sum_shares
+from .._blocks import Samples, add_up, centred, column_sums, like, pieces, sum_shares
 
 
 @dataclass(frozen=True)
@@ -35,12 +35,11 @@ def typical_row(probe: np.ndarray) -> np.ndarray:
 
 def _sums(X: Any, origin: np.ndarray, unit: np.ndarray | None) -> tuple[Any, Any]:
     def of_piece(rows: slice) -> tuple[Any, Any]:
-        block = (X[rows] if X.dtype.itemsize <= 8 else like(X, X[rows], origin.dtype)) - centre
+        block = centred(X[rows], origin, origin.dtype)
         if unit is not None:
             block /= like(X, unit, float)
         return column_sums(block), block.T @ block.conj()
 
-    centre = like(X, origin, origin.dtype)
     with np.errstate(all="ignore"):  # the caller finds bad values in the result
         return add_up(map(of_piece, pieces(X)))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import Samples, Stream, excerpt, is_tensor, like, mapped, pieces, to_numpy
+from .._blocks import Samples, Stream, centred, excerpt, like, mapped, pieces, to_numpy
 from .._blocks.shuffle import fair_places
 from .._core.checks import Names, require_count, require_finite
 from .glitches import Taming, find_taming, give_back, survey
@@ -22,11 +22,8 @@ HEAD_VALUES = 2**26
 
 def _project(mean: np.ndarray, columns: np.ndarray, dtype: np.dtype, X: Any) -> Any:
     """(X - mean) @ columns, taken in the precision of ``columns``."""
-    if is_tensor(X):
-        centred = like(X, X - like(X, mean, mean.dtype), columns.dtype)
-    else:
-        centred = np.subtract(X, mean, out=np.empty_like(X, columns.dtype), casting="same_kind")
-    return like(X, centred @ like(centred, columns), dtype)
+    block = centred(X, mean, columns.dtype)
+    return like(X, block @ like(block, columns), dtype)
 
 
 @dataclass(frozen=True)
@@ -151,7 +148,7 @@ def whiten(
     X: Samples, n_components: int | None = None, names: Names = None, *, tame: bool = True
 ) -> Whitened:
     """Check the values of numeric ``(n_samples, n_channels)`` data, and whiten it."""
-    _check_shape(*X.shape, n_components)
+    _check_shape(len(X), X.shape[1], n_components)
     probe = excerpt(X, max(2048, 30 * (n_components or X.shape[1])))
     origin = typical_row(probe)
     summary = summarize(X, origin)
