@@ -8,7 +8,13 @@ from sklearn.decomposition import FastICA
 
 from unmix import ICA, NoisyICA
 from unmix._solvers.noisy_cumulants import misfit
-from unmix._solvers.noisy_likelihood import FactorLoss, Posterior, least_squares, noise_covariance
+from unmix._solvers.noisy_likelihood import (
+    FactorLoss,
+    Posterior,
+    least_squares,
+    noise_covariance,
+    scale_penalty,
+)
 from unmix.datasets import make_mixture
 from unmix.metrics import match_sources
 
@@ -38,6 +44,19 @@ def test_likelihood_and_posterior_mean_equal_the_sums_over_states(problem):
 def test_likelihood_gradient(problem, differences):
     loss, x = problem
     np.testing.assert_allclose(loss(x)[1], differences(lambda x: loss(x)[0], x, 1e-6), atol=1e-6)
+
+
+def test_scale_penalty_gradient(problem, differences):
+    loss, x = problem
+    expected = differences(lambda x: scale_penalty(loss.unpack(x)[2])[0], x, 1e-6)
+    np.testing.assert_allclose(scale_penalty(loss.unpack(x)[2])[1], expected[-18:], atol=1e-7)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_clean_binary_sources_converge(seed):
+    S = np.random.default_rng(seed).integers(2, size=(5000, 3))
+    model = NoisyICA().fit(X := S @ [[1, 2, 1], [2, -1, 1], [1, 1, -2]])
+    assert model.converged_ and match_sources(model.transform(X), S).correlation.min() > 0.999
 
 
 def test_misfit_gradient(differences):

@@ -44,7 +44,8 @@ class NoisyICA(MixingFirstSeparator):
         The cumulant route has no such growth and gives linear estimates.
     max_iter : int
     tol : float
-        The fit ends when a step is this small beside the sampling error, in squared size.
+        The fit ends when a step changes the whole sample's log likelihood by less than this or, on the
+        cumulant route, its chi-square by less than this per entry of ``mixing_``.
     verbose : bool
         Show a progress bar.
 
@@ -56,6 +57,12 @@ class NoisyICA(MixingFirstSeparator):
         In the squared units of X.
     components_ : ndarray of shape (n_components_, n_channels)
         The best linear estimate of the sources, which is not an inverse of ``mixing_``.
+    noise_share_ : ndarray of shape (n_channels,)
+        The noise's share, from 0 to 1, of what the other channels cannot predict of each channel.
+    unbiased_components_ : ndarray of shape (n_components_, n_channels)
+        The inverse of ``mixing_`` that lets least noise through: no source leaks into another.
+    error_covariance_ : ndarray of shape (n_components_, n_components_)
+        The covariance of that noise.
     route_ : str
         The route that was taken.
     densities_ : ndarray of shape (3, n_components_, 3) or None

@@ -76,7 +76,7 @@ class PostNonlinearICA(Separator):
         when there are more channels than sources.
     max_iter : int
     tol : float
-        The fit ends when a step adds less than this to the log likelihood of the whole sample.
+        The fit ends when a step adds less than this, per channel, to the log likelihood of the whole sample.
     verbose : bool
         Show a progress bar.
 

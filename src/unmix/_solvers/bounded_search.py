@@ -15,7 +15,6 @@ class Search(NamedTuple):
     """Where a search ended. ``gain`` is how far the loss fell per step, over the last few."""
 
     x: np.ndarray
-    loss: float
     n_iter: int
     gain: float
     converged: bool
@@ -24,15 +23,23 @@ class Search(NamedTuple):
 def minimize_within(
     function: Callable[[np.ndarray], tuple[float, np.ndarray]],
     start: np.ndarray,
-    lower: np.ndarray | float = -np.inf,
-    upper: np.ndarray | float = np.inf,
     *,
+    lower: np.ndarray,
+    upper: np.ndarray,
+    unit: np.ndarray,
     max_iter: int,
     tol: float,
     progress: Progress = silent,
 ) -> Search:
-    """Minimise ``function``, which also returns its gradient, until steps gain less than ``tol`` or nothing."""
+    """Minimise ``function``, which also returns its gradient, until steps gain less than ``tol`` or nothing.
+
+    ``unit`` is each parameter's natural step, in which the curvatures should be alike.
+    """
     losses: list[float] = []
+
+    def in_units(x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = function(x * unit)
+        return value, gradient * unit
 
     def gain() -> float:
         return (losses[-1 - _WINDOW] - losses[-1]) / _WINDOW if len(losses) > _WINDOW else np.inf
@@ -44,12 +51,12 @@ def minimize_within(
             raise StopIteration
 
     result = scipy.optimize.minimize(
-        function,
-        start,
+        in_units,
+        start / unit,
         jac=True,
         method="L-BFGS-B",
-        bounds=scipy.optimize.Bounds(lower, upper),
+        bounds=scipy.optimize.Bounds(lower / unit, upper / unit),
         callback=after_step,
         options={"maxiter": max_iter, "ftol": 0, "gtol": 0, "maxls": 10, "maxcor": 20},
     )
-    return Search(result.x, result.fun, len(losses), gain(), gain() < tol or len(losses) < max_iter)
+    return Search(result.x * unit, len(losses), gain(), gain() < tol or len(losses) < max_iter)

@@ -59,19 +59,18 @@ def misfit(
 
 def _fit_moments(model: NoisyModel, G: np.ndarray, directions: np.ndarray, n_samples: int) -> NoisyModel:
     shape, size = model.mixing.shape, model.mixing.size
-    unit = (1 + np.vecdot(directions, directions, axis=0)) ** -0.5
+    start = np.concatenate([model.mixing.ravel(), model.noise])
+    is_noise, unit = np.arange(len(start)) >= size, np.ones_like(start)
+    unit[:size] = np.tile((1 + np.vecdot(directions, directions, axis=0)) ** -0.5, len(G))
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, by_A, by_psi = misfit(x[:size].reshape(shape) * unit, x[size:], G, directions)
-        gradient = np.concatenate([n_samples * (by_A * unit).ravel(), n_samples * by_psi + NOISE_PRICE])
+        value, by_A, by_psi = misfit(x[:size].reshape(shape), x[size:], G, directions)
+        gradient = n_samples * np.concatenate([by_A.ravel(), by_psi]) + NOISE_PRICE * is_noise
         return n_samples * value + NOISE_PRICE * x[size:].sum(), gradient
 
-    start = np.concatenate([(model.mixing / unit).ravel(), model.noise])
-    noise = np.arange(len(start)) >= size
-    x = minimize_within(
-        loss, start, np.where(noise, 0, -np.inf), np.where(noise, 1, np.inf), max_iter=300, tol=1e-3
-    ).x
-    return NoisyModel(x[:size].reshape(shape) * unit, x[size:])
+    lower, upper = np.where(is_noise, [[0], [1]], [[-np.inf], [np.inf]])
+    x = minimize_within(loss, start, lower=lower, upper=upper, unit=unit, max_iter=300, tol=1e-3).x
+    return NoisyModel(x[:size].reshape(shape), x[size:])
 
 
 def _chi_square(model: NoisyModel, G: np.ndarray, directions: np.ndarray, n_samples: int) -> float:

@@ -133,47 +133,43 @@ class FactorLoss:
         return loss, np.concatenate([(precision @ (A @ ss - zs)).ravel(), by_psi, by_parts.ravel()])
 
 
+def scale_penalty(densities: np.ndarray) -> tuple[float, np.ndarray]:
+    """Holds each source's mean square near 1, or it could grow to evade the least variance of a part."""
+    weights, means, variances = densities
+    squares = means**2 + variances
+    size = np.vecdot(weights, squares)[:, None]
+    gradient = np.log(size) / size * weights * np.array([squares - size, 2 * means, variances])
+    return np.sum(np.log(size) ** 2) / 2, gradient.ravel()
+
+
 def maximize_likelihood(
     Z: np.ndarray, G: np.ndarray, start: NoisyModel, *, max_iter: int, tol: float, progress: Progress = silent
 ) -> tuple[NoisyModel, np.ndarray]:
     """The model, and the densities of its sources, which have unit variance. ``Z`` is float64."""
-    n, N = start.mixing.shape[1], len(Z)
-    loss, parts = FactorLoss(Z, G, n), np.ones((n, N_PARTS))
+    (m, n), N = start.mixing.shape, len(Z)
+    loss, shapes = FactorLoss(Z, G, n), [(m, n), start.noise.shape, *3 * [(n, N_PARTS)]]
 
-    def stacked(
-        A: np.ndarray | float,
-        psi: np.ndarray | float,
-        logit: float,
-        mean: np.ndarray | float,
-        log_variance: float,
-    ) -> np.ndarray:
-        blocks = (
-            A * np.ones_like(start.mixing),
-            psi * np.ones_like(start.noise),
-            logit * parts,
-            mean * parts,
-            log_variance * parts,
-        )
-        return np.concatenate([block.ravel() for block in blocks])
+    def stacked(*blocks: np.ndarray | float) -> np.ndarray:
+        """One vector from values for A, psi, the logits, the means and the log variances."""
+        return np.concatenate([np.broadcast_to(*pair).ravel() for pair in zip(blocks, shapes, strict=True)])
 
-    unit = stacked(0.3, 0.5, 3, 1, 3)
-    price = stacked(0, NOISE_PRICE, 0, 0, 0) * unit
+    def penalized(x: np.ndarray) -> tuple[float, np.ndarray]:
+        (value, gradient), (penalty, by_parts) = loss(x), scale_penalty(loss.unpack(x)[2])
+        gradient[-len(by_parts) :] += by_parts
+        return N * (value + penalty) + price @ x, N * gradient + price
 
-    def in_units(x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = loss(x * unit)
-        return N * value + price @ x, N * gradient * unit + price
-
+    price = stacked(0, NOISE_PRICE, 0, 0, 0)
     search = minimize_within(
-        in_units,
-        stacked(start.mixing, np.maximum(start.noise, 0.01), 0, np.array([-0.9, 0, 0.9]), np.log(0.46))
-        / unit,
-        stacked(-10, 0, -10, -100, np.log(_LEAST_VARIANCE)) / unit,
-        stacked(10, 1, 10, 100, 10) / unit,
+        penalized,
+        stacked(start.mixing, np.maximum(start.noise, 0.01), 0, np.array([-0.9, 0, 0.9]), np.log(0.46)),
+        lower=stacked(-10, 0, -10, -100, np.log(_LEAST_VARIANCE)),
+        upper=stacked(10, 1, 10, 100, 10),
+        unit=stacked(0.3, 0.5, 3, 1, 3),
         max_iter=max_iter,
         tol=tol,
         progress=progress,
     )
-    A, psi, (weights, means, variances) = loss.unpack(search.x * unit)
+    A, psi, (weights, means, variances) = loss.unpack(search.x)
     means = means - np.vecdot(weights, means)[:, None]
     size = np.sqrt(np.vecdot(weights, means**2 + variances))[:, None]
     model = NoisyModel(A * size.T, psi, search.n_iter, search.gain, search.converged)

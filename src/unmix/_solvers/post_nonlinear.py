@@ -5,6 +5,7 @@ Processing 47. The samples u are normal scores. Each g is a positive combination
 of u, so the covariance of the ramps gives all second moments without a pass over the samples.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -137,22 +138,21 @@ def undo_distortions(
     loss, n = PostNonlinearLoss(U, start), len(start)
     # A cell's log slope is as certain as its samples are many. In these units all curvatures are alike.
     unit = np.concatenate([np.full(n * n, 0.3), (loss.share.ravel() + 20 / len(U)) ** -0.5 * 0.3])
-    bound = np.concatenate([np.full(n * n, np.inf), np.full(loss.share.size, _STEEPEST)]) / unit
+    bound = np.concatenate([np.full(n * n, np.inf), np.full(loss.share.size, _STEEPEST)])
 
-    def in_units(x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = loss(x * unit)
-        return value * len(U), gradient * unit * len(U)
+    def total(x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, gradient = loss(x)
+        return value * len(U), gradient * len(U)
 
-    x, n_iter = np.concatenate([np.eye(n).ravel(), np.zeros(loss.share.size)]) / unit, 0
+    x, n_iter = np.concatenate([np.eye(n).ravel(), np.zeros(loss.share.size)]), 0
+    descend = partial(minimize_within, total, lower=-bound, upper=bound, unit=unit, progress=progress)
     for looser in (10, 1):  # cleaner outputs deserve sharper densities, so these are chosen a second time
         loss.outputs = None
-        search = minimize_within(
-            in_units, x, -bound, bound, max_iter=max_iter - n_iter, tol=looser * tol, progress=progress
-        )
+        search = descend(x, max_iter=max_iter - n_iter, tol=looser * tol * len(U.T))
         x, n_iter = search.x, n_iter + search.n_iter
         if n_iter >= max_iter:
             break
-    B, c, C, _ = loss.unpack(x * unit)
+    B, c, C, _ = loss.unpack(x)
     size = np.sqrt(C.diagonal())
     slopes, B, C = (
         np.exp(c) / size[:, None],
