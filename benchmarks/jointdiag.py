@@ -18,7 +18,7 @@ from unmix.metrics import amari_error, sir
 
 from .harness import DATA, print_table, timed
 
-SEED = 1000
+SEED = 7000
 
 
 def complex_normal(rng, *shape):
@@ -58,7 +58,7 @@ def solvers(sizes=((10, 8), (100, 64))):
             for name, peer, ours, criterion in contests:
                 slow = n > 8 and name in ("rjd", "ajd_pham")
                 results = []
-                for draw in range(1 if slow else 5):
+                for draw in range(1 if slow else 5 if n > 8 else 21):
                     C = covariances(np.random.default_rng(SEED + draw), count, n, orthogonal=name == "rjd")
                     theirs, B = timed(peer, C, repeats=1 if slow else 3, warm_up=not slow)
                     seconds, result = timed(ours, C)

@@ -4,6 +4,13 @@ from collections import deque
 from collections.abc import Callable
 
 import numpy as np
+from scipy.linalg.blas import daxpy, ddot  # on small matrices, several times quicker than NumPy's calls
+
+
+def _copied(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A copy in double precision, and the same memory as a vector of real numbers."""
+    copy = array.astype(complex if array.dtype.kind == "c" else float, order="C")
+    return copy, copy.ravel().view(float)
 
 
 class QuasiNewton:
@@ -14,17 +21,19 @@ class QuasiNewton:
 
     def learn(self, step: np.ndarray, change: np.ndarray) -> None:
         """Remember that ``step`` changed the gradient by ``change``."""
-        curvature = np.vdot(step, change).real
-        if curvature > 0:
-            self.memory.append((step, change, 1 / curvature))
+        s, y = _copied(step)[1], _copied(change)[1]
+        if (curvature := ddot(s, y)) > 0:
+            self.memory.append((s, y, 1 / curvature))
 
     def direction(self, gradient: np.ndarray, solve: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         """The step to try. ``solve`` applies the inverse of a positive definite approximate Hessian."""
-        q, weights = gradient.copy(), []
-        for step, change, rho in reversed(self.memory):
-            weights.append(rho * np.vdot(step, q).real)
-            q -= weights[-1] * change
-        D = solve(q)
-        for (step, change, rho), weight in zip(self.memory, reversed(weights), strict=True):
-            D += (weight - rho * np.vdot(change, D).real) * step
-        return -D
+        if not self.memory:
+            return solve(-gradient)
+        (downhill, q), weights = _copied(-gradient), []
+        for s, y, rho in reversed(self.memory):
+            weights.append(rho * ddot(s, q))
+            daxpy(y, q, len(q), -weights[-1])
+        D, r = _copied(solve(downhill))
+        for s, y, rho in self.memory:
+            daxpy(s, r, len(r), weights.pop() - rho * ddot(y, r))
+        return D
