@@ -1,6 +1,6 @@
 """Cleaning real EEG: what is left of the blinks, and the whole command's time beside MNE's usual script.
 
-Run as ``python -m benchmarks.cleaning [quality] [unmix] [mne]``; by default all three parts.
+Run as ``python -m benchmarks.cleaning [quality] [real] [model] [unmix] [mne]``; by default all of these.
 """
 
 import subprocess
@@ -36,7 +36,8 @@ def blink_figures(original, cleaned, frontal, occipital):
     )
     blinks = signal.find_peaks(before, height=100, distance=original.info["sfreq"] / 2)[0]
     r = np.corrcoef(original.get_data(occipital), cleaned.get_data(occipital))[0, 1]
-    return before[blinks].mean(), after[blinks].mean(), f"{r:.4f}"
+    count = max(len(blinks), 1)
+    return before[blinks].sum() / count, after[blinks].sum() / count, f"{r:.4f}"
 
 
 def quality(folder):
@@ -59,9 +60,20 @@ def write_long_edf(path):
     edfio.Edf(signals).write(path)
 
 
-def speed(folder, parts):
+def write_model_edf(path):
+    """Laplace sources and a random mixing, at 256 Hz: no artefacts, and the easiest case for Picard."""
+    rng, labels = np.random.default_rng(1), edfio.read_edf(DATA / "eeg" / "bci2000_64ch.edf").labels
+    X = 3 * rng.normal(size=(64, 64)) @ rng.laplace(size=(64, 60 * MINUTES * 256))
+    signals = [
+        edfio.EdfSignal(x, 256, label=name, physical_dimension="uV")
+        for x, name in zip(X, labels, strict=True)
+    ]
+    edfio.Edf(signals).write(path)
+
+
+def speed(folder, write, parts):
     source, output = folder / "long.edf", folder / "clean.edf"
-    write_long_edf(source)
+    write(source)
     ours = ["-m", "unmix", "clean", source, "-o", output, "--overwrite"]
     commands = (
         {"unmix clean": ours, "unmix clean --no-report": [*ours, "--no-report"]} if "unmix" in parts else {}
@@ -77,7 +89,8 @@ def speed(folder, parts):
         )
         report = folder / "clean.report.html"
         size = report.stat().st_size / 1e6 if name == "unmix clean" else "none"
-        yield name, seconds, *blink_figures(*map(mne.io.read_raw, (source, output)), "Fpz.", "Oz..")[1:], size
+        _, blinks, r = blink_figures(*map(mne.io.read_raw, (source, output)), "Fpz.", "Oz..")
+        yield name, seconds, blinks if write is write_long_edf else "none", r, size
 
 
 def main(parts):
@@ -89,10 +102,13 @@ def main(parts):
         if "quality" in parts:
             header = ["Recording", "Removed", "Blinks before, µV", "After, µV", "Oz, r"]
             print_table("Blinks", header, quality(Path(folder)))
-        if {"unmix", "mne"} & set(parts):
-            header = ["Whole process", "Seconds", "Blinks after, µV", "Oz, r", "Report, MB"]
-            print_table(f"64 channels, {MINUTES} minutes", header, speed(Path(folder), parts))
+        header = ["Whole process", "Seconds", "Blinks after, µV", "Oz, r", "Report, MB"]
+        for name, write in (("real", write_long_edf), ("model", write_model_edf)):
+            if name in parts:
+                print_table(
+                    f"64 channels, {MINUTES} minutes, {name}", header, speed(Path(folder), write, parts)
+                )
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or ["quality", "unmix", "mne"])
+    main(sys.argv[1:] or ["quality", "real", "model", "unmix", "mne"])

@@ -43,7 +43,9 @@ def test_eyes_and_heart_go_and_the_brain_stays(make_eeg, leads, seed):
     assert sorted(result.labels[k].kind for k in result.removed) == ["eye", "heart"]
     assert ("EOG" in repr(result) and "ECG" in repr(result)) == leads
     cleaned = result.to_mne().get_data()
-    assert centred(cleaned[:16] - brain).std() < 0.2 * centred(original[:16] - brain).std()
+    X, artefacts = centred(original[:16]).T, centred(original[:16] - brain).T
+    unavoidable = artefacts - X @ np.linalg.lstsq(X, artefacts)[0]  # by a filter that knew the truth
+    assert centred(cleaned[:16] - brain).std() < 1.5 * unavoidable.std()
     np.testing.assert_array_equal(cleaned[16:], original[16:])
     np.testing.assert_array_equal(raw.get_data(), original)
     np.testing.assert_array_equal(result.data[:, :16], cleaned[:16].T)
@@ -242,4 +244,21 @@ def test_real_ecg_has_its_rank_and_keeps_its_heart(recordings):
     result = clean(unmix.read(path, channels=range(12)))
     assert (result.model.n_components_, result.removed) == (8, [])
     result.save("c.hea")
-    np.testing.assert_array_equal(wfdb.rdrecord("c").p_signal, wfdb.rdrecord(path).p_signal)
+    before, after = (wfdb.read_record(name, layout="uniform").to_legacy_record() for name in (path, "c"))
+    np.testing.assert_array_equal(after.p_signal, before.p_signal)
+    assert (after.sig_name, after.comments) == (before.sig_name, before.comments)
+
+
+@pytest.mark.parametrize("name", ["x-epo.fif", "x.set"])
+def test_files_of_epochs(run, make_eeg, name):
+    epochs = mne.make_fixed_length_epochs(make_eeg()[0], 4, preload=True)
+    epochs.save(name) if name.endswith(".fif") else epochs.export(name)
+    assert len(run("clean", name, "-o", f"c{name}", QUICK)["removed"]) == 1
+    cleaned = (mne.read_epochs if name.endswith(".fif") else mne.read_epochs_eeglab)(f"c{name}")
+    assert pytest.approx(clean(name).data, abs=1e-10) == np.hstack(cleaned.get_data()).T
+
+
+def test_brainvision_cut_between_two_samples_is_noticed_by_its_markers(refused, make_eeg):
+    make_eeg()[0].export("x.vhdr")
+    Path("x.eeg").write_bytes(Path("x.eeg").read_bytes()[: 64 * 1000])
+    assert "x.eeg is truncated" in refused("clean", "x.vhdr", "-o", "c.vhdr")

@@ -177,7 +177,7 @@ def test_spreadsheet():
 
 
 def test_parquet_keeps_long_timestamps_and_reports_gaps():
-    query = "SELECT 1700000000000000001 + i AS timestamp, sin(i) AS a, (i % 7)::INT AS b, {} AS c FROM range(50) t(i)"
+    query = "SELECT 1700000000000000001 + i AS timestamp, sin(i), (i % 7)::INT, {} AS c FROM range(50) t(i)"
     duckdb.sql(query.format("'x'")).write_parquet("t[1].parquet")
     recording = unmix.read("t[1].parquet")
     assert recording.aside[0].values[2] == "1700000000000000003"

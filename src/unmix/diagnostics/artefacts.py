@@ -41,10 +41,14 @@ def _band(x: np.ndarray, rate: float, low: float | None, high: float) -> np.ndar
     return signal.sosfiltfilt(signal.butter(2, edges, kind, fs=rate, output="sos"), x)
 
 
-def _thinned(x: np.ndarray, step: int) -> np.ndarray:
-    """Means of ``step`` samples each, about zero."""
-    means = x[: len(x) // step * step].reshape(-1, step).mean(axis=1, dtype=float)
-    return means - means.mean()
+def _thinned(X: np.ndarray, step: int) -> np.ndarray:
+    """Means of ``step`` samples each, about zero, with time along the last axis."""
+    means = X if step == 1 else X[: len(X) // step * step].reshape(-1, step, *X.shape[1:]).mean(axis=1)
+    thinned = np.empty(means.shape[::-1])
+    for start in range(0, len(means), 2048):  # pieces that fit the cache transpose several times faster
+        thinned[..., start : start + 2048] = means[start : start + 2048].T
+    thinned -= thinned.mean(axis=-1, keepdims=True)
+    return thinned
 
 
 def find_beats(x: np.ndarray, rate: float) -> np.ndarray:
@@ -178,8 +182,10 @@ def label_components(
 
     frontal = None if patterns is None or positions is None else _frontal(patterns, positions)
 
+    courses = _thinned(sources, step)
+
     def label(k: int) -> Label | None:
-        x = _thinned(sources[:, k], step)
+        x = courses[k]
         volts = abs(patterns[eeg, k]).max() if patterns is not None and eeg is not None and eeg.size else None
         eye = _eye(x, rate, frontal[k] if frontal else None, volts, eyes) if eyes or frontal else None
         return eye or _heart(x, rate, hearts, whole)

@@ -8,9 +8,11 @@ import numpy as np
 
 from .._core.progress import Progress, silent
 from .clocks import even_step, rate_of
+from .errors import require_unpacked_within
 from .recording import Options, Recording, SetAside, listed, numbered, signal_places
 from .rows import STREAMED_VALUES, Samples, blocks, select_columns
 
+MAX_ARCHIVE_GIB = 16
 _RATE_NAMES = ("fs", "sfreq", "srate", "rate", "sampling_rate", "samplerate")
 
 
@@ -27,6 +29,7 @@ def read_npy(path: Path, options: Options) -> Recording:
 
 
 def read_npz(path: Path, options: Options) -> Recording:
+    require_unpacked_within(path, MAX_ARCHIVE_GIB)
     with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
         variables = {}
         for name in archive.files:
@@ -47,7 +50,7 @@ def read_mat(path: Path, options: Options) -> Recording:
 
 def _fields(struct: dict[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
     """The arrays in nested structs, under names such as ``EEG.data``."""
-    arrays = {}
+    arrays: dict[str, np.ndarray] = {}
     for name, value in struct.items():
         if isinstance(value, dict):
             arrays |= _fields(value, f"{prefix}{name}.")
@@ -74,9 +77,14 @@ def _from_variables(variables: dict[str, np.ndarray], options: Options, format: 
     return from_array(np.squeeze(matrices[name]), options, format, rate)
 
 
-def _is_clock(array: np.ndarray, column: int) -> bool:
-    spread = array[:: len(array) // 1000 + 1, column]
-    return bool(even_step(spread) and (even_step(array[:1000, column]) or len(array) > 1000))
+def _role(column: np.ndarray) -> str | None:
+    """Whether a column is a time or an index, judged by a few thousand of its values."""
+    if len(column) <= 20 or not even_step(column[:: len(column) // 1000 + 1]):
+        return None
+    head = column[:1000].astype(float)
+    if np.ptp(np.sign(np.diff(head))) == 2:  # a signal with a trend goes both ways
+        return None
+    return "time" if (head % 1).any() else "index"
 
 
 def from_array(array: np.ndarray, options: Options, format: str, rate: float | None = None) -> Recording:
@@ -98,11 +106,7 @@ def from_array(array: np.ndarray, options: Options, format: str, rate: float | N
             "If its rows are the channels, pass transpose=True."
         )
     names = numbered("column", array.shape[1])
-    found = [
-        ("time" if array[1, j] % 1 else "index") if len(array) > 20 and _is_clock(array, j) else None
-        for j in range(len(names))
-    ]
-    roles = options.roles(names, found)
+    roles = options.roles(names, list(map(_role, array.T)))
     signals = signal_places(roles)
     aside = [SetAside(names[j], j, role, array[:, j]) for j, role in enumerate(roles) if role]
     rates = [rate_of("", column.values[:10_000]) for column in aside if column.role == "time"]

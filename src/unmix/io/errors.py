@@ -1,5 +1,6 @@
 """One voice for everything that can go wrong with an input file."""
 
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -40,3 +41,11 @@ def require_companion(path: Path) -> Path:
     """``path``, if it exists. Within :func:`reading`, its absence is reported as a missing companion."""
     path.stat()
     return path
+
+
+def require_unpacked_within(path: Path, gibibytes: int) -> None:
+    """Refuse a zip archive that would unpack to more than this, before any of it is unpacked."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > gibibytes << 30:
+                raise ValueError(f"It unpacks to more than {gibibytes} GiB. Save the signals as .npy.")

@@ -108,7 +108,7 @@ def read(
         raise ValueError(f"{files[0]} is sampled at {recording.rate:g} Hz, not {rate:g}.")
     return replace(
         recording,
-        paths=(*files, *recording.paths),
+        paths=(*files, *(path for path in dict.fromkeys(recording.paths) if not path.samefile(files[0]))),
         rate=options.rate or recording.rate,
         notes=recording.notes + aside_notes(recording),
     )

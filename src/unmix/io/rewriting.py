@@ -46,6 +46,10 @@ def _own_writer(recording: Recording, path: Path) -> tuple[Writer | None, str | 
     """The writer of the recording's own format, and what keeps it from writing to ``path``."""
     from .biosignals import brainvision, edf, eeglab, wfdb
 
+    if recording.format == "FIF":
+        return None, "the names of FIF files end in .fif"
+    if not recording.paths:
+        return None, "it came from no file, so it has no format to keep"
     match recording.format:
         case "EDF" | "BDF":
             return edf.write_edf, None
@@ -71,15 +75,12 @@ def writer_for(recording: Recording, path: Path, unchanged: bool = False) -> Wri
         return write_fif
     if recording.kind == "table" and recording.format != "text" and path.suffix.lower() == ".csv":
         return _write_text
-    if recording.format == "FIF" or not recording.paths:
-        writer, obstacle = None, "it can be saved only as FIF"
-    else:
-        writer, obstacle = _own_writer(recording, path)
+    writer, obstacle = _own_writer(recording, path)
     other = path.with_name(path.stem + ("_raw.fif" if biosignal else ".csv"))
     if writer is None or obstacle:
         offer = f"Name the output {other} to get {'FIF' if biosignal else 'a text table'}."
         offer = offer if biosignal or recording.kind == "table" else "Use unmix separate for this input."
-        raise ValueError(f"Cannot write {recording.name} as {path.name}: {obstacle}. {offer}")
+        raise ValueError(f"Cannot write {path.name}: {obstacle}. {offer}")
     if path.suffix.lower() != recording.paths[0].suffix.lower():
         offer = f", or {other} to get FIF" if biosignal else ""
         same = path.with_suffix(recording.paths[0].suffix)
@@ -93,4 +94,4 @@ def companions_of(recording: Recording, path: Path) -> list[Path]:
         return []
     if recording.format == "BrainVision":
         return [path.with_suffix(".eeg"), path.with_suffix(".vmrk")]
-    return [path.with_suffix(file.suffix) for file in recording.paths[1:]]
+    return [path.with_suffix(file.suffix) for file in recording.paths[1:2]]

@@ -37,13 +37,17 @@ class Rows:
 Samples = np.ndarray | Rows
 
 
+def on_disk(samples: Samples) -> bool:
+    return isinstance(samples, Rows | np.memmap)
+
+
 def select_columns(samples: Samples, columns: np.ndarray) -> Samples:
     """Some columns of ``samples``. What was on disk stays there."""
     if np.array_equal(columns, np.arange(samples.shape[1])):
         return samples
-    if isinstance(samples, Rows | np.memmap):
+    if on_disk(samples):
         return Rows((len(samples), len(columns)), samples.dtype, lambda a, b: samples[a:b][:, columns])
-    return samples[:, columns]
+    return np.asarray(samples)[:, columns]
 
 
 def blocks(samples: Samples, progress: Progress = silent) -> Iterator[tuple[slice, np.ndarray]]:

@@ -10,10 +10,10 @@ from ..diagnostics.artefacts import Label, Lead, label_components
 from ..diagnostics.diagnosis import diagnose
 from ..diagnostics.result import SAMPLES_PER_WEIGHT
 from ..io import Recording
-from ..io.rows import Samples, excerpt
+from ..io.rows import Samples, excerpt, on_disk, select_columns
 
-_EXCERPT_VALUES = 2**21
-_LABELLED_VALUES = 2**25
+_EXCERPT_VALUES = 2**23
+_EXCERPT_ROWS = 2**19
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -108,20 +108,21 @@ class Findings:
 def _labels(model: Any, recording: Recording, samples: Samples, fitted: np.ndarray) -> list[Label | None]:
     if not recording.rate or recording.kind in ("audio", "images", "cube"):
         return [None] * model.n_components_
-    X = excerpt(samples, _LABELLED_VALUES // samples.shape[1])
+    X = excerpt(samples, _EXCERPT_VALUES // samples.shape[1]) if on_disk(samples) else np.asarray(samples)
     brain = bool(recording.of_type("eeg", "mag", "grad").size)
     eog, ecg = (
         tuple(Lead(recording.channels[j], X[:, j]) for j in recording.of_type(kind) if brain)
         for kind in ("eog", "ecg")
     )
+    eeg = np.flatnonzero(np.isin(fitted, recording.of_type("eeg")))
+    # Tables, and some EDF files, give no unit. In any unit but volts, EEG is far larger than this.
+    in_volts = eeg.size and np.median(X[:: len(X) // 1000 + 1, fitted[eeg]].std(axis=0)) < 1e-3
     return label_components(
-        model.transform(X[:, fitted]),
+        model.transform(select_columns(X, fitted)),
         recording.rate,
         patterns=getattr(model, "mixing_", None),
         positions=None if recording.positions is None else recording.positions[fitted],
-        eeg=np.flatnonzero(np.isin(fitted, recording.of_type("eeg")))
-        if recording.kind == "biosignal"
-        else None,
+        eeg=eeg if in_volts else None,
         eog=eog,
         ecg=ecg,
         whole=len(X) == len(recording.data),
@@ -135,11 +136,15 @@ def examine(
     fitted: np.ndarray | None = None,
     *,
     diagnosed: bool = True,
+    n_values: int = _EXCERPT_VALUES,
     notes: list[str] | None = None,
 ) -> Findings:
-    """Label and diagnose a model that was fitted on the ``fitted`` columns of ``samples``."""
+    """Label and diagnose a model that was fitted on the ``fitted`` columns of ``samples``.
+
+    The diagnosis fits the model again several times, so it gets an excerpt of about ``n_values``.
+    """
     fitted = np.arange(samples.shape[1]) if fitted is None else fitted
-    n_rows = max(min(_EXCERPT_VALUES // len(fitted), 2**19), SAMPLES_PER_WEIGHT * model.n_components_**2 + 8)
+    n_rows = max(min(n_values // len(fitted), _EXCERPT_ROWS), SAMPLES_PER_WEIGHT * model.n_components_**2 + 8)
     X, diagnosis, notes = excerpt(samples, n_rows)[:, fitted], None, list(notes or [])
     if diagnosed and hasattr(model, "remove") and len(X) >= 10:
         with warnings.catch_warnings():

@@ -14,12 +14,14 @@ from ..io.biosignals.channels import typed_by_name
 from ..io.objects import as_recording
 from ..io.recording import BRAIN_TYPES, listed
 from ..io.rewriting import changed_data, companions_of, writer_for
-from ..io.rows import blocks
+from ..io.rows import blocks, select_columns
 from ..io.staging import nearest_folder, require_free, staged
 from ..report.findings import Findings, examine
 from .methods import make_estimator
 from .separation import fit, training_notes
 from .training import HIGHPASS, highpassed, stored_rank
+
+_DIAGNOSED_VALUES = 2**21  # keeps the report's cost near that of the fit
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -177,7 +179,7 @@ def clean(
         if (rank := stored_rank(recording, fitted)) < len(fitted):
             model.set_params(n_components=rank)
     channels = [recording.channels[j] for j in fitted]
-    fit(model, samples if len(fitted) == samples.shape[1] else samples[:, fitted], recording, channels)
+    fit(model, select_columns(samples, fitted), recording, channels)
     chosen = None if remove is None else _chosen(remove, model.n_components_)
 
     notes = recording.notes + training_notes(recording, samples, highpass)
@@ -185,7 +187,9 @@ def clean(
         notes.append(f"Left as they are: {listed(leads)}.")
     if not brain and chosen is None:
         notes.append("There is no EEG or MEG here, so nothing counts as an artefact. Choose with remove=.")
-    findings = examine(model, recording, samples, fitted, diagnosed=diagnose, notes=notes)
+    findings = examine(
+        model, recording, samples, fitted, diagnosed=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes
+    )
     if chosen is None:
         chosen = [k for k, label in enumerate(findings.labels) if label and brain]
     return Cleaning(**vars(replace(findings, removed=chosen)))

@@ -7,6 +7,9 @@ from typing import Any
 
 from .. import _estimators
 
+ESTIMATORS: list[str] = vars(_estimators)["__all__"]
+"""Their names, which are known without importing any."""
+
 
 def _letters(name: str) -> str:
     return re.sub("[^a-z]", "", name.lower())
@@ -19,13 +22,13 @@ def short_name(estimator: str) -> str:
 
 
 def short_names() -> list[str]:
-    return sorted(map(short_name, _estimators.__all__), key=lambda name: (name != "ica", name))
+    return sorted(map(short_name, ESTIMATORS), key=lambda name: (name != "ica", name))
 
 
 def estimator_name(method: str) -> str:
     """The estimator meant by ``method``, in any case or spelling, or by its first letters."""
     typed = _letters(method)
-    matches = [name for name in _estimators.__all__ if typed and _letters(name).startswith(typed)]
+    matches = [name for name in ESTIMATORS if typed and _letters(name).startswith(typed)]
     if len(matches) == 1:
         return matches[0]
     close = list(map(short_name, matches)) or difflib.get_close_matches(method.lower(), short_names(), 1)

@@ -1,5 +1,6 @@
 """Separating a recording, and applying a saved model to another."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -26,7 +27,8 @@ def fit(model: Any, samples: Samples, recording: Recording, channels: list[str],
     except ValueError as error:
         for rows, block in blocks(samples):
             require_finite(block, channels, name=recording.name, first_row=rows.start)
-        raise ValueError(f"Cannot separate {recording.name}. {error}".replace(" X ", " the data ")) from error
+        cause = re.sub(r"\bX\b", "the data", re.sub("^X ", "The data ", str(error)))
+        raise ValueError(f"Cannot separate {recording.name}. {cause}") from error
     except TypeError as error:
         raise ValueError(f"{type(model).__name__} cannot work with these parameters: {error}") from error
     if recording.named:
@@ -174,7 +176,12 @@ def _as_fitted(model: Any, recording: Recording) -> Recording:
         notes.append(f"The model does not use {listed(unused)}.")
     types = [recording.types[j] for j in columns] if recording.types else []
     return replace(
-        recording, data=select_columns(recording.data, columns), channels=names, types=types, notes=notes
+        recording,
+        data=select_columns(recording.data, columns),
+        channels=names,
+        types=types,
+        positions=None,
+        notes=notes,
     )
 
 

@@ -16,7 +16,10 @@ _RANK_ROWS = 2**15
 
 
 def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
-    """The good stretches, each filtered by itself and without phase shift, one after another."""
+    """The good stretches, each filtered by itself and without phase shift, one after another.
+
+    Each channel keeps its mean, so that a model fitted on the result also centres the original.
+    """
     from scipy import signal
 
     if cutoff and not recording.rate:
@@ -41,6 +44,7 @@ def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
             [signal.sosfiltfilt(sections, x, padtype="even", padlen=min(padding, len(x) - 1)) for x in parts],
             out=filtered[:, channel],
         )
+        filtered[:, channel] += sum(X[rows, channel].sum(dtype=float) for rows in stretches) / len(filtered)
 
     parallel_map(filter_channel, range(X.shape[1]))
     return filtered

@@ -9,6 +9,7 @@ from ..errors import require_companion
 from ..recording import Recording
 from . import Changes, rounded
 
+_POSITION = re.compile(rb"^Mk\d+=[^,]*,[^,]*,(\d+)", re.MULTILINE)
 _TYPES = {b"INT_16": "<i2", b"INT_32": "<i4", b"IEEE_FLOAT_32": "<f4"}
 
 
@@ -39,7 +40,9 @@ def companions(path: Path) -> list[Path]:
     if dtype := _TYPES.get(_get(header, "BinaryFormat")):
         frame = np.dtype(dtype).itemsize * int(_get(header, "NumberOfChannels"))
         size = files[0].stat().st_size
-        if size % frame or size < frame * int(_get(header, "DataPoints") or 1):
+        marked = max(map(int, _POSITION.findall(files[-1].read_bytes()) if files[1:] else []), default=0)
+        # A recorder may set its last marker a moment after its last sample.
+        if size % frame or size < frame * max(int(_get(header, "DataPoints") or 1), 0.99 * marked - 1):
             raise ValueError(f"Its data file {files[0].name} is truncated, at {size:,} bytes.")
     return files
 

@@ -63,7 +63,7 @@ def scalp_positions(
         known = np.isfinite(places).all(axis=1) & places.any(axis=1)
         by_name = kind == "eeg" and known.mean() < 0.6
         if by_name:
-            places = np.array([_standard_place(names[j]) for j in chosen])
+            places = np.array([_standard_place(names[j]) for j in chosen.tolist()])
             known = np.isfinite(places).all(axis=1)
         # Caps that number their electrodes A1 to D32 share a few names with the standard by chance.
         if known.mean() >= 0.6 and known.sum() >= 4 and np.ptp(places[known], axis=0).all():

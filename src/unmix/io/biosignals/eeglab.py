@@ -1,5 +1,6 @@
 """Writing EEGLAB back. The dataset's own fields are kept, which an export through MNE would drop."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -30,21 +31,18 @@ def _data_file(path: Path, fields: Any) -> Path | None:
     return require_companion(renamed if renamed.exists() and not named.exists() else named)
 
 
-def companions(path: Path) -> list[Path]:
-    """The .fdt file, if the dataset has one and it is whole."""
+def outline(path: Path) -> tuple[list[Path], bool]:
+    """The .fdt file, if the dataset has one and it is whole; and whether the dataset holds epochs."""
     if _is_hdf5(path):
-        return []
+        return [], False
     fields = _load(path)[1]
-    if fields["trials"].item() > 1:
-        raise ValueError(
-            "It holds epochs. Read it with mne.read_epochs_eeglab, and pass that to unmix.clean."
-        )
-    if (file := _data_file(path, fields)) is None:
-        return []
-    size, needed = file.stat().st_size, 4 * int(fields["nbchan"].item()) * int(fields["pnts"].item())
-    if size < needed:
+    file, shape = (
+        _data_file(path, fields),
+        [int(fields[name].item()) for name in ("nbchan", "pnts", "trials")],
+    )
+    if file and (size := file.stat().st_size) < (needed := 4 * math.prod(shape)):
         raise ValueError(f"Its data file {file.name} is truncated: it holds {size:,} of {needed:,} bytes.")
-    return [file]
+    return [file] if file else [], shape[2] > 1
 
 
 def obstacle(recording: Recording, path: Path) -> str | None:
@@ -55,9 +53,8 @@ def obstacle(recording: Recording, path: Path) -> str | None:
 def write_eeglab(recording: Recording, changes: Changes, path: Path) -> None:
     variables, fields = _load(recording.paths[0])
     file, updates = _data_file(recording.paths[0], fields), dict[str, Any](filename=path.name)
-    microvolts = (
-        np.fromfile(file, "<f4").reshape(-1, int(fields["nbchan"].item())) if file else fields["data"].T
-    )
+    stored = np.fromfile(file, "<f4") if file else fields["data"].T
+    microvolts = stored.reshape(-1, int(fields["nbchan"].item()), copy=False)
     for place, volts in changes:
         microvolts[:, place] = volts * 1e6
         updates["icaact"] = np.empty((0, 0))  # EEGLAB's cache of the old data's components

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,27 +13,31 @@ from ..recording import Annotation, Options, Recording
 from . import Changes, brainvision, eeglab
 from .channels import assemble, type_by_name
 
-_FORMATS = {"Raw": "FIF", "RawArray": "MNE"}
-_TRUNCATED = ("Invalid tag with only", "outside data range")
+_FORMATS = {"Raw": "FIF", "EpochsFIF": "FIF", "RawArray": "MNE", "EpochsEEGLAB": "EEGLAB"}
 
 
 def read_mne(path: Path, options: Options) -> Recording:
     mne = require("mne", "eeg")
-    companions = {".vhdr": brainvision.companions, ".set": eeglab.companions}.get(path.suffix.lower())
-    paths = companions(path) if companions else []
+    read, companions = partial(mne.io.read_raw, preload=True), list[Path]()
+    if path.suffix.lower() == ".vhdr":
+        companions = brainvision.companions(path)
+    elif path.suffix.lower() == ".set":
+        companions, epoched = eeglab.outline(path)
+        read = partial(mne.read_epochs_eeglab) if epoched else read
+    elif path.name.removesuffix(".gz").endswith("epo.fif"):
+        read = partial(mne.read_epochs)
     with warnings.catch_warnings(record=True) as caught, mne.utils.catch_logging():
         warnings.simplefilter("always")
         try:
-            raw = mne.io.read_raw(path, preload=True, verbose="warning")
+            instance = read(path, verbose="warning")
         except ValueError as error:
             if "Unsupported file type" in str(error):
                 raise ValueError("It is in no format that unmix or MNE-Python knows.") from error
             raise
-    for text in (str(warning.message) for warning in caught):
-        if _TRUNCATED[0] in text or (path.suffix.lower() == ".vhdr" and _TRUNCATED[1] in text):
-            raise ValueError(f"Its data is truncated ({text.rstrip('.')}).")
-    paths += [Path(name) for name in raw.filenames if name]
-    return replace(from_mne(raw, options), paths=tuple(paths))
+    if any("Invalid tag with only" in str(warning.message) for warning in caught):  # MNE reads on
+        raise ValueError("It is truncated.")
+    companions += map(Path, filter(None, getattr(instance, "filenames", ())))
+    return replace(from_mne(instance, options), paths=tuple(companions))
 
 
 def from_mne(instance: Any, options: Options) -> Recording:

@@ -2,7 +2,9 @@
 
 import re
 import shutil
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -16,20 +18,21 @@ _BITS = {"80": 8, "212": 12, "16": 16, "24": 24, "32": 32}  # of the formats tha
 _ANNOTATIONS = (".atr", ".qrs", ".ecg", ".ann", ".st", ".apn", ".arousal")
 
 
-def _record_name(path: Path) -> str:
-    return str(path.absolute().with_suffix(""))
+def _open(path: Path, kind: str) -> Any:
+    wfdb = require("wfdb", "eeg")
+    return wfdb.read_record(path.absolute(), layout="uniform", kind=kind).to_legacy_record()
 
 
 def read_wfdb(path: Path, options: Options) -> Recording:
-    wfdb = require("wfdb", "eeg")
-    header = wfdb.rdheader(_record_name(path))
-    files = list(getattr(header, "file_name", None) or [])
-    for name in dict.fromkeys(files):
+    header = require("wfdb", "eeg").read_header(path.absolute())
+    bits = Counter[str]()  # in each file, for one frame
+    for signal in getattr(header, "signals", ()):
+        bits[signal.file_name] += _BITS.get(signal.format, 0) * (signal.samples_per_frame or 1)
+    for name in bits:
         size = require_companion(path.with_name(name)).stat().st_size
-        bits = sum(_BITS.get(fmt, 0) for fmt, file in zip(header.fmt, files, strict=True) if file == name)
-        if size < (needed := bits * (header.sig_len or 0) // 8):
+        if size < (needed := bits[name] * (header.n_frames or 0) // 8):
             raise ValueError(f"Its data file {name} is truncated: it holds {size:,} of {needed:,} bytes.")
-    record = wfdb.rdrecord(_record_name(path))
+    record = _open(path, "physical")
     names = [name or f"channel {place}" for place, name in enumerate(record.sig_name)]
     volts = [VOLTS.get(str(unit).lower()) for unit in record.units]
     types = [
@@ -44,7 +47,7 @@ def read_wfdb(path: Path, options: Options) -> Recording:
         unusable={},
         format="WFDB",
         rate=float(record.fs),
-        paths=tuple(path.with_name(name) for name in dict.fromkeys(files)),
+        paths=tuple(map(path.with_name, bits)),
         origin=header,
     )
 
@@ -54,14 +57,14 @@ def obstacle(recording: Recording, path: Path) -> str | None:
     header = recording.origin
     if not re.fullmatch(r"[-\w]+", path.stem, re.ASCII):
         return "a WFDB record's name may have only letters, digits, hyphens and underscores"
-    if hasattr(header, "segments") or set(header.samps_per_frame) != {1} or any(header.skew):
+    if hasattr(header, "segments") or any(s.skew or s.samples_per_frame > 1 for s in header.signals):
         return "this WFDB record has several segments or rates, or skewed channels"
     return None
 
 
 def write_wfdb(recording: Recording, changes: Changes, path: Path) -> None:
     source = recording.paths[0]
-    record = require("wfdb", "eeg").rdrecord(_record_name(source), physical=False)
+    record = _open(source, "digital")
     gaps = np.isnan(record.dac())
     for place, volts in changes:
         physical = np.nan_to_num(volts) / VOLTS.get(str(record.units[place]).lower(), 1)
@@ -74,14 +77,7 @@ def write_wfdb(recording: Recording, changes: Changes, path: Path) -> None:
         for place in places:
             record.fmt[place] = fmt
             record.d_signal[gaps[:, place], place] = -(2 ** (_BITS[fmt] - 1))  # the mark of a gap
-    record.record_name = path.stem
-    record.file_name = [
-        path.stem + (name.removeprefix(source.stem) if name.startswith(source.stem) else f"_{name}")
-        for name in record.file_name
-    ]
-    record.byte_offset = [None] * record.n_sig
-    record.init_value, record.checksum = record.d_signal[0].tolist(), record.calc_checksum()
-    record.wrsamp(write_dir=str(path.parent))
+    record.write(path.with_suffix(""))
     for suffix in _ANNOTATIONS:
         if source.with_suffix(suffix).is_file() and not path.with_suffix(suffix).exists():
             shutil.copyfile(source.with_suffix(suffix), path.with_suffix(suffix))

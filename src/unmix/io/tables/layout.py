@@ -92,7 +92,7 @@ def find_layout(head: Sequence[Row]) -> Layout:
 
     complete = (i for i, row in enumerate(head) if all(is_number(row.cell(column)) for column in numeric))
     headings = [i for i, row in enumerate(head[: next(complete, len(head) // 2)]) if is_heading(row)]
-    names, used = None, []
+    names, used = None, list[Row]()
     if headings:
         headings += [i for i in [headings[-1] + 1] if i < len(head) and _holds_units(head[i])]
         start, block = headings[-1] + 1, [i for i in headings if len(head[i].cells) >= width - 1][-3:]

@@ -5,12 +5,15 @@ from pathlib import Path
 
 import numpy as np
 
+from ..errors import require_unpacked_within
 from ..recording import Options, Recording, listed
 from .cells import is_number
 from .columns import Column, from_columns, from_rows
 from .layout import HEAD_ROWS, Row, find_layout
 
-_NUMERIC = ("TINYINT", "SMALLINT", "INTEGER", "BIGINT", "HUGEINT", "FLOAT", "DOUBLE", "DECIMAL")
+MAX_SPREADSHEET_GIB = 2
+# Wider integers go as text: as a float, a time in nanoseconds would lose digits.
+_NUMERIC = ("TINYINT", "SMALLINT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL")
 
 
 def _text(cell: object) -> str:
@@ -21,14 +24,15 @@ def read_spreadsheet(path: Path, options: Options) -> Recording:
     """The one sheet that holds a table of numbers, or the sheet that ``variable`` names."""
     from python_calamine import CalamineWorkbook
 
+    require_unpacked_within(path, MAX_SPREADSHEET_GIB)
     sheets = {}
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
         if options.variable is not None and options.variable not in book.sheet_names:
             raise ValueError(f"It has no sheet {options.variable!r}, only {listed(book.sheet_names, 20)}.")
         for name in [options.variable] if options.variable else book.sheet_names:
-            grid = book.get_sheet_by_name(name).to_python(skip_empty_area=False)
-            rows = (Row(number, list(map(_text, cells))) for number, cells in enumerate(grid, 1))
+            grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
+            rows = [Row(number, list(map(_text, cells))) for number, cells in enumerate(grid, 1)]
             sheets[name] = [row for row in rows if any(map(str.strip, row.cells))]
     tables = [name for name, rows in sheets.items() if _is_table(rows)] or list(sheets)[:1]
     if len(tables) > 1:
@@ -52,8 +56,6 @@ def read_parquet(path: Path, options: Options) -> Recording:
         names, columns = list(table.columns), list[Column]()
         for place, kind in enumerate(map(str, table.types), 1):
             numeric = kind.removeprefix("U").startswith(_NUMERIC) and "[" not in kind
-            if numeric and kind.endswith("BIGINT"):  # as a float, a time in nanoseconds would lose digits
-                numeric = False
             value = f"coalesce(#{place}::DOUBLE, 'nan')" if numeric else f"coalesce(#{place}::VARCHAR, '')"
             values = np.asarray(table.project(f"{value} AS value").fetchnumpy()["value"])
             columns.append(values if numeric else values.tolist())
