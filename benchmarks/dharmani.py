@@ -15,7 +15,7 @@ from joblib import Parallel, delayed
 from matplotlib.figure import Figure
 from sklearn.decomposition import FastICA
 
-from unmix import ICA, DensityDifferenceICA, plot
+from unmix import DensityDifferenceICA, plot
 from unmix.datasets import DISTRIBUTIONS, make_mixture, sample
 from unmix.independence import density_difference, landscape, lsmi, qmi
 from unmix.metrics import amari_error
@@ -122,7 +122,7 @@ def landscapes():
 
 def scaling(runs=20):
     models = {measure.upper(): DensityDifferenceICA(measure=measure) for measure in ("fd", "gfd", "hfd")}
-    models |= {"FastICA": FastICA(random_state=0), "unmix.ICA": ICA()}
+    models |= {"FastICA": FastICA(random_state=0)}
     warnings.filterwarnings("ignore", "FastICA did not converge")
 
     def row(n, N):

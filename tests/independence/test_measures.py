@@ -258,6 +258,7 @@ def test_bad_samples_are_refused(function, X, message):
         ((100_000, 8), {}, "too wide to bin"),
         ((200, 8), {"estimator": "binned"}, "lattice"),
         ((50, 2), {"bandwidth": -1}, "positive number"),
+        ((1000, 2), {"bandwidth": 1e-30}, "precision"),
         ((50, 2), {"bandwidth": "scott"}, "'rot'"),
         ((50, 2), {"measure": "FD"}, "'gfd'"),
         ((50, 2), {"estimator": "ls_grid", "regularization": 0}, "positive"),
@@ -288,3 +289,9 @@ def test_dharmanis_independence_table(measure, estimator, independent, sine):
     )
     assert np.mean(apart) == pytest.approx(independent, rel=0.2)
     assert np.mean(bound) == pytest.approx(sine, rel=0.03)
+
+
+def test_lsmi_fits_its_grid_to_the_number_of_columns():
+    assert ind.lsmi(dependent(100, 3), "grid") > 0.05
+    with pytest.raises(ValueError, match="too large to cross-validate"):
+        ind.lsmi(dependent(300, 3), "grid", centres=200)

@@ -67,3 +67,8 @@ def test_saved_model_gives_the_same_sources(tmp_path):
 
 def test_follows_scikit_learn():
     check_estimator(unmix.DensityDifferenceICA(), on_skip=None)
+
+
+def test_exact_sums_over_a_long_recording_are_refused():
+    with pytest.raises(ValueError, match="estimator='auto'"):
+        unmix.DensityDifferenceICA(estimator="exact").fit(make_mixture(2, 100_000, random_state=0).X)

@@ -9,6 +9,7 @@ from .._core.checks import require_choice, require_positive
 from .._core.kernel import kernel
 from .._core.progress import Progress, silent
 from ..density.gaussian import overlap
+from ..independence._exact import require_affordable
 from ..independence._measures import ESTIMATORS, squared_norm
 from ..independence._setting import ORDERS, RULES, Setting, derivatives
 from .fixed_point import log_cosh, newton_update, symmetric_fixed_points
@@ -16,6 +17,7 @@ from .pair_sweep import Profile, by_angle, sweep_pairs
 from .solution import Solution
 
 _SCAN_ROWS = 4000
+_VALUES_PER_PAIR = 20  # of the contrast, in a whole search
 _REACH = 6.0  # deviations; an output is clipped there, which leaves independent outputs independent
 _NODES_PER_WIDTH = 2
 _MOST_NODES = 1000
@@ -103,6 +105,8 @@ def minimize_density_difference(
     W = np.eye(Z.shape[1])
     if len(W) == 1:
         return Solution(W, n_iter=1)
+    if estimator == "exact":
+        require_affordable(_VALUES_PER_PAIR * (len(Z) * len(W)) ** 2, "Use estimator='auto'.")
 
     def sweep(rows: np.ndarray, W: np.ndarray, **stop: Any) -> Solution:
         width = _width(rows @ W.T.astype(rows.dtype), measure, bandwidth)

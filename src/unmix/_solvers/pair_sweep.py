@@ -14,7 +14,7 @@ from .._core.threads import parallel_map
 from ..independence._rotation import Profile, by_angle, rotation
 from .solution import Solution
 
-__all__ = ["Profile", "best_angle", "by_angle", "sweep_pairs"]
+__all__ = ["Profile", "best_angle", "by_angle", "rotation", "sweep_pairs"]
 
 Pair = tuple[int, int]
 

@@ -10,10 +10,11 @@ from numpy.typing import ArrayLike
 from .._core.checks import require_count, require_positive
 from ..density.gaussian import gaussian
 from ._binned import Lattice, nodes_near
+from ._exact import require_affordable
 from ._setting import MAX_CELLS, Bandwidth, Derivative, Setting, derivatives, prepare, value_shape
 from ._tensor import along_axes, outer, outer_sum, row_blocks
 
-_DIRECT_WORK = 2e10  # samples times grid points; past this, the samples are binned first
+_DIRECT_WORK = 2e8  # past this, the samples are binned first
 _QUADRATURE_CELLS = 2**22
 _POINTS_PER_WIDTH = (32, 16, 8, 6, 4, 3, 2)
 
@@ -53,7 +54,8 @@ class DifferenceFunction:
 def kernel_estimates(setting: Setting, axes: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each distinct derivative of the measure, of the marginals' product and of the joint density."""
     Z, (N, n) = setting.Z, setting.Z.shape
-    lattice = Lattice.of(setting) if N * prod(map(len, axes)) > _DIRECT_WORK else None
+    work = N * (sum(map(len, axes)) + prod(map(len, axes)) // 100)  # in kernel values; products are cheaper
+    lattice = Lattice.of(setting) if work > _DIRECT_WORK else None
 
     def kernels(points: Sequence[np.ndarray], derivative: Derivative) -> list[np.ndarray]:
         return [gaussian(axes[k][:, None] - points[k], setting.widths[k], derivative[k]) for k in range(n)]
@@ -66,6 +68,7 @@ def kernel_estimates(setting: Setting, axes: Sequence[np.ndarray]) -> Iterator[t
         return outer(marginals), outer_sum(lambda rows: kernels(list(Z[rows].T), derivative), N) / N
 
     if lattice is None or not lattice.fits:
+        require_affordable(work * len(setting.derivatives), "Use fewer samples, or a wider bandwidth.")
         yield from map(from_samples, setting.derivatives)
         return
     joint, marginals = lattice.masses()

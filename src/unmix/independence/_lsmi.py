@@ -11,6 +11,8 @@ from ._ridge import Ridge, basis_sums, centre_rows, per_axis
 from ._setting import Bandwidth, prepare
 from ._tensor import along_axes, row_blocks
 
+_CENTRES = 200
+_MOST_VALIDATED = 2**20  # functions
 _N_FOLDS = 5
 _WIDTHS = np.geomspace(0.01, 100, 9)
 _REGULARIZATIONS = np.geomspace(0.001, 10, 9)
@@ -53,7 +55,7 @@ def lsmi(
     basis: str = "paired",
     bandwidth: Bandwidth = "cv",
     *,
-    centres: int | ArrayLike = 200,
+    centres: int | ArrayLike | None = None,
     regularization: float | str = "cv",
 ) -> float:
     """Squared-loss mutual information, by a least-squares fit of the ratio of joint to marginal densities.
@@ -68,8 +70,9 @@ def lsmi(
         LSMI or LSMI2; see :func:`fit_difference`.
     bandwidth : "cv", another rule's name, float or one float for each column
         ``"cv"`` here is five-fold cross-validation of the ratio, over nine widths from 0.01 to 100.
-    centres : int or list of int
-        How many rows serve as centres, or their row numbers.
+    centres : int or list of int, optional
+        How many rows serve as centres, or their row numbers. The default is 200, or for a grid of more
+        than two columns as many as give it 200^2 functions.
     regularization : "cv" or float
         ``"cv"`` tries nine values from 0.001 to 10.
 
@@ -81,7 +84,9 @@ def lsmi(
     """
     search = isinstance(bandwidth, str) and bandwidth == "cv"
     setting = prepare(X, "fd", 1 if search else bandwidth)
-    Z, C = setting.Z, setting.Z[centre_rows(centres, setting.Z.shape, basis)]
+    Z, n_axes = setting.Z, setting.Z.shape[1] if basis == "grid" else 1
+    usual = min(_CENTRES, max(2, round(_CENTRES ** (2 / n_axes))))
+    C = Z[centre_rows(usual if centres is None else centres, Z.shape, basis)]
     widths = np.outer(_WIDTHS if search else 1, setting.widths)
     penalties = (
         _REGULARIZATIONS
@@ -95,6 +100,11 @@ def lsmi(
                 raise ValueError(
                     f"X has {len(Z)} samples, and cross-validation needs {2 * _N_FOLDS}. "
                     "Give numbers for bandwidth and regularization."
+                )
+            if len(C) ** n_axes > _MOST_VALIDATED:
+                raise ValueError(
+                    f"A grid of {len(C)}^{n_axes} functions is too large to cross-validate. "
+                    "Ask for fewer centres, or give numbers for bandwidth and regularization."
                 )
             losses = np.array([_held_out_loss(Z, C, candidate, basis, penalties) for candidate in widths])
             best = divmod(int(losses.argmin()), len(penalties))

@@ -81,7 +81,7 @@ def cell_features() -> np.ndarray:
         return F.T @ F / np.linalg.norm(F.T @ F)
 
     basis = np.linalg.eigh(centred_kernel(_BASIS_BANDWIDTH))[1][:, : -N_FEATURES - 1 : -1]
-    weights = sum(np.vecdot(basis, centred_kernel(bandwidth) @ basis, axis=0) for bandwidth in BANDWIDTHS)
+    weights = sum(np.diag(basis.T @ centred_kernel(bandwidth) @ basis) for bandwidth in BANDWIDTHS)
     return basis * np.sqrt(N_RANGES * weights / np.linalg.norm(weights))
 
 

@@ -5,7 +5,6 @@ coordinate from some centre, and its Gram matrix is the Kronecker product of the
 """
 
 from collections.abc import Callable, Sequence
-from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -45,7 +44,7 @@ def basis_sums(factors: Callable[[slice], Sequence[np.ndarray]], n_samples: int,
     if basis == "grid":
         return outer_sum(factors, n_samples)
     blocks = row_blocks(n_samples, sum(map(len, factors(slice(1)))))
-    return np.sum([prod(factors(rows)).sum(axis=1) for rows in blocks], axis=0)
+    return np.sum([np.prod(factors(rows), axis=0).sum(axis=1) for rows in blocks], axis=0)
 
 
 def per_axis(parts: Sequence[np.ndarray], basis: str) -> list[np.ndarray]:

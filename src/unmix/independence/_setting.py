@@ -25,6 +25,7 @@ MAX_CELLS = 2**25
 
 _MAX_COLUMNS = 100  # beyond, a product of that many kernels leaves the range of floating point
 _MAX_TENSOR_COLUMNS = 30
+_NARROWEST = 1e-13
 
 
 def _tensor_rule(Z: np.ndarray, order: int) -> float:
@@ -53,7 +54,7 @@ def value_shape(measure: str, n: int) -> tuple[int, ...]:
     return () if measure == "mixed" else (n,) * ORDERS[measure]
 
 
-def numeric_widths(bandwidth: Any, n: int) -> np.ndarray:
+def _numeric_widths(bandwidth: Any, n: int) -> np.ndarray:
     """One positive number, or one for each column, as ``n`` of them."""
     widths = np.asarray(bandwidth)
     if (
@@ -107,13 +108,15 @@ def prepare(
     Z = samples / size
     mean = Z.mean(axis=0)
     Z -= mean
-    scale = np.sqrt(np.vecdot(Z, Z, axis=0) / len(Z))
+    scale = np.sqrt(np.vecdot(Z.T, Z.T) / len(Z))
     Z /= scale
     if isinstance(bandwidth, str):
         width = RULES[require_choice(bandwidth, "bandwidth", RULES)](Z, order)
         widths = np.full(n, width) if standardize else width * scale * size
     else:
-        widths = numeric_widths(bandwidth, n)
+        widths = _numeric_widths(bandwidth, n)
+        if np.any(widths < _NARROWEST * (1 if standardize else size)):
+            raise ValueError(f"A bandwidth of {bandwidth!r} is below the precision of the values. Widen it.")
     return (
         Setting(Z, widths, measure, mean * size, scale * size)
         if standardize

@@ -45,7 +45,7 @@ def contract_samples(tensor: np.ndarray, factors: Sequence[np.ndarray]) -> np.nd
     """Per sample, the last axes of ``tensor`` summed against its vectors, each ``(length, n_samples)``."""
     partial = tensor @ factors[-1]
     for factor in reversed(factors[:-1]):
-        partial = np.vecdot(partial, factor, axis=-2)
+        partial = np.einsum("...as,as->...s", partial, factor)
     return partial
 
 

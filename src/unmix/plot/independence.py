@@ -35,7 +35,9 @@ def dependence(
     ax.plot(columns, rows, "o", color="darkorange", markersize=min(6, 100 / n))
     if n <= _MOST_NAMES:
         labels, size = list(map(str, range(n) if names is None else names)), min(10, 250 / n)
-        ax.set_xticks(range(n), labels, rotation=0 if names is None else 90, fontsize=size, parse_math=False)
+        ax.set_xticks(
+            range(n), labels, rotation=90 * (max(map(len, labels)) > 3), fontsize=size, parse_math=False
+        )
         ax.set_yticks(range(n), labels, fontsize=size, parse_math=False)
     ax.figure.colorbar(image, ax=ax, label=f"Strength of dependence (dots: p ≤ {level:g})")
     return image
