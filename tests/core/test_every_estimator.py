@@ -26,7 +26,7 @@ SQUARE = [
 
 @pytest.fixture(scope="module")
 def sources():
-    """Sources that differ in shape, in spectrum and in how their loudness changes, so any method can find them."""
+    """Sources that differ in shape, spectrum and changes of loudness, so any method can find them."""
     rng, t = np.random.default_rng(0), np.arange(N) / N
     smooth = signal.lfilter([1], [1, -0.8], rng.normal(size=N))
     flat = np.sign(smooth) * (1 + 0.6 * t) + 0.2 * smooth / smooth.std()

@@ -231,6 +231,14 @@ class TestBadValues:
         S[:, :3] = 0.01 * rng.normal(size=(N, 3)) + 50 * (rng.random((N, 3)) < 0.002)
         recovered(S @ A.T, S, A, getattr(unmix, method)())
 
+    def test_bursts_that_overlap(self, rng):
+        S, A = base(rng, n=50_000)
+        S[:, :3] = 1e-3 * rng.normal(size=(len(S), 3))
+        for column, start in enumerate([700, 725, 30_000]):
+            S[start : start + 50, column] = rng.laplace(size=50) * 30
+        model = ICA().fit(S @ A.T)
+        assert model.n_glitches_ == 0 and match_sources(model.transform(S @ A.T), S).correlation.min() > 0.95
+
     def test_a_short_signal_in_long_silence_is_no_glitch(self, rng):
         S, A = base(rng, n=200_000)
         S[2000:] = 0

@@ -58,7 +58,7 @@ def scratch(block: np.ndarray, dtype: DTypeLike) -> np.ndarray:
 
 
 def centred(block: Any, centre: np.ndarray, dtype: DTypeLike) -> Any:
-    """``block - centre``, taken in double precision and rounded to ``dtype``, in the :func:`scratch` space."""
+    """``block - centre``, taken in double precision and rounded to ``dtype``, in the scratch space."""
     if is_tensor(block):
         return like(block, block - like(block, centre, centre.dtype), dtype)
     space = scratch(block, dtype)

@@ -4,8 +4,8 @@ After Ablin, Cardoso and Gramfort (2018), *Faster independent component analysis
 with Hessian approximations*, IEEE Transactions on Signal Processing 66.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -41,6 +41,9 @@ class Style:
     patience : float
         The tolerance is halved after this many steps, cut to a third after twice as many, and so on.
         Where a descent is slow, each step is only a small part of the way that is left.
+    calibrate : bool
+        Scale the approximate Hessian to the curvature that the last step met. Where sources are not
+        quite independent it is too stiff, and steps fall short.
     rescue : bool
         After a failed line search, try the gradient itself before giving up.
     """
@@ -52,15 +55,24 @@ class Style:
     solver: str = "lbfgs"
     trust: float = 0.0
     patience: float = np.inf
+    calibrate: bool = False
     rescue: bool = False
 
 
-def _precondition(h: np.ndarray, least: float, G: np.ndarray) -> np.ndarray:
-    """Solve the 2 x 2 blocks [[h_ij, 1], [1, h_ji]], with their eigenvalues lifted to ``least``."""
-    lifted = h + np.maximum(least - (h + h.T - np.sqrt((h - h.T) ** 2 + 4)) / 2, 0)
-    D = (lifted.T * G - G.T) / (lifted * lifted.T - 1)
-    np.fill_diagonal(D, G.diagonal() / np.maximum(h.diagonal() + 1, least))
-    return D
+def _inverse_hessian(
+    h: np.ndarray, style: Style, last: tuple[np.ndarray, np.ndarray] | None
+) -> Callable[[np.ndarray], np.ndarray]:
+    """A solver of the 2 x 2 blocks [[h_ij, 1], [1, h_ji]], with their small eigenvalues lifted."""
+    lifted = h + np.maximum(style.least_curvature - (h + h.T - np.sqrt((h - h.T) ** 2 + 4)) / 2, 0)
+    across = 1 / (lifted * lifted.T - 1)
+    along = lifted.T * across
+    np.fill_diagonal(across, 0)
+    np.fill_diagonal(along, 1 / np.maximum(h.diagonal() + 1, style.least_curvature))
+    gain = 1.0
+    if style.calibrate and last is not None and (met := np.vdot(*last)) > 0:
+        change = last[1]
+        gain = min(max(met / np.vdot(change, along * change - across * change.T), 0.5), 4)
+    return lambda G: gain * (along * G - across * G.T)
 
 
 def _natural_gradient(W: np.ndarray, G: np.ndarray) -> np.ndarray:
@@ -91,8 +103,9 @@ def descend(
     G, h = objective.slope()
     newton, gradient = QuasiNewton(style.memory), _GRADIENTS.get(style.solver)
     n_iter, before, reach, failed = 0, 0.0, 1.0, False
+    last: tuple[np.ndarray, np.ndarray] | None = None  # a step, and how it changed the gradient
     while True:
-        D = newton.direction(G, partial(_precondition, h, style.least_curvature))
+        D = newton.direction(G, _inverse_hessian(h, style, last))
         residual, goal = objective.settled(G, D), tol / (1 + n_iter / style.patience)
         if residual < goal or n_iter >= max_iter:
             return Solution(W, n_iter, residual, residual < tol)
@@ -109,13 +122,13 @@ def descend(
                 W, loss, previous, before, failed = trial, trial_loss, G, residual, False
                 G, h = objective.slope()
                 if gradient is None:
-                    newton.learn(size * D, G - previous)
+                    newton.learn(*(last := (size * D, G - previous)))
                 break
         else:
             stuck = failed if style.rescue else not newton.memory
             if stuck and (gradient is None or reach < 1e-6):
                 return Solution(W, n_iter, residual)
             newton.memory.clear()
-            before, failed = 0.0, True
+            before, failed, last = 0.0, True, None
         n_iter, reach = n_iter + 1, min(1.5 * size * reach, 1e3)  # gradient steps keep their length
         progress(f"residual {residual:.1e}")

@@ -15,10 +15,12 @@ from .start import covariance, first_guess
 from .untangle import Untangler
 
 _GROWTH = 4
-_COARSE_TOL = 0.03
+_COARSE_TOL = 0.3  # times the tolerance: steps on a subsample are cheap, and save steps on all
 _TRUST = 1.0  # a step within the sampling error can do no harm
-_PATIENCE = 4
+_PATIENCE = 2
+_LONG_WAY = 10  # steps, after which the densities' scale and smoothness are out of date
 _MOST_TURNS = 3
+_SLIGHT_GAIN = 0.01  # nats: turns that gain less have freed no pair, and more would not
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,8 +83,8 @@ def minimize_mutual_information(
             objective,
             W,
             max_iter=max_iter - n_iter,
-            tol=tol if last else max(tol, _COARSE_TOL),
-            style=Style(solver=solver, trust=_TRUST, patience=_PATIENCE if last else np.inf),
+            tol=tol if last else _COARSE_TOL * max(tol, 0.01),
+            style=Style(solver=solver, trust=_TRUST, calibrate=True, patience=_PATIENCE if last else np.inf),
             progress=lambda status: progress(f"on {size:,} samples, {status}"),
         )
         n_iter += found.n_iter
@@ -101,12 +103,16 @@ def minimize_mutual_information(
         W = turned
     best = None
     for size in levels:
+        before = n_iter
         best = settle(size, W if best is None else best.unmixing, best)
+        if size == len(Z) and best.converged and n_iter - before > _LONG_WAY:
+            best = settle(size, best.unmixing, best)
         for _ in range(_MOST_TURNS):
             if not best.converged or (turned := untangler.turn(best.unmixing)) is None:
                 break
-            if (rival := settle(size, turned, best)).loss >= best.loss:
+            rival = settle(size, turned, best)
+            gain, best = best.loss - rival.loss, rival if rival.loss < best.loss else best
+            if gain < _SLIGHT_GAIN:
                 break
-            best = rival
     assert best is not None
     return best

@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from .._blocks import Samples, to_numpy
+from .._core.threads import parallel_map
 from ..density import grid
 from ..independence._screen import screen_pairs
 
@@ -63,12 +64,12 @@ class Untangler:
             if n <= 3 or seen.isdisjoint(pair):
                 pairs.append(pair)
                 seen.update(pair)
+        turns = (
+            parallel_map(lambda pair: _best_turn(Y[pair], W[pair[0]] @ W[pair[1]]), pairs) if pairs else []
+        )
         turned, untouched = W.copy(), set(range(n))
-        for pair in pairs:
-            if (
-                untouched.issuperset(pair)
-                and (turn := _best_turn(Y[pair], W[pair[0]] @ W[pair[1]])) is not None
-            ):
+        for pair, turn in zip(pairs, turns, strict=True):
+            if turn is not None and untouched.issuperset(pair):
                 turned[pair] = turn @ W[pair]
                 untouched.difference_update(pair)
         return turned if len(untouched) < n else None

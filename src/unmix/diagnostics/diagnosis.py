@@ -23,7 +23,7 @@ MAX_VALUES = 2**25
 """Of a longer recording, the middle stretch of this many values is examined."""
 
 _DEPENDENCE_ROWS = 2**15
-_DITHER = 0.5
+_DITHER = 1.0  # the width of uniform noise
 _LEVEL = 0.01  # of the test at lag zero, and again of that at other lags
 _ECHO = 0.1  # a correlation that points to delayed mixing
 
@@ -104,7 +104,7 @@ def diagnose(model: Any, X: ArrayLike, *, reliability: bool = True) -> Diagnosis
         The recording that it was fitted on, with its rows in their order in time.
     reliability : bool
         Fit the model again to six halves of the recording. This is the costly part. Without it, there
-        are no standard errors for complex sources, nor for ``NoisyICA`` and ``OvercompleteICA``.
+        are no standard errors for complex sources.
 
     Examples
     --------
@@ -132,7 +132,9 @@ def diagnose(model: Any, X: ArrayLike, *, reliability: bool = True) -> Diagnosis
             recurrence(model, stretch, centred) if reliability else (None, np.full((n, n), np.nan))
         )
         identifiable = getattr(model, "identifiable_", np.ones(n, bool))
-        inverts = np.allclose(model.components_ @ model.mixing_, np.eye(n), atol=1e-4)
+        passed = abs(model.components_ @ model.mixing_)
+        if not (inverts := np.allclose(passed, np.eye(n), atol=1e-4)):
+            error = np.hypot(np.nan_to_num(error), passed / passed.diagonal()[:, None])  # a leak by design
         if inverts and S.dtype.kind != "c":
             identifiable, error = _standard_error(model, Y, len(samples) - (len(stretch) - len(Y)))
         dependence, pairs, suggestion = _dependence(Y[middle(len(Y), _DEPENDENCE_ROWS)], n)

@@ -21,6 +21,7 @@ _MOST_FAR = 0.1  # more rows than this are part of the signal
 _OUTERMOST = 0.04
 _ALIGNED = 0.995
 _RECURRING = 4
+_ROWS_PER_SOURCE = 10
 _PLAINLY_NOT_GAUSSIAN = 50  # Jarque and Bera's statistic
 
 
@@ -75,11 +76,11 @@ def _find_wild(taming: Taming, X: Any) -> tuple[int, list[np.ndarray]]:
     return len(wild), list(wild[:: len(wild) // 500 + 1] - taming.origin)
 
 
-def survey(taming: Taming, X: Samples) -> tuple[int, np.ndarray]:
-    """How many rows of ``X`` are wild, and the patterns that recur among them."""
+def survey(taming: Taming, X: Samples) -> tuple[int, np.ndarray, np.ndarray]:
+    """How many rows of ``X`` are wild; some of those, less the origin; and which of these recur."""
     count, found = sum_shares(partial(_find_wild, taming), X)
     rows = np.reshape(found[:: len(found) // 2000 + 1], (-1, X.shape[1]))
-    return count, rows[taming.along(rows, rows).sum(axis=1) >= _RECURRING]
+    return count, rows, taming.along(rows, rows).sum(axis=1) >= _RECURRING
 
 
 def _owned(Z: np.ndarray) -> bool:
@@ -120,30 +121,34 @@ def find_taming(
     if len(probe) < 10 * n or (ordinary := _ordinary_whitening(probe, origin, whitening, at_most)) is None:
         return None
     taming = Taming(origin, ordinary.matrix, probe[:0])
-    count, recurrent = survey(taming, X)
+    count, rows, recurs = survey(taming, X)
+    recurrent = rows[recurs]
     # A pattern that recurs outside the span of the ordinary rows is a source that no first fit could find.
     outside = recurrent - recurrent @ (ordinary.basis @ ordinary.matrix).T
     new = abs(outside / ordinary.scale).max(axis=1) > 0.02 * abs(recurrent / ordinary.scale).max(axis=1)
     return taming.sparing(recurrent[new]) if count else None
 
 
+def _plainly_shaped(Y: np.ndarray) -> np.ndarray:
+    """Which columns are plainly not Gaussian, leaving out the few faint samples of a rare source."""
+    Y = Y - Y.mean(axis=0)
+    Y[abs(Y) > 6 * abs(Y).mean(axis=0)] = 0
+    Y /= Y.std(axis=0) + np.finfo(float).tiny
+    skewness, kurtosis = (Y**3).mean(axis=0), (Y**4).mean(axis=0) - 3
+    return len(Y) * (skewness**2 / 6 + kurtosis**2 / 24) > _PLAINLY_NOT_GAUSSIAN
+
+
 def give_back(
     taming: Taming, X: Samples, probe: np.ndarray, unmixing: np.ndarray, mixing: np.ndarray
 ) -> Taming | None:
     """The taming that spares what the sources of a first fit explain; None if nothing is a glitch."""
-    Y = (taming(probe) - taming.origin) @ unmixing.T
-    Y = (Y - Y.mean(axis=0)).real
-    Y /= Y.std(axis=0) + np.finfo(float).tiny
-    shaped = (
-        len(Y) * ((Y**3).mean(axis=0) ** 2 / 6 + ((Y**4).mean(axis=0) - 3) ** 2 / 24) > _PLAINLY_NOT_GAUSSIAN
-    )
-    count, recurrent = survey(taming := taming.sparing(mixing.T), X)
-    if (
-        count > 20 * len(unmixing) and not shaped.any()
-    ):  # the ordinary rows are silence, and the far ones the signal
+    shaped = _plainly_shaped(((taming(probe) - taming.origin) @ unmixing.T).real)
+    count, rows, recurs = survey(taming := taming.sparing(mixing.T), X)
+    many = count > _ROWS_PER_SOURCE * np.count_nonzero(~shaped)
+    if many and not shaped.any():  # the ordinary rows are silence, and the far ones the signal
         return None
-    # The first fit cannot place a rare source that is Gaussian while at rest. So a recurring pattern
-    # is a glitch only if it cuts across sources that were plainly found.
-    energy = abs(_directions(recurrent @ unmixing.T)) ** 2
+    # The first fit cannot place rare sources that are Gaussian while at rest. So rows that recur, or
+    # are many, count as glitches only if they cut across sources that were plainly found.
+    energy = abs(_directions(rows @ unmixing.T)) ** 2
     across = energy @ shaped - energy.max(axis=1) * shaped[energy.argmax(axis=1)]
-    return taming.sparing(recurrent[across < 0.1])
+    return taming.sparing(rows[recurs & (across < 0.1) | many & (energy @ shaped < 0.1)])
