@@ -98,6 +98,15 @@ def test_keeps_the_non_gaussian_subspace(algorithm):
         assert Y.shape[1] == count and match_sources(Y, S[:, :count]).correlation.min() > 0.98
 
 
+@pytest.mark.parametrize(
+    "model", [ProjectionPursuit(), ProjectionPursuit(index="fisher"), KernelICA(), Infomax()]
+)
+def test_discrete_and_sparse_sources(model):
+    rng = np.random.default_rng(0)
+    for S in rng.integers(2, size=(3000, 3)), rng.normal(size=(5000, 3)) * (rng.random((5000, 3)) < 0.02):
+        assert match_sources(model.fit_transform(S @ make_mixing(3, 3, 2, 0)), S).correlation.min() > 0.995
+
+
 def test_fobi_is_exact_on_exactly_independent_sources():
     case = json.loads(Path(__file__).with_name("values.json").read_text())["fobi"]
     S = np.array(list(itertools.product(*case["alphabets"])))
@@ -128,11 +137,13 @@ def gram_contrasts(pair, width, kappa):
 
 
 @pytest.mark.parametrize(("width", "kappa"), [(0.5, 0.002), (1, 0.02)])
-def test_binned_kernel_contrasts_match_the_gram_matrices(width, kappa):
+@pytest.mark.parametrize(("nodes", "error"), [(kernel_ica._NODES_PER_WIDTH, 0.06), (16, 0.005)])
+def test_binned_kernel_contrasts_converge_to_the_gram_matrices(width, kappa, nodes, error, monkeypatch):
+    monkeypatch.setattr(kernel_ica, "_NODES_PER_WIDTH", nodes)
     pair = make_mixture("ce", 300, condition=1, random_state=0).X.T
     for name, expected in gram_contrasts(pair, width, kappa).items():
         assert kernel_ica.KernelContrast(name, width, kappa)(pair, np.zeros(1))[0] == pytest.approx(
-            expected, rel=0.02
+            expected, rel=error
         )
 
 

@@ -76,6 +76,7 @@ def test_table_of_true_values(name):
         (stats.norm(1e6, 1e-2), 1e4),
         (stats.norm(0, 1e-20), 1e40),
         (stats.Normal(mu=1, sigma=2), 0.25),
+        (stats.exp(stats.Normal()), 2 * np.e**2),
         (stats.gamma(2), np.inf),
         (stats.triang(0.3), np.inf),
         (stats.dgamma(0.7), np.inf),
@@ -141,6 +142,11 @@ def test_orders_of_distributions_and_of_their_samples(x, y, order, verdict):
     rng = np.random.default_rng(0)
     for pair in [(x, y), (x.rvs(30_000, rng), y.rvs(20_000, rng)), (x, y.rvs(20_000, rng))]:
         assert (info.compare(*pair, order), info.compare(*pair[::-1], order)) == (verdict, mirrored)
+
+
+def test_quantiles_lost_to_rounding_decide_no_order():
+    assert info.compare(stats.beta(0.3, 0.3), stats.norm(), "kurtosis") == "less"
+    assert info.compare(stats.uniform(1e6), stats.uniform(), "skewness") == "equal"
 
 
 def test_shift_function():

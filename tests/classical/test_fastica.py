@@ -54,6 +54,15 @@ def test_same_seed_gives_scikit_learns_sources(seed):
     assert ours.n_iter_ == theirs.n_iter_
 
 
+def test_a_long_search_still_follows_scikit_learn(recordings):
+    raw = pytest.importorskip("mne").io.read_raw(
+        recordings / "eeg" / "bci2000_64ch.edf", preload=True, verbose="error"
+    )
+    eeg = raw.filter(1, None, verbose="error").get_data().T
+    ours, theirs = (cls(random_state=0).fit_transform(eeg) for cls in (FastICA, decomposition.FastICA))
+    assert match_sources(ours, theirs).correlation.min() > 0.999
+
+
 def test_takes_every_argument_of_scikit_learn_with_its_default():
     assert decomposition.FastICA().get_params().items() <= FastICA().get_params().items()
     with pytest.warns(UserWarning, match="too large"):

@@ -162,5 +162,5 @@ def test_plots_draw_what_is_measured_and_keep_names_as_text():
     plot.shift_function(stats.norm(), frame, ax=axes[2])
     plot.unit_density(info.decreasing_rearrangement([1, 3, 2]), ax=axes[3])
     profile = plot.information_profile(stats.gennorm, [1, 2], "f:phi", ax=axes[4])
-    assert profile.lines[1].get_ydata() == pytest.approx([np.inf, 1])
+    assert profile.lines[1].get_ydata() == pytest.approx([0, 1])
     figure.draw_without_rendering()

@@ -20,6 +20,8 @@ from .._solvers.solution import Solution
 from ..moments.whitening import Whitened, Whitening, whiten
 from .linear import LinearSeparator
 
+# A longer search wanders, and rounding in single precision can then lead it to another optimum.
+_FAITHFUL_STEPS = 50
 _NONLINEARITIES = {"logcosh": fixed_point.log_cosh, "exp": fixed_point.gaussian, "cube": fixed_point.cube}
 
 
@@ -187,13 +189,23 @@ class FastICA(LinearSeparator):
             if not isinstance(data.X, np.ndarray):
                 raise ValueError("Complex data must be a NumPy array in memory, and takes no device.")
             return complex_fastica(data.shuffled(), **stop)
-        Z, W = data.shuffled(), self._start(data.whitening)
-        iterate = fixed_point.deflated_fixed_points
+        W, iterate = self._start(data.whitening), fixed_point.deflated_fixed_points
         if self.algorithm == "parallel":
-            iterate, W = fixed_point.symmetric_fixed_points, orthonormal_rows(W)
-        if isinstance(Z, Stream):  # each step reads the whole recording, so take most of them in memory
-            W = iterate(partial(fixed_point.newton_update, Z.head, nonlinearity), W, **stop).unmixing
-        return iterate(partial(fixed_point.newton_update, Z, nonlinearity), W, **stop)
+            W, iterate = orthonormal_rows(W), fixed_point.symmetric_fixed_points
+
+        def solve(Z: Samples, W: np.ndarray, **changes: Any) -> Solution:
+            return iterate(partial(fixed_point.newton_update, Z, nonlinearity), W, **stop | changes)
+
+        if isinstance(
+            Z := data.shuffled(), Stream
+        ):  # each step reads the whole recording: take most in memory
+            return solve(Z, solve(Z.head, W).unmixing)
+        chosen_start = self.w_init is not None or self.random_state is not None
+        if not (chosen_start and isinstance(Z, np.ndarray) and self.max_iter > _FAITHFUL_STEPS):
+            return solve(Z, W)
+        solution = solve(Z, W, max_iter=_FAITHFUL_STEPS)
+        del Z
+        return solution if solution.converged else solve(data.in_order(), W)
 
     def _adopt(self, unmixing: np.ndarray, whitening: Whitening) -> np.ndarray:
         conventional = super()._adopt(unmixing, whitening)

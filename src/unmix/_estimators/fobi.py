@@ -89,5 +89,6 @@ class FOBI(LinearSeparator):
         return Solution(unmixing)
 
     def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
-        first, second = (np.vecdot(unmixing @ scatter, unmixing) for scatter in vars(self).pop("_scatters"))
+        first, second = (np.vecdot(unmixing @ scatter, unmixing) for scatter in self._scatters)
+        del self._scatters
         self.eigenvalues_ = second / first

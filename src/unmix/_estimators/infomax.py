@@ -9,8 +9,7 @@ from .._blocks import Samples, Stream
 from .._core.checks import Names, finite_samples
 from .._core.linalg import unit_rows
 from .._core.progress import Progress
-from .._solvers.descent import Style
-from .._solvers.infomax import PICARD, infomax
+from .._solvers.infomax import infomax
 from .._solvers.solution import Solution
 from ..moments.whitening import Whitened, whiten
 from .linear import LinearSeparator
@@ -34,7 +33,8 @@ class Infomax(LinearSeparator):
         is the sphered channels. From a given start, the steps are Picard's, in double precision.
     max_iter : int
     tol : float
-        Stop when no entry of the relative gradient is above this.
+        Stop when no entry of the relative gradient is above this; from a given start, above a tenth of it,
+        so that no plateau is taken for the optimum. The gradient's sampling error is 1 / sqrt(n_samples).
     device : str, optional
         A PyTorch device, such as ``"cuda"``, on which to run the passes over the samples.
     verbose : bool
@@ -62,7 +62,7 @@ class Infomax(LinearSeparator):
         extended: bool = True,
         w_init: ArrayLike | None = None,
         max_iter: int = 2000,
-        tol: float = 1e-5,
+        tol: float = 1e-4,
         device: str | None = None,
         verbose: bool = False,
     ) -> None:
@@ -96,10 +96,10 @@ class Infomax(LinearSeparator):
         W, Z = self._start(data), data.in_order() if exact else data.shuffled()
         solve = partial(
             infomax,
-            extended=self.extended,
+            extended=bool(self.extended),
             max_iter=self.max_iter,
-            tol=self.tol,
-            style=PICARD if exact else Style(),
+            tol=self.tol / 10 if exact else self.tol,
+            as_picard=exact,
             progress=progress,
         )
         if isinstance(Z, Stream):  # each step reads the whole recording, so take most of them in memory

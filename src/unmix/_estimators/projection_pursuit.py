@@ -8,17 +8,12 @@ import numpy as np
 from .._core.checks import require_choice, require_count
 from .._core.progress import Progress, silent
 from .._solvers.pursuit import AngleSearch, FixedPointSearch, Search, non_gaussian_rows, pursue
-from .._solvers.pursuit_indices import INDICES
+from .._solvers.pursuit_indices import INDICES, fisher_index
 from .._solvers.solution import Solution
-from ..information._sample import Sample
 from ..moments.whitening import Whitened
 from .linear import LinearSeparator
 
 MAX_ANGLE_SEARCH = 128
-
-
-def _fisher_ratio(y: np.ndarray) -> float:
-    return Sample(y).fisher_ratio()
 
 
 class ProjectionPursuit(LinearSeparator):
@@ -86,7 +81,7 @@ class ProjectionPursuit(LinearSeparator):
                 f"{data.shape[1]}. Set n_components, or use index='negentropy'."
             )
         # The start is already at the sources, which is where the Fisher information has its maxima.
-        index, n_angles = (self.index, 12) if callable(self.index) else (_fisher_ratio, 1)
+        index, n_angles = (self.index, 12) if callable(self.index) else (fisher_index(data.shape[0]), 1)
         return AngleSearch(data.shuffled(), self.max_iter, self.tol, progress, index, n_angles)
 
     def _count(self, rank: int) -> int:

@@ -2,7 +2,8 @@
 
 The outputs are binned linearly on a grid that is fine beside the kernel. One factorisation of the
 nodes' Gram matrix then serves every output at every angle, in place of an incomplete Cholesky
-factorisation for each, and a sample costs only its place in a two-way histogram.
+factorisation for each, and a sample costs only its place in a two-way histogram. Binning acts as
+independent noise of a tenth of the kernel's width, which lowers a contrast by a few percent.
 """
 
 from functools import partial
@@ -44,9 +45,7 @@ class KernelContrast:
         self.contrast, self.ridge = contrast, regularization / 2
         self.spacing = min(width, 1.0) / _NODES_PER_WIDTH
         nodes = self.spacing * np.arange(-(half := round(_REACH / self.spacing)), half + 1)
-        narrow = np.sqrt(width**2 - self.spacing**2 / 3)  # binning widens this kernel back to ``width``
-        gram = width / narrow * np.exp(-(((nodes - nodes[:, None]) / narrow) ** 2) / 2)
-        values, vectors = np.linalg.eigh(gram)
+        values, vectors = np.linalg.eigh(np.exp(-(((nodes - nodes[:, None]) / width) ** 2) / 2))
         kept = values > _NEGLIGIBLE * values[-1]
         self.features = vectors[:, kept] * np.sqrt(values[kept])
 

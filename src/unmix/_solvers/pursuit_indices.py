@@ -1,4 +1,4 @@
-"""Projection indices with a known gradient. Each is the negentropy or an approximation of it, in nats."""
+"""Projection indices. Those with a gradient are the negentropy or approximations of it, in nats."""
 
 from collections.abc import Callable
 from functools import partial
@@ -9,12 +9,14 @@ from .._blocks import add_up, pieces, sum_shares
 from ..density import grid
 from ..density.spline import SplineDensities, fit_densities
 from ..information._measures import NORMAL_ENTROPY
+from ..information._sample import Sample
 from .fixed_point import cube, log_cosh, newton_update
 from .passes import histogram_pass, score_pass
 
 Index = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Maps unit rows w to their values and to rows T: across w, T is the gradient; along it, the curvature."""
 
+_DITHER = 0.05
 _NORMAL_LOG_COSH = 0.3745672075
 _LOG_COSH_TO_NATS = 79.047  # Hyvarinen (1998): one over twice the variance that 1 and y^2 leave unexplained
 
@@ -75,6 +77,15 @@ class NegentropyIndex:
         products = sum_shares(partial(score_pass, rises=rises), Z, self.positions) / (len(Z) * self.scale)
         fisher = np.maximum(*densities.fisher_information(rises))[:, None] / self.scale**2
         return NORMAL_ENTROPY - densities.loss - np.log(self.scale[:, 0]), fisher * W - products
+
+
+def fisher_index(n_samples: int) -> Callable[[np.ndarray], float]:
+    """The Fisher information of a standardized sample. It has no usable gradient.
+
+    A trace of fixed noise is added, or a discrete or sparse source would make it infinite at every angle.
+    """
+    noise = _DITHER * np.random.default_rng(0).standard_normal(n_samples)
+    return lambda y: Sample(y + noise).fisher_ratio()
 
 
 INDICES: dict[str, Callable[[np.ndarray], Index]] = {

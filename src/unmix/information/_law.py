@@ -24,7 +24,11 @@ def _check_kind(distribution: Any) -> None:
         raise ValueError(f"This takes a distribution of one variable, not a {type(distribution).__name__}.")
     if isinstance(distribution, stats.rv_continuous) and distribution.numargs:
         raise ValueError(f"Give the distribution its parameters: {distribution.name}({distribution.shapes}).")
-    if hasattr(distribution, "pmf") and np.any(distribution.pmf(distribution.median()) > 0):
+    if hasattr(distribution, "icdf"):  # the newer kind gives an atom an infinite density
+        discrete = all(np.all(distribution.logpdf(distribution.icdf(u)) == np.inf) for u in (0.3, 0.7))
+    else:
+        discrete = not hasattr(distribution, "logpdf")
+    if discrete:
         raise ValueError(
             "A discrete distribution has no density. Pass its probabilities to discrete_information."
         )
@@ -110,8 +114,8 @@ class Law:
     def median_density(self) -> float:
         return float(np.exp(self.log_density(self.support.centre)))
 
-    def cell_densities(self, edges: np.ndarray) -> np.ndarray:
-        return np.exp(self.log_density(self.quantile((edges[1:] + edges[:-1]) / 2)))
+    def quantile_density(self, edges: np.ndarray) -> np.ndarray:
+        return np.exp(self.log_density(self.quantile((edges[1:] + edges[:-1]) / 2))) / self.mean_density()
 
     def _ends_abruptly(self) -> bool:
         """Whether the density fails to vanish toward a finite end."""

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import require_choice
+from ._sample import is_smooth, spacing_entropy
 from ._shape import unit_cumulant
-from ._variable import Measure, Variable, each
+from ._variable import THREADED_ROWS, Measure, Variable, as_columns, each, is_distribution
 
 NORMAL_ENTROPY = float(np.log(2 * np.pi * np.e) / 2)
 
@@ -27,6 +28,9 @@ def entropy(x: Any) -> Measure:
     >>> entropy(np.column_stack([x, x.round(1)])).round(2)
     array([1.42, 1.42])
     """
+    short = not is_distribution(x) and np.ndim(x) == 2 and len(x) < THREADED_ROWS
+    if short and is_smooth(ordered := np.sort(np.ascontiguousarray(as_columns(x)[0].T))):
+        return spacing_entropy(ordered)  # many short columns are quicker all at once
     return each(lambda x: x.entropy(), x)
 
 

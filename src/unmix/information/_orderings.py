@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import expit
+from scipy.special import expit, logit
 
 from .._core.checks import require_choice, require_positive
 from ._law import Unmeasurable
@@ -71,16 +71,21 @@ def _margins(x: Variable, y: Variable, order: str) -> tuple[np.ndarray, np.ndarr
     qx, qy = x.smooth_quantile(u), y.smooth_quantile(u)
     unit = min(np.ptp(q[[len(u) // 2 - 1, len(u) // 2 + 1]]) for q in (qx, qy))
     if order == "location":
-        errors = (np.gradient(q, u) * np.sqrt(u * (1 - u) / size) for q, size in ((qx, x.size), (qy, y.size)))
-        return (qy - qx) / unit, np.hypot(*errors) / unit
+        spreads = (
+            np.gradient(q, logit(u)) / np.sqrt(u * (1 - u) * size) for q, size in ((qx, x.size), (qy, y.size))
+        )
+        return (qy - qx) / unit, np.hypot(*spreads) / unit
     if order == "dilation":  # by the absolute Lorenz curves
         if not np.isfinite([x.mean, y.mean]).all():
             raise Unmeasurable("the dilation order needs finite means")
         (lower_x, error_x), (lower_y, error_y) = x.lower_deviations(u), y.lower_deviations(u)
         return (lower_x - lower_y) / unit, np.hypot(error_x, error_y) / unit
-    # The slope of t + Delta(t). The error of a log spacing depends only on how many samples it covers.
-    log_slopes = np.log(np.diff(qy) / np.diff(qx))
-    errors = np.sqrt((1 / x.size + 1 / y.size) / np.diff(u))
+    # The slope of t + Delta(t). The error of a log spacing depends only on how many samples it covers,
+    # and on the grain of floats, in which the quantiles beside a pole are lost.
+    grains = [16 * np.spacing(np.maximum(abs(q[1:]), abs(q[:-1]))) for q in (qx, qy)]
+    dx, dy = np.maximum(np.diff(qx), grains[0]), np.maximum(np.diff(qy), grains[1])
+    log_slopes = np.log(dy / dx)
+    errors = np.sqrt((1 / x.size + 1 / y.size) / np.diff(u)) + 20 * (grains[0] / dx + grains[1] / dy)
     if order == "dispersion":
         return log_slopes, errors
     if order == "skewness":

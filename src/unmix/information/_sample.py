@@ -35,12 +35,48 @@ def _spread_ties(ordered: np.ndarray) -> np.ndarray:
     return np.sort(ordered + (t - 0.5) * np.repeat(widths * (counts > 1), counts))
 
 
+def _reach(n: int) -> int:
+    """Half the width of a spacing, in samples."""
+    return max(3, round(n ** (1 / 3)))
+
+
+def _spacings(ordered: np.ndarray, reach: int) -> np.ndarray:
+    """Around each value of each sorted row, the distance between those ``reach`` places to either side."""
+    n, spacings = ordered.shape[-1], np.empty_like(ordered)
+    spacings[..., : n - reach], spacings[..., n - reach :] = ordered[..., reach:], ordered[..., -1:]
+    spacings[..., reach:] -= ordered[..., : n - reach]
+    spacings[..., :reach] -= ordered[..., :1]
+    return spacings
+
+
+def _gaps(n: int, reach: int) -> np.ndarray:
+    """How many gaps between neighbours each of those spacings covers."""
+    rank = np.arange(n)
+    return np.minimum(rank + reach, n - 1) - np.maximum(rank - reach, 0)
+
+
+def is_smooth(ordered: np.ndarray) -> bool:
+    """Whether sorted rows are long enough for spacings, and have no ties that would distort them."""
+    run = _reach(ordered.shape[-1]) // 2
+    return ordered.shape[-1] >= _LEAST_SAMPLES and not (ordered[..., run:] == ordered[..., :-run]).any()
+
+
+def spacing_entropy(ordered: np.ndarray) -> np.ndarray:
+    """The entropy of each smooth, sorted row."""
+    n = ordered.shape[-1]
+    m = _reach(n)
+    ends = min(n, 2 * m)  # only so many spacings are cut short by an end
+    bias = special.digamma(_gaps(ends, m)).sum() + (n - ends) * special.digamma(2 * m)
+    spacings = _spacings(ordered, m)
+    return (np.log(spacings, out=spacings).sum(axis=-1) - bias) / n + special.digamma(n + 1)
+
+
 class Sample:
     """One finite column of data. It has the methods of :class:`Law`."""
 
     def __init__(self, values: np.ndarray) -> None:
         self.values, self.size = values, len(values)
-        self.reach = max(3, round(self.size ** (1 / 3)))  # half the width of a spacing, in samples
+        self.reach = _reach(self.size)
 
     @cached_property
     def ordered(self) -> np.ndarray:
@@ -49,13 +85,12 @@ class Sample:
     @cached_property
     def _smooth(self) -> tuple[np.ndarray, float]:
         """Sorted values without ties that would matter, and the origin from which they are measured."""
-        x, run = self.ordered, self.reach // 2
+        if is_smooth(x := self.ordered):
+            return x, 0.0
         if self.size < _LEAST_SAMPLES:
             raise Unmeasurable(f"it has {self.size} samples, and a density needs at least {_LEAST_SAMPLES}")
         if x[0] == x[-1]:
             raise Unmeasurable("it is constant, so it has no density")
-        if not (x[run:] == x[:-run]).any():
-            return x, 0.0
         origin = x[self.size // 2]  # far from zero, there may be no floats left to spread the ties over
         return _spread_ties(x - origin), origin
 
@@ -98,39 +133,24 @@ class Sample:
         influences = (np.minimum(x - q, 0) - share * x for share, q in zip(u, np.quantile(x, u), strict=True))
         return sums / self.size, np.array([_deviation(each) for each in influences]) / np.sqrt(self.size)
 
-    def _spacings(self, reach: int) -> np.ndarray:
-        """Around each sorted value, the distance between those ``reach`` places to either side."""
-        padded = np.concatenate(
-            [np.full(reach, self.smooth[0]), self.smooth, np.full(reach, self.smooth[-1])]
-        )
-        return padded[2 * reach :] - padded[: -2 * reach]
-
-    def _gaps(self, reach: int) -> np.ndarray:
-        """How many gaps each of those spacings covers."""
-        rank = np.arange(self.size)
-        return np.minimum(rank + reach, self.size - 1) - np.maximum(rank - reach, 0)
-
     @cached_property
     def densities(self) -> np.ndarray:
         """The density at each sorted value."""
-        return (self._gaps(self.reach) - 1) / (self.size * self._spacings(self.reach))
+        return (_gaps(self.size, self.reach) - 1) / (self.size * _spacings(self.smooth, self.reach))
 
     def entropy(self) -> float:
-        spacings, n, m = self._spacings(self.reach), self.size, self.reach
-        if n < 2 * m:
-            bias = special.digamma(self._gaps(m)).sum()
-        else:  # all but the first and last m spacings cover 2 m gaps
-            bias = 2 * special.digamma(np.arange(m, 2 * m)).sum() + (n - 2 * m) * special.digamma(2 * m)
-        return float((np.log(spacings, out=spacings).sum() - bias) / n + special.digamma(n + 1))
+        return float(spacing_entropy(self.smooth))
 
     def mean_density(self) -> float:
         return float(self.densities.mean())
 
     def quantile_density_measures(self) -> tuple[float, float]:
         """H and H* of the density quantile."""
-        n, gaps, mean = self.size, self._gaps(self.reach), self.mean_density()
+        n, gaps, mean = self.size, _gaps(self.size, self.reach), self.mean_density()
         heights = self.densities / mean
-        logs = special.digamma(gaps - 1) - special.digamma(n) - np.log(self._spacings(self.reach) * mean)
+        logs = (
+            special.digamma(gaps - 1) - special.digamma(n) - np.log(_spacings(self.smooth, self.reach) * mean)
+        )
         return float(-(heights * logs).mean()), float(
             (heights**2 * (gaps - 2) / (gaps - 1)).mean() * n / (n - 1)
         )
@@ -141,11 +161,14 @@ class Sample:
 
     def median_density(self) -> float:
         middle, reach = self.size // 2, max(round(self.size**0.8 / 4), self.reach)
-        return float((self._gaps(reach)[middle] - 1) / (self.size * self._spacings(reach)[middle]))
+        return float(
+            (_gaps(self.size, reach)[middle] - 1) / (self.size * _spacings(self.smooth, reach)[middle])
+        )
 
-    def cell_densities(self, edges: np.ndarray) -> np.ndarray:
-        """The density between the quantiles at ``edges``."""
-        return np.diff(edges) / np.diff(np.quantile(self.smooth, edges))
+    def quantile_density(self, edges: np.ndarray) -> np.ndarray:
+        """The steps of f* between ``edges``."""
+        heights = np.diff(edges) / np.diff(np.quantile(self.smooth, edges))
+        return heights / (heights @ np.diff(edges))
 
     def normal_scores_density(self) -> float:
         scores = special.ndtri(np.arange(1, self.size + 1) / (self.size + 1))

@@ -75,7 +75,7 @@ def cumulant(x: Any, order: int, *, standardized: bool = False) -> Measure:
         if x.deviation == 0 and not standardized:
             return 0.0
         return (1.0 if order == 2 else unit_cumulant(x, order)) * (
-            1.0 if standardized else x.deviation**order
+            1.0 if standardized else float(np.power(x.deviation, order))
         )
 
     _order(order, 1)

@@ -32,8 +32,8 @@ def density_quantile(x: Any, *, n_cells: int | None = None) -> UnitDensity:
     """
 
     def measure(x: Variable) -> UnitDensity:
-        measures, mean, edges = x.quantile_density_measures(), x.mean_density(), _edges(n_cells, x.size)
-        return UnitDensity(edges, x.cell_densities(edges) / mean, *measures, x.peak_density() / mean)
+        measures, edges = x.quantile_density_measures(), _edges(n_cells, x.size)
+        return UnitDensity(edges, x.quantile_density(edges), *measures, x.peak_density() / x.mean_density())
 
     return each(measure, x)
 

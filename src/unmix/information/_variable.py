@@ -15,7 +15,7 @@ Variable = Law | Sample
 Measure = float | np.ndarray
 """A number for a distribution or a 1-D sample, and one per column for a 2-D sample."""
 
-_THREADED_ROWS = 20_000
+THREADED_ROWS = 20_000
 
 
 def is_distribution(x: Any) -> bool:
@@ -64,7 +64,7 @@ def each(measure: Callable[..., Any], *inputs: Any) -> Any:
         variables = (copy(group[k % len(group)]) for group in groups)  # what a copy caches is freed with it
         return _measured(measure, describe_channel(k, names), *variables)
 
-    threaded = len(wide[0]) >= _THREADED_ROWS
+    threaded = len(wide[0]) >= THREADED_ROWS
     results = parallel_map(column, range(count)) if threaded else [column(k) for k in range(count)]
     if isinstance(results[0], tuple):
         return type(results[0])(*(np.stack(field, axis=-1) for field in zip(*results, strict=True)))

@@ -9,12 +9,7 @@ from numpy.typing import ArrayLike
 
 from .. import information
 from .._core.checks import channel_names, require_choice
-
-
-def _axes(ax: Axes | None) -> Axes:
-    from matplotlib import pyplot
-
-    return pyplot.subplots(layout="constrained")[1] if ax is None else ax
+from .axes import axes_or_new
 
 
 def _name_curves(ax: Axes, curves: Sequence[Any], x: Any, label: str | None) -> None:
@@ -28,7 +23,7 @@ def _name_curves(ax: Axes, curves: Sequence[Any], x: Any, label: str | None) -> 
 
 
 def _draw_steps(f: information.UnitDensity, x: Any, title: str, ax: Axes | None, label: str | None) -> Axes:
-    ax = _axes(ax)
+    ax = axes_or_new(ax)
     ax.axhline(1, color="0.8", linewidth=1, zorder=0)
     heights = np.concatenate([f.heights, f.heights[-1:]])
     _name_curves(ax, ax.plot(f.edges, heights, drawstyle="steps-post"), x, label)
@@ -57,7 +52,7 @@ def relative_density(
 
 def shift_function(x: Any, y: Any, *, ax: Axes | None = None, label: str | None = None) -> Axes:
     """How far each value of x must move for x to be distributed as y."""
-    shift, ax = information.shift_function(x, y), _axes(ax)
+    shift, ax = information.shift_function(x, y), axes_or_new(ax)
     ax.axhline(0, color="0.8", linewidth=1, zorder=0)
     _name_curves(ax, ax.plot(*shift), x if np.ndim(x) == 2 else y, label)
     ax.set(xlabel="t", ylabel="Δ(t)")
@@ -68,16 +63,16 @@ def _ratios(x: Any) -> list[Any]:
     return [information.efficiency(x, kind) for kind in ("entropy", "wilcoxon", "mode")]
 
 
-def _inverse_dispersions(f: information.UnitDensity) -> list[float]:
-    return [1 / f.entropy_power, f.mean_density**2, f.peak_density**2]
+def _dispersions(f: information.UnitDensity) -> list[float]:
+    return [f.entropy_power, f.mean_density**-2, f.peak_density**-2]
 
 
+_OF_UNIT_DENSITY = ["exp(2H)", "H*⁻²", "H**⁻²"]
 _PROFILES: dict[str, tuple[Callable[[Any], list[Any]], list[str]]] = {
-    "f": (_ratios, ["2πe V exp(\N{MINUS SIGN}2H)", "12 V H*²", "4 V H**²"]),
-    "f*": (lambda x: _inverse_dispersions(information.density_quantile(x, n_cells=1)), []),
-    "f:phi": (lambda x: _inverse_dispersions(information.relative_density(x, n_cells=1)), []),
+    "f": (_ratios, ["2πe V exp(-2H)", "12 V H*²", "4 V H**²"]),
+    "f*": (lambda x: _dispersions(information.density_quantile(x, n_cells=2)), _OF_UNIT_DENSITY),
+    "f:phi": (lambda x: _dispersions(information.relative_density(x, n_cells=2)), _OF_UNIT_DENSITY),
 }
-_UNIT_LABELS = ["exp(\N{MINUS SIGN}2H)", "H*²", "H**²"]
 
 
 def information_profile(
@@ -85,7 +80,8 @@ def information_profile(
 ) -> Axes:
     """How the measures built on H, H* and H** change along a family of distributions.
 
-    All are free of location and scale, and rise with information. A curve breaks off where it is infinite.
+    All are free of location and scale. Those of f are efficiencies. Those of f* and f:phi are squared
+    dispersions: 1 for a flat density, and 0 for infinite information.
 
     Parameters
     ----------
@@ -98,9 +94,9 @@ def information_profile(
     ax : Axes, optional
     """
     measure, labels = _PROFILES[require_choice(of, "of", _PROFILES)]
-    values, ax = np.asarray(values, float), _axes(ax)
-    with np.errstate(over="ignore"):
-        ax.plot(values, [measure(family(value)) for value in values], label=labels or _UNIT_LABELS)
-    ax.set(ylabel="measures of " + of.replace("phi", "φ"), yscale="log")
+    values, ax = np.asarray(values, float), axes_or_new(ax)
+    ax.plot(values, [measure(family(value)) for value in values], label=labels)
+    ax.update_datalim([(values[0], 0)])
+    ax.set_ylabel("measures of " + of.replace("phi", "φ"))
     ax.legend(frameon=False)
     return ax
