@@ -196,9 +196,8 @@ class FastICA(LinearSeparator):
         def solve(Z: Samples, W: np.ndarray, **changes: Any) -> Solution:
             return iterate(partial(fixed_point.newton_update, Z, nonlinearity), W, **stop | changes)
 
-        if isinstance(
-            Z := data.shuffled(), Stream
-        ):  # each step reads the whole recording: take most in memory
+        Z = data.shuffled()
+        if isinstance(Z, Stream):  # each step reads the whole recording, so take most of them in memory
             return solve(Z, solve(Z.head, W).unmixing)
         chosen_start = self.w_init is not None or self.random_state is not None
         if not (chosen_start and isinstance(Z, np.ndarray) and self.max_iter > _FAITHFUL_STEPS):
