@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 from scipy.special import digamma
 
+from ._blocks import column_sums
 from ._core.checks import channel_names, describe_channel, finite_samples
 from ._core.linalg import adjoint
 
@@ -52,10 +53,13 @@ class Matching(NamedTuple):
 
 def _standardized(sources: ArrayLike, name: str) -> np.ndarray:
     S = finite_samples(sources, allow_complex=True, min_samples=2, name=name)
-    if (constant := np.flatnonzero((S[0] == S).all(axis=0))).size:
-        raise ValueError(f"In {name}, {describe_channel(constant[0], channel_names(sources))} is constant.")
-    S = S - S.mean(axis=0)
-    return S / np.linalg.norm(S, axis=0)
+    constant = [k for k in np.flatnonzero(S[0] == S[-1]) if (S[0, k] == S[:, k]).all()]
+    if constant:
+        raise ValueError(
+            f"In {name}, {describe_channel(int(constant[0]), channel_names(sources))} is constant."
+        )
+    S = np.subtract(S, column_sums(S) / len(S), order="F")
+    return np.divide(S, np.sqrt(np.vecdot(S.T, S.T).real), out=S)
 
 
 def _both(estimated: ArrayLike, true: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+_FOLD = 64
+
 
 def is_tensor(array: Any) -> bool:
     """Whether this is a PyTorch tensor. Asking never imports PyTorch."""
@@ -41,3 +43,23 @@ def numpy_type(array: Any) -> np.dtype:
 def column_sums(block: Any) -> Any:
     """``block.sum(axis=0)``, by BLAS, which is several times faster."""
     return block.sum(0) if is_tensor(block) else np.ones(len(block), block.dtype) @ block
+
+
+def minus_row(block: Any, row: np.ndarray, out: np.ndarray | None = None) -> Any:
+    """``block - row``, taken in the row's double precision."""
+    if is_tensor(block):
+        return block - like(block, row, row.dtype)
+    out = np.empty_like(block, np.result_type(block, row)) if out is None else out
+    folded = (
+        len(block)
+        // _FOLD
+        * _FOLD
+        * (block.flags.c_contiguous and out.flags.c_contiguous and block.shape[1] < _FOLD < len(block) / 8)
+    )
+    if folded:  # NumPy's inner loop runs along a row, so short rows are laid end to end
+        wide = -1, _FOLD * len(row)
+        np.subtract(
+            block[:folded].reshape(wide), np.tile(row, _FOLD), out[:folded].reshape(wide), casting="same_kind"
+        )
+    np.subtract(block[folded:], row, out[folded:], casting="same_kind")
+    return out

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._core.threads import parallel_map
-from .arrays import is_tensor, like
+from .arrays import is_tensor, like, minus_row
 
 Total = TypeVar("Total")
 
@@ -60,11 +60,11 @@ def scratch(block: np.ndarray, dtype: DTypeLike) -> np.ndarray:
 def centred(block: Any, centre: np.ndarray, dtype: DTypeLike) -> Any:
     """``block - centre``, taken in double precision and rounded to ``dtype``, in the scratch space."""
     if is_tensor(block):
-        return like(block, block - like(block, centre, centre.dtype), dtype)
+        return like(block, minus_row(block, centre), dtype)
     space = scratch(block, dtype)
     if block.strides[0] < block.strides[1]:  # keep a channel's samples together, as they come
         space = space.reshape(block.shape[::-1]).T
-    return np.subtract(block, centre, out=space, casting="same_kind")
+    return minus_row(block, centre, space)
 
 
 def add_up(terms: Iterable[Total]) -> Total:

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
 from .._blocks import Samples, is_tensor, like
-from .._blocks.arrays import numpy_type
+from .._blocks.arrays import minus_row, numpy_type
 from .._blocks.homes import on_device
 from .._core.checks import Names, channel_names
 from .._core.linalg import leading_phase, unit_rows
@@ -91,13 +91,13 @@ class LinearSeparator(Separator):
         return _product(centred, self.components_[chosen].T)
 
     def _centred(self, block: Any) -> Any:
-        return block - like(block, self.mean_, self.mean_.dtype)
+        return minus_row(block, self.mean_)
 
     def _unmix(self, block: Any) -> Any:
         return self._sources(self._centred(block))
 
     def _mix(self, block: Any) -> Any:
-        return _product(block, self.mixing_.T) + like(block, self.mean_, self.mean_.dtype)
+        return minus_row(mixed := _product(block, self.mixing_.T), -self.mean_, mixed)
 
     def _subtract(self, chosen: np.ndarray, block: Any) -> Any:
         return block - _product(self._sources(self._centred(block), chosen), self.mixing_[:, chosen].T)
