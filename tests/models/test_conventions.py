@@ -13,7 +13,7 @@ import unmix
 from unmix.metrics import match_sources
 
 MODELS = {
-    "noisy-likelihood": unmix.NoisyICA(3),
+    "noisy-likelihood": unmix.NoisyICA(3, route="likelihood"),
     "noisy-cumulant": unmix.NoisyICA(3, route="cumulant"),
     "overcomplete": unmix.OvercompleteICA(4),
     "post-nonlinear": unmix.PostNonlinearICA(),

@@ -95,7 +95,7 @@ def test_alignment_undoes_scattered_swaps():
     swaps = np.array([rng.permutation(3) if rng.random() < 0.5 else range(3) for _ in range(129)]).T
     Y, patterns = np.take_along_axis(Y, swaps[None, None], 2), np.take_along_axis(patterns, swaps[:, None], 0)
     order = align(Y.astype(np.float32), patterns, np.full(129, 1 / 129, np.float32))
-    assert (np.take_along_axis(swaps, order, 0).T == range(3)).all()
+    assert (range(3) == np.take_along_axis(swaps, order, 0).T).all()
 
 
 @pytest.mark.parametrize(("n", "m"), [(2, 2), (3, 3), (2, 4)])
@@ -158,3 +158,9 @@ def test_bad_requests_are_refused(options, m, message):
     X[:, 1] = 0
     with pytest.raises(ValueError, match=message):
         IVA(**options).fit(X)
+
+
+def test_steady_sources_are_reported():
+    S = np.random.default_rng(0).laplace(size=(5000, 2))
+    with pytest.warns(UserWarning, match="swells and fades"):
+        IVA().fit(S + 0.7 * np.roll(S[:, ::-1], 7, axis=0))

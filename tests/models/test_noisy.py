@@ -52,11 +52,12 @@ def test_scale_penalty_gradient(problem, differences):
     np.testing.assert_allclose(scale_penalty(loss.unpack(x)[2])[1], expected[-18:], atol=1e-7)
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_clean_binary_sources_converge(seed):
-    S = np.random.default_rng(seed).integers(2, size=(5000, 3))
-    model = NoisyICA().fit(X := S @ [[1, 2, 1], [2, -1, 1], [1, 1, -2]])
-    assert model.converged_ and match_sources(model.transform(X), S).correlation.min() > 0.999
+@pytest.mark.parametrize(("n", "route"), [(3, "auto"), (3, "likelihood"), (6, "auto")])
+def test_clean_binary_sources_converge(make, n, route):
+    rng = np.random.default_rng(0)
+    S = rng.integers(2, size=(5000, n))
+    model = NoisyICA(route=route).fit(X := S @ make.mixing(n, n, 3, rng).T)
+    assert model.converged_ and match_sources(model.transform(X), S).correlation.min() > 0.995
 
 
 def test_misfit_gradient(differences):

@@ -1,5 +1,6 @@
 """Separation of sound recorded in a room."""
 
+import warnings
 from typing import Any, Self
 
 import numpy as np
@@ -18,7 +19,7 @@ from .._core.progress import Progress, progress_bar
 from .._core.threads import own_threads
 from .._solvers.alignment import echo_free
 from .._solvers.solution import Solution
-from .._solvers.spectra import convolve, impulse_responses, short_time_spectra
+from .._solvers.spectra import convolve, fluctuation, impulse_responses, short_time_spectra
 from .._solvers.vector_analysis import independent_vectors
 from ..moments.whitening import Whitened, whiten
 from .all_channels import whiten_all
@@ -29,6 +30,7 @@ _FRAME_SECONDS = 0.256  # about as long as a living room rings
 _USUAL_RATE = 16_000
 _MOST_GLITCHES = 1e-3
 _FRAMES_PER_CHANNEL = 6  # counted without overlap
+_STEADY = 2.1
 _MANY_FRAMES = 100  # from here on, more overlap adds nothing
 
 
@@ -139,8 +141,15 @@ class IVA(Separator):
     ) -> tuple[Solution, np.ndarray]:
         hop = max(length // (4 if len(data.X) < _MANY_FRAMES * length else 2), 1)
         live = np.flatnonzero(data.whitening.deviation)
+        spectra = short_time_spectra(data.in_order(), length, hop)
+        if n_sources > 1 and fluctuation(spectra) < _STEADY:
+            warnings.warn(
+                "Nothing in X swells and fades, so IVA cannot tell its sources apart and the outputs are "
+                "still mixtures. It needs sound such as speech or music.",
+                stacklevel=3,
+            )
         return independent_vectors(
-            short_time_spectra(data.in_order(), length, hop),
+            spectra,
             data.whitening.basis[live] / data.whitening.deviation[live, None],
             n_sources,
             max_iter=self.max_iter,

@@ -17,6 +17,7 @@ from .mixing_first import MixingFirstSeparator
 FEW_SOURCES = 4
 MAX_LIKELIHOOD_SOURCES = 7
 MAX_CHANNELS = 512
+_CLEAN = 0.01  # with less noise variance than this in every source, there is nothing to denoise
 
 
 def _channel_directions(whitening: Whitening) -> tuple[np.ndarray, np.ndarray]:
@@ -40,8 +41,8 @@ class NoisyICA(MixingFirstSeparator):
         number of non-Gaussian components, or of factors that the covariance needs, whichever is more.
     route : {"auto", "likelihood", "cumulant"}
         The likelihood route learns each source's density, with which it denoises better than any linear
-        map, at a cost that triples with every source. It takes up to 7, and "auto" picks it for up to 4.
-        The cumulant route has no such growth and gives linear estimates.
+        map, at a cost that triples with every source. It takes up to 7, and "auto" picks it for up to 4
+        if there is noise to remove. The cumulant route has no such growth and gives linear estimates.
     max_iter : int
     tol : float
         The fit ends when a step changes the whole sample's log likelihood by less than this or, on the
@@ -105,10 +106,10 @@ class NoisyICA(MixingFirstSeparator):
             raise ValueError(f"NoisyICA takes at most {MAX_CHANNELS} channels, and X has {X.shape[1]}.")
         return whiten_all(X, self.n_components, names)[0]
 
-    def _choose_route(self, n: int, rank: int) -> str:
+    def _check_count(self, n: int, rank: int) -> None:
         if n > (most := rank * (rank - 1) // 2):
             raise ValueError(
-                f"X has rank {rank} (n_features={self.n_features_in_}), at which noise can be told apart from "
+                f"X has rank {rank} (n_features={self.n_features_in_}), where noise can be told apart from "
                 f"at most {most} source(s), not {n}. Record at least {n + 1} channels, or use ICA."
             )
         if self.route == "likelihood" and n > MAX_LIKELIHOOD_SOURCES:
@@ -116,18 +117,19 @@ class NoisyICA(MixingFirstSeparator):
                 f"The likelihood route takes at most {MAX_LIKELIHOOD_SOURCES} sources, not {n}. "
                 "Pass route='cumulant'."
             )
-        return self.route if self.route != "auto" else "likelihood" if n <= FEW_SOURCES else "cumulant"
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
         Z, (G, length) = data.shuffled(), _channel_directions(data.whitening)
         n = self.n_components or count_sources(Z, G)
-        self.route_, self.densities_ = self._choose_route(n, len(G)), None
-        if self.route_ == "cumulant":
-            model = match_cumulants(Z, G, n, max_iter=self.max_iter, tol=self.tol, progress=progress)
-        else:
-            start = match_cumulants(Z, G, n, max_iter=10, tol=1.0)
+        self._check_count(n, len(G))
+        model = match_cumulants(Z, G, n, max_iter=self.max_iter, tol=self.tol, progress=progress)
+        self.route_, self.densities_ = self.route, None
+        if self.route == "auto":
+            error = least_squares(model.mixing, noise_covariance(G, model.noise))[1].diagonal().max()
+            self.route_ = "likelihood" if n <= FEW_SOURCES and error > _CLEAN else "cumulant"
+        if self.route_ == "likelihood":
             model, self.densities_ = maximize_likelihood(
-                data.in_order(), G, start, max_iter=self.max_iter, tol=self.tol, progress=progress
+                data.in_order(), G, model, max_iter=self.max_iter, tol=self.tol, progress=progress
             )
         self.noise_variance_, self.noise_share_ = model.noise * length**2, model.noise
         return Solution(np.linalg.pinv(model.mixing), model.n_iter, model.residual, model.converged)

@@ -119,7 +119,7 @@ class PostNonlinearICA(Separator):
         self.verbose = verbose
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Estimate the distortions and the unmixing of ``X``, ``(n_samples, n_channels)``. ``y`` is ignored."""
+        """Estimate the distortions and unmixing of ``X``, ``(n_samples, n_channels)``. ``y`` is ignored."""
         samples = self._samples_to_fit(X)
         if MAX_CHANNELS < samples.shape[1] <= len(samples):
             raise ValueError(

@@ -1,7 +1,7 @@
 """General nonlinear ICA, for sources whose distributions change from segment to segment."""
 
 import warnings
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -22,14 +22,14 @@ MAX_SEGMENTS = 5_000
 _SEGMENT_LENGTH, _MOST_AUTOMATIC = 500, 200
 
 
-def _numbered(y: ArrayLike, n_samples: int) -> np.ndarray:
+def _numbered(y: Any, n_samples: int) -> np.ndarray:
     """The labels ``y`` as 0, 1, ..., in order of first appearance."""
     labels = np.asarray(y)
     if labels.shape not in ((n_samples,), (n_samples, 1)):
         raise ValueError(
             f"y must hold one label for each of the {n_samples} samples, not shape {labels.shape}."
         )
-    missing = np.ma.getmaskarray(y).ravel() if not hasattr(y, "isna") else np.asarray(y.isna()).ravel()
+    missing = np.ravel(y.isna() if hasattr(y, "isna") else np.ma.getmaskarray(y))
     numbers: dict[object, int] = {}
     numbered = np.array([numbers.setdefault(label, len(numbers)) for label in labels.ravel().tolist()])
     if not missing.any():
@@ -143,7 +143,7 @@ class TimeContrastiveICA(Separator):
             labels = np.arange(n_samples) * min(count, n_samples) // n_samples
         if count < 2 * n + 1:
             raise ValueError(
-                f"{count} segment(s) cannot identify {n} source(s): that takes at least {2 * n + 1}, in which "
+                f"{count} segment(s) cannot identify {n} source(s). It takes at least {2 * n + 1}, in which "
                 "the sources' means and variances differ."
             )
         if count > (most := min(n_samples // 2, MAX_SEGMENTS)):

@@ -25,9 +25,11 @@ from .output_entropy import OutputEntropy
 
 _GAUSSIAN_ENTROPY = np.log(2 * np.pi * np.e) / 2
 _START_ROWS = 20_000
+_FREE_STEPS = 5
+_SHARPEST = 30  # caps a direction's precision, which a discrete source without noise would make infinite
 
 NOISE_PRICE = 3.0
-"""Nats of the whole sample's likelihood per unit of psi: of fits that are equally good, the least noisy wins."""
+"""In nats per unit of psi, for the whole sample: of fits that are equally good, the least noisy wins."""
 
 
 class NoisyModel(NamedTuple):
@@ -48,12 +50,12 @@ def misfit(
     Each column of ``directions`` is an estimate of the direction of A's, with an error of unit variance.
     """
     R = A @ A.T + (G * psi) @ G.T - np.eye(len(A))
-    along = np.vecdot(directions, A, axis=0) / (np.vecdot(A, A, axis=0) + 1e-12)
+    along = np.vecdot(directions.T, A.T) / (np.vecdot(A.T, A.T) + 1e-12)
     across = directions - along * A
     return (
         np.vdot(R, R) / 4 + np.vdot(across, across) / 2,
         R @ A - along * across,
-        np.vecdot(G, R @ G, axis=0) / 2,
+        np.vecdot(G.T @ R, G.T) / 2,
     )
 
 
@@ -61,7 +63,7 @@ def _fit_moments(model: NoisyModel, G: np.ndarray, directions: np.ndarray, n_sam
     shape, size = model.mixing.shape, model.mixing.size
     start = np.concatenate([model.mixing.ravel(), model.noise])
     is_noise, unit = np.arange(len(start)) >= size, np.ones_like(start)
-    unit[:size] = np.tile((1 + np.vecdot(directions, directions, axis=0)) ** -0.5, len(G))
+    unit[:size] = np.tile((1 + np.vecdot(directions.T, directions.T)) ** -0.5, len(G))
 
     def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
         value, by_A, by_psi = misfit(x[:size].reshape(shape), x[size:], G, directions)
@@ -92,7 +94,7 @@ def count_sources(Z: np.ndarray, G: np.ndarray) -> int:
     deviation = np.sqrt(np.vecdot(W @ (head.T @ head), W) / len(head))
     evidence = len(head) * (_GAUSSIAN_ENTROPY - OutputEntropy(head, W / deviation[:, None]).entropies())
     by_chance = 8 + 2 * m  # above what a search among m Gaussian directions finds, in simulations
-    low, high = max(np.count_nonzero(evidence > by_chance), 1), m
+    low, high = max(int(np.sum(evidence > by_chance)), 1), m
     while low < high:
         n = (low + high) // 2
         freedom = ((m - n) ** 2 - m - n) / 2
@@ -119,19 +121,23 @@ def _measured_directions(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
     outputs = OutputEntropy(Z, W)
     products, (squares, slopes) = outputs.gradient(), outputs.score_moments()
     variance = np.maximum(squares - np.vecdot(products, W) ** 2, 10 / len(Z))
-    return (products - slopes[:, None] * W).T / np.sqrt(variance)
+    directions = products - slopes[:, None] * W
+    return directions.T / np.sqrt(np.maximum(variance, np.vecdot(directions, directions) / _SHARPEST))
 
 
 def match_cumulants(
     Z: np.ndarray, G: np.ndarray, n: int, *, max_iter: int, tol: float, progress: Progress = silent
 ) -> NoisyModel:
     """Fit n sources to whitened float32 samples. ``tol`` bounds the squared step in units of its error."""
-    model = _start(Z, G, n)
-    for n_iter in range(1, max_iter + 1):
+    model, n_iter, residual, gain, size = _start(Z, G, n), 0, np.inf, np.inf, 1.0
+    while residual >= tol and n_iter < max_iter:
         directions = _measured_directions(Z, unit_rows(np.linalg.pinv(model.mixing)))
-        before, model = _chi_square(model, G, directions, len(Z)), _fit_moments(model, G, directions, len(Z))
-        residual = abs(before - _chi_square(model, G, directions, len(Z))) / model.mixing.size
+        target, last_gain = _fit_moments(model, G, directions, len(Z)), gain
+        gain = abs(_chi_square(model, G, directions, len(Z)) - _chi_square(target, G, directions, len(Z)))
+        if gain > last_gain and n_iter >= _FREE_STEPS:  # the scores of very sharp densities make it circle
+            size *= 0.7
+        A = model.mixing + size * (target.mixing - model.mixing)
+        psi = model.noise + size * (target.noise - model.noise)
+        model, n_iter, residual = NoisyModel(A, psi), n_iter + 1, size**2 * gain / A.size
         progress(f"residual {residual:.1e}")
-        if residual < tol:
-            break
     return model._replace(n_iter=n_iter, residual=residual, converged=residual < tol)

@@ -61,7 +61,7 @@ class Posterior:
         self.block_rows = max(_BLOCK_VALUES // len(forms), 64)
 
     def infer(self, T: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """Log densities, the states' probabilities, the products of u, and the mean of s; samples come last."""
+        """Log densities, the states' probabilities, the products of u, and the mean of s; samples last."""
         u = np.concatenate([T.T, np.ones((1, len(T)))])
         pairs = (u[:, None] * u).reshape(len(u) ** 2, len(T))
         chances = self.forms @ pairs
@@ -94,7 +94,7 @@ def _expectations(
 
 @dataclass
 class FactorLoss:
-    """Minus the mean log likelihood, as a function of A, psi, and each part's logit, mean and log variance."""
+    """Minus the mean log likelihood, in terms of A, psi, and each part's logit, mean and log variance."""
 
     Z: np.ndarray
     G: np.ndarray
@@ -124,7 +124,7 @@ class FactorLoss:
         second = first @ posterior.gains.mT + mass[:, None, None] * posterior.covariances
         ss = second.sum(axis=0)
         residual = self.covariance - A @ zs.T - zs @ A.T + A @ ss @ A.T
-        by_psi = np.vecdot(self.G, (precision - precision @ residual @ precision) @ self.G, axis=0) / 2
+        by_psi = np.vecdot(self.G.T @ (precision - precision @ residual @ precision), self.G.T) / 2
         by_state = np.array([np.repeat(mass[:, None], n, axis=1), first[:, :, n], second.diagonal(0, 1, 2)])
         m0, m1, m2 = np.einsum("aqj,qjk->ajk", by_state, np.eye(N_PARTS)[posterior.states])
         weights, means, variances = densities

@@ -155,6 +155,12 @@ def weighted_covariances(
     return _hermitian(add_up(parallel_map(total, _runs(len(Z), Z[0].size))) / len(Z))
 
 
+def fluctuation(Z: np.ndarray) -> float:
+    """The mean square of the power at one frequency, over its squared mean: 2 for any steady noise."""
+    power = np.square(Z[..., :: max(Z.shape[3] // 128, 1)]).sum(axis=1, dtype=float)
+    return float(np.mean(np.square(power / (power.mean(axis=0) + 1e-300))))
+
+
 def impulse_responses(responses: np.ndarray) -> np.ndarray:
     """Centred filters of 2 L - 1 taps that act as ``responses`` do on Hann frames of length L.
 
