@@ -5,11 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
-from scipy.special import digamma
 
 from ._blocks import column_sums
 from ._core.checks import channel_names, describe_channel, finite_samples
 from ._core.linalg import adjoint
+from .information import entropy
 
 __all__ = ["Matching", "amari_error", "match_sources", "mutual_information_reduction", "sir"]
 
@@ -106,18 +106,6 @@ def sir(estimated: ArrayLike, true: ArrayLike) -> np.ndarray:
         return 10 * np.log10(abs(gains.diagonal()) ** 2 / abs(np.vecdot(leaks.T, (gram @ leaks).T)))
 
 
-def _spacing_entropy(Y: np.ndarray) -> float:
-    """The summed entropies of the columns, from the spacings of the sorted samples."""
-    N = len(Y)
-    rank, reach = np.arange(N), max(3, round(N ** (1 / 3)))
-    low, high = np.maximum(rank - reach, 0), np.minimum(rank + reach, N - 1)
-    ordered = np.sort(Y.T, axis=1)
-    spacings = ordered[:, high] - ordered[:, low]
-    if not spacings.all():
-        raise ValueError("A signal repeats one value so often that its entropy is not finite.")
-    return float((np.log(spacings) - digamma(high - low) + digamma(N + 1)).mean(axis=1).sum())
-
-
 def mutual_information_reduction(W: ArrayLike, X: ArrayLike) -> float:
     """By how many bits a sample the square matrix ``W`` lowers the mutual information of ``X``.
 
@@ -129,5 +117,5 @@ def mutual_information_reduction(W: ArrayLike, X: ArrayLike) -> float:
         raise ValueError(
             f"W must be square, with a column per channel of X ({samples.shape[1]}), not {W.shape}."
         )
-    nats = _spacing_entropy(samples) - _spacing_entropy(samples @ W.T) + np.linalg.slogdet(W)[1]
+    nats = np.sum(entropy(samples)) - np.sum(entropy(samples @ W.T)) + np.linalg.slogdet(W)[1]
     return float(nats / np.log(2))
