@@ -126,3 +126,9 @@ def test_reliability_tells_which_eeg_components_recur(recordings):
         [match_sources(Y, model.transform(X[k % 2 :: 2])).correlation for k, Y in enumerate(others)], axis=0
     )
     assert stats.spearmanr(diagnose(model, X).reliability, recurs).statistic > 0.5
+
+
+def test_a_faint_echo_under_a_steep_spectrum_is_found():
+    S = signal.lfilter([1], [1, -0.95], np.random.default_rng(0).laplace(size=(30_000, 2)), axis=0)
+    X = S + 0.08 * np.roll(S[:, ::-1], 80, axis=0)
+    assert diagnose(ICA().fit(X), X, reliability=False).suggestion == "IVA"

@@ -23,9 +23,7 @@ MAX_VALUES = 2**25
 """Of a longer recording, the middle stretch of this many values is examined."""
 
 _DEPENDENCE_ROWS = 2**15
-_DITHER = 1.0  # the width of uniform noise
 _LEVEL = 0.01  # of the test at lag zero, and again of that at other lags
-_ECHO = 0.1  # a correlation that points to delayed mixing
 
 
 def _ordinary_rows(S: np.ndarray) -> np.ndarray:
@@ -62,10 +60,10 @@ def _dependence(Y: np.ndarray, n: int) -> tuple[np.ndarray, list[DependentPair],
         return np.ones((1, 1)), [], None
     apart = np.tile(1 - np.eye(n), (Y.shape[1] // n,) * 2)
     # Where a source rests at one value, the slightest leak would decide its ranks. Noise hides that.
-    Y = Y + _DITHER * np.random.default_rng(0).random(Y.shape, np.float32)
-    same_time = pairwise_dependence(Y, autocorrelated=True)
+    noise = np.random.default_rng(0).random(Y.shape, np.float32)
+    same_time = pairwise_dependence(Y + noise, autocorrelated=True)
     instant = (np.triu(same_time.strength * (same_time.pvalue < _LEVEL)), np.zeros(apart.shape, int))
-    waves, loudness = find_echoes(Y, _LEVEL)
+    waves, loudness = find_echoes(Y + 0.1 * noise, _LEVEL)  # more would drown the weak bands of sound
     found: dict[frozenset[int], DependentPair] = {}
     for strength, lag in (instant, waves, loudness):
         for i, j in np.argwhere(strength * apart).tolist():
@@ -73,7 +71,7 @@ def _dependence(Y: np.ndarray, n: int) -> tuple[np.ndarray, list[DependentPair],
             if pair.strength > found.setdefault(frozenset(pair[:2]), pair).strength:
                 found[frozenset(pair[:2])] = pair
     suggestion = None
-    if np.median(np.maximum(waves.strength * apart, (waves.strength * apart).T).max(axis=1)) > _ECHO:
+    if np.median(np.maximum(waves.strength * apart, (waves.strength * apart).T).max(axis=1)) > 0:
         suggestion = "IVA"
     elif not (waves.strength * apart).any() and (_correlated(Y) * instant[0] * apart).any():
         suggestion = "NoisyICA"
