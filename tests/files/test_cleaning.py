@@ -12,6 +12,7 @@ import wfdb
 from scipy import signal
 
 import unmix
+from unmix.diagnostics.artefacts import label_components
 from unmix.workflows.separation import separate
 
 QUICK = "--no-report"
@@ -55,6 +56,15 @@ def test_eyes_and_heart_go_and_the_brain_stays(make_eeg, leads, seed):
 @pytest.mark.parametrize("seed", range(3))
 def test_nothing_is_removed_where_there_is_no_artefact(make_eeg, leads, seed):
     assert clean(make_eeg(blinks=False, leads=leads, seed=seed)[0]).removed == []
+
+
+def test_a_heart_is_found_in_a_long_recording():
+    rng = np.random.default_rng(0)
+    sources = rng.normal(size=(60_000, 2))
+    sources[np.cumsum(rng.integers(78, 84, 715)), 1] += 25
+    labels = label_components(sources, 100)
+    assert labels[0] is None
+    assert labels[1].reason == "715 sharp and steady beats, 75 a minute"
 
 
 def test_bad_channels_and_stretches_are_kept_from_the_fit(make_eeg):
@@ -262,3 +272,21 @@ def test_brainvision_cut_between_two_samples_is_noticed_by_its_markers(refused, 
     make_eeg()[0].export("x.vhdr")
     Path("x.eeg").write_bytes(Path("x.eeg").read_bytes()[: 64 * 1000])
     assert "x.eeg is truncated" in refused("clean", "x.vhdr", "-o", "c.vhdr")
+
+
+def test_a_real_heartbeat_is_found_in_real_eeg_without_leads_and_then_nothing_more(recordings):
+    raw = mne.io.read_raw(recordings / "eeg/eeglab_data.set", preload=True).drop_channels(["EOG1", "EOG2"])
+    lead = unmix.read(recordings / "ecg/s0010_re").data[:, 9]
+    beat = np.resize(signal.resample_poly(lead - lead.mean(), 16, 125), raw.n_times)
+    sideways = np.array([channel["loc"][0] for channel in raw.info["chs"]])
+    raw[:, :] = raw.get_data() + 3e-5 * np.outer(sideways / sideways.max(), beat / abs(beat).max())
+    result = clean(raw)
+    assert sorted(result.labels[k].kind for k in result.removed) == ["eye", "heart"]
+    assert clean(result.to_mne()).removed == []
+
+
+def test_a_long_recording_at_a_high_rate_is_thinned_for_the_fit_alone(make_eeg):
+    raw, brain = make_eeg(rate=4200)
+    result = clean(raw)
+    assert "The fit took one sample in 2." in result.notes
+    assert centred(result.data.T - brain).std() < 0.1 * centred(raw.get_data() - brain).std()

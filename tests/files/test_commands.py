@@ -98,6 +98,14 @@ def test_other_kinds_of_model(run, mixture, method, options, n_sources):
     assert Path("out/report.html").read_text().count('class="card"') == n_sources
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_warning_of_the_fit_is_in_the_report_and_the_json(run, mixture):
+    np.save("x.npy", mixture.X)
+    (warning,) = run("separate", "x.npy", "-o", "out", "--set", "max_iter=1")["warnings"]
+    assert "stopped after 1 step" in warning
+    assert warning in Path("out/report.html").read_text()
+
+
 def test_complex_input_gets_a_complex_method(run, refused):
     rng = np.random.default_rng(0)
     S = np.column_stack([np.exp(2j * np.pi * rng.random(3000)), rng.laplace(size=3000) * 1j])

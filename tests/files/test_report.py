@@ -22,12 +22,12 @@ HOSTILE = ["<script>alert(1)</script>", '"><img src=x>', "=1+1 $\\frac{$" + "lon
 # The report runs no script itself, so a page beside it measures it, in a frame of each width.
 PROBE = """<pre id="result"></pre>
 <iframe src="report.html" width="360"></iframe><iframe src="report.html" width="1400"></iframe>
-<script>onload = () => result.textContent = JSON.stringify([...document.querySelectorAll("iframe")].map(frame => {
-  const page = frame.contentDocument, all = selector => [...page.querySelectorAll(selector)];
+<script>onload = () => result.textContent = JSON.stringify(Array.from(frames, frame => {
+  const page = frame.document, all = selector => [...page.querySelectorAll(selector)];
   return {
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     columns: new Set(all(".card").map(card => card.offsetLeft)).size,
-    drawn: all("polyline").every(line => line.getBBox().width > 900) && all("img").every(i => i.naturalWidth),
+    drawn: all("polyline").every(p => p.getBBox().width > 900) && all("img").every(i => i.naturalWidth),
     names: all("#component-0 .bars span").map(name => name.textContent),
     scripts: all("script").length,
   };

@@ -59,6 +59,7 @@ SAVED = {
     "groups": lambda X: read(["EEG,EEG,ECG", *lines(X)]),
     "NumPy's header": lambda X: read(["# " + lines(X)[0], *lines(X)[1:], "# the end"]),
     "trailing separator": lambda X: read([line + "," for line in lines(X)]),
+    "trailing separator below the header": lambda X: read([lines(X)[0], *(x + "," for x in lines(X)[1:])]),
     "remark below": lambda X: read([*lines(X), "", "Source: the lab"]),
     "total": lambda X: read([f"who,{lines(X)[0]}", *(f"me,{x}" for x in lines(X)[1:]), "Total,1.5,2.5,3.5"]),
     "dates": lambda X: read([f"day,{lines(X)[0]}", *(f"31 Jan 2024,{line}" for line in lines(X)[1:])]),
@@ -113,6 +114,20 @@ def test_a_column_of_mostly_gaps_or_of_numbers_with_units_is_not_dropped():
 def test_a_ragged_row_is_reported(last, message):
     with pytest.raises(ValueError, match=message):
         read([*lines(values(450)), last])
+
+
+def test_decimal_commas_between_commas_are_not_read_as_columns():
+    with pytest.raises(ValueError, match="Row 1 has half as many cells"):
+        read(lines(values(30), ",", comma))
+    with pytest.raises(ValueError, match="Row 1 has half as many cells"):
+        read(["x", *map(comma, values(30)[:, 0])])
+
+
+def test_complex_and_transposed_tables_are_refused(refused, mixture):
+    np.savetxt("complex.csv", mixture.X * 1j, delimiter=",")
+    assert "complex numbers" in refused("separate", "complex.csv", "-o", "out")
+    np.savetxt("wide.csv", mixture.X.T, delimiter=",")
+    assert "transpose it" in refused("separate", "wide.csv", "-o", "out")
 
 
 def test_an_open_quotation_mark_swallows_no_rows():

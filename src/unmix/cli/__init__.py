@@ -1,5 +1,6 @@
 """The ``unmix`` command: arguments and printing only."""
 
+import gc
 import io
 import signal
 import sys
@@ -48,4 +49,10 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    app(prog_name="unmix")
+    # Importing the numerical libraries makes a million objects and little garbage. Searching them
+    # for cycles, then and at exit, would take a tenth of a short run.
+    gc.set_threshold(200_000)
+    try:
+        app(prog_name="unmix")
+    finally:
+        gc.freeze()

@@ -48,7 +48,13 @@ Method = Annotated[
 ]
 Components = Annotated[
     int | None,
-    _fitting("--components", "--n-components", "-n", help="By default, the rank.", metavar="COUNT", min=1),
+    _fitting(
+        "--components",
+        "-n",
+        help="How many sources. For most methods, the rank by default.",
+        metavar="COUNT",
+        min=1,
+    ),
 ]
 Settings = Annotated[
     list[str] | None,

@@ -4,6 +4,7 @@ A component is named only if both its course in time and its place (or a lead ma
 fit, because what is named here is removed without asking.
 """
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -18,7 +19,10 @@ _HEAVY_TAILS = 2.0  # excess kurtosis
 _DOMINANCE = 8.0
 _FRONTAL_R = 0.3
 _EYE_VOLTS = 40e-6
+_GLANCE = 30  # seconds
 _LOCKED_SHARE = 0.3  # of a heart component's variance repeats with every beat
+
+_butter = lru_cache(signal.butter)  # designing a filter takes longer than a glance
 
 
 class Label(NamedTuple):
@@ -38,13 +42,13 @@ class Lead(NamedTuple):
 def _band(x: np.ndarray, rate: float, low: float | None, high: float) -> np.ndarray:
     high = min(high, 0.45 * rate)
     edges, kind = ((low, high), "bandpass") if low else (high, "lowpass")
-    return signal.sosfiltfilt(signal.butter(2, edges, kind, fs=rate, output="sos"), x)
+    return signal.sosfiltfilt(_butter(2, edges, kind, fs=rate, output="sos"), x)
 
 
 def _thinned(X: np.ndarray, step: int) -> np.ndarray:
     """Means of ``step`` samples each, about zero, with time along the last axis."""
     means = X if step == 1 else X[: len(X) // step * step].reshape(-1, step, *X.shape[1:]).mean(axis=1)
-    thinned = np.empty(means.shape[::-1])
+    thinned = np.empty(means.shape[::-1], np.float32 if X.ndim == 2 else float)  # sources are of size 1
     for start in range(0, len(means), 2048):  # pieces that fit the cache transpose several times faster
         thinned[..., start : start + 2048] = means[start : start + 2048].T
     thinned -= thinned.mean(axis=-1, keepdims=True)
@@ -60,13 +64,15 @@ def find_beats(x: np.ndarray, rate: float) -> np.ndarray:
     windows = sharp[: len(x) // window * window].reshape(-1, window)
     up, down = np.median(windows.max(axis=1)), -np.median(windows.min(axis=1))
     sharp, height = (sharp, up) if up >= down else (-sharp, down)
-    if height <= 5.5 * np.median(abs(sharp)):  # noise and steady rhythms stay below this
+    if height <= 5 * np.median(abs(sharp)):  # noise and steady rhythms stay below this
         return none
     beats = signal.find_peaks(sharp, height=0.5 * height, distance=0.27 * rate)[0]
     if len(beats) < 5:
         return none
+    # Knowing the pace, look again: for weaker beats, and not between two.
+    beats = signal.find_peaks(sharp, height=0.4 * height, distance=0.7 * np.median(np.diff(beats)))[0]
     intervals = np.diff(beats) / rate
-    steady = np.mean(abs(np.diff(intervals)) < 0.2 * intervals[1:]) >= 0.8
+    steady = len(beats) >= 5 and np.mean(abs(np.diff(intervals)) < 0.2 * intervals[1:]) >= 0.75
     throughout = len(beats) * np.median(intervals) > 0.7 * len(x) / rate
     return beats if steady and throughout and np.median(intervals) <= 1.6 else none
 
@@ -83,6 +89,10 @@ def _heart(x: np.ndarray, rate: float, lead_beats: dict[str, np.ndarray], whole:
     for name, beats in lead_beats.items():
         if (share := _locked_share(x, beats)) >= _LOCKED_SHARE:
             return Label("heart", f"{share:.0%} of it repeats with each beat of {name}, {_pace(beats, rate)}")
+    # A heart beats throughout, so most components are ruled out by a few glances.
+    glances = (part[: round(_GLANCE * rate)] for part in np.array_split(x, 4))
+    if len(x) > 8 * _GLANCE * rate and not any(find_beats(part, rate).size for part in glances):
+        return None
     beats = find_beats(x, rate)
     if beats.size and _locked_share(x, beats) >= _LOCKED_SHARE:
         return Label("heart", f"{f'{len(beats)} ' * whole}sharp and steady beats, {_pace(beats, rate)}")
@@ -185,7 +195,7 @@ def label_components(
     courses = _thinned(sources, step)
 
     def label(k: int) -> Label | None:
-        x = courses[k]
+        x = courses[k].astype(float)
         volts = abs(patterns[eeg, k]).max() if patterns is not None and eeg is not None and eeg.size else None
         eye = _eye(x, rate, frontal[k] if frontal else None, volts, eyes) if eyes or frontal else None
         return eye or _heart(x, rate, hearts, whole)

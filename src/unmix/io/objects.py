@@ -1,12 +1,16 @@
-"""Taking whatever a Python caller has at hand as a recording."""
+"""Taking whatever a Python caller has at hand as a recording, and pairing it with a model."""
 
+import copy
 import os
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .._core.checks import as_samples, channel_names
 from .reading import aside_notes, read
-from .recording import Options, Recording, numbered
+from .recording import Options, Recording, listed, numbered
+from .rows import select_columns
 
 
 def is_mne(data: Any) -> bool:
@@ -27,3 +31,35 @@ def as_recording(data: Any) -> Recording:
     samples, names = as_samples(data, allow_complex=True), channel_names(data)
     channels = numbered("channel", samples.shape[1]) if names is None else list(map(str, names))
     return Recording(samples, channels, "array", "array", named=names is not None)
+
+
+def matched(model: Any, recording: Recording) -> tuple[Any, Recording]:
+    """The model as one that takes plain arrays, and the recording with its channels in its order."""
+    if not hasattr(model, "n_features_in_"):
+        raise ValueError(f"This {type(model).__name__} is not a fitted model.")
+    model, notes = copy.copy(model), list(recording.notes)
+    names = list(getattr(model, "channels_", vars(model).get("feature_names_in_", [])))
+    vars(model).pop("feature_names_in_", None)
+    if not names or not recording.named or names == recording.channels:
+        if model.n_features_in_ != len(recording.channels):
+            counts = (
+                f"takes {model.n_features_in_} channels, and {recording.name} has {len(recording.channels)}"
+            )
+            raise ValueError(" ".join([f"The model {counts}.", *notes]))
+        if names and not recording.named:
+            notes.append(f"The channels have no names, and were taken as {listed(names)}.")
+        return model, replace(recording, notes=notes)
+    if missing := [name for name in names if recording.channels.count(name) != 1]:
+        lack = f"The model needs one signal of each of these names, which {recording.name} lacks"
+        raise ValueError(" ".join([f"{lack}: {listed(missing)}.", *notes]))
+    if unused := [name for name in recording.channels if name not in names]:
+        notes.append(f"The model does not use {listed(unused)}.")
+    columns = np.array([recording.channels.index(name) for name in names])
+    return model, replace(
+        recording,
+        data=select_columns(recording.data, columns),
+        channels=names,
+        types=[recording.types[j] for j in columns] if recording.types else [],
+        positions=None if recording.positions is None else recording.positions[columns],
+        notes=notes,
+    )

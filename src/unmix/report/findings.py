@@ -35,6 +35,8 @@ class Findings:
     notes : list of str
     removed : list of int, or None
         After cleaning, the components that were subtracted.
+    warnings : list of str
+        Those that the fit raised.
     """
 
     recording: Recording
@@ -45,6 +47,7 @@ class Findings:
     diagnosis: Any = None
     notes: list[str] = field(default_factory=list)
     removed: list[int] | None = None
+    warnings: list[str] = field(default_factory=list)
 
     @property
     def channels(self) -> list[str]:
@@ -99,6 +102,7 @@ class Findings:
             **({} if self.removed is None else {"removed": self.removed}),
             "diagnosis": self.diagnosis and self.diagnosis.to_dict(),
             "notes": self.notes,
+            "warnings": self.warnings,
         }
 
     def __repr__(self) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from .._core.files import written_whole
 from ..independence import pairwise_dependence
-from ..io.objects import as_recording
+from ..io.objects import as_recording, matched
 from ..plot import curves
 from . import drawing
 from .cards import MAX_CARDS, Chart, make_cards
@@ -102,7 +102,9 @@ def write_report(
     if not isinstance(result, Findings):
         if recording is None:
             raise ValueError("A report on a model needs its data too: write_report(path, model, X).")
-        recording = as_recording(recording)
-        result = examine(result, recording, recording.data, notes=recording.notes)
+        model, recording = matched(result, as_recording(recording))
+        result = examine(model, recording, recording.data, notes=recording.notes)
+        if not getattr(model, "converged_", True):
+            result.warnings.append("The fit stopped before it had converged.")
     with written_whole(path) as draft:
         draft.write_text(_page(result, command), encoding="utf-8", errors="replace")

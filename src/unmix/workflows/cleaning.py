@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._estimators import ICA
 from ..io import Recording
 from ..io.biosignals.channels import typed_by_name
 from ..io.objects import as_recording
@@ -19,7 +20,7 @@ from ..io.staging import nearest_folder, require_free, staged
 from ..report.findings import Findings, examine
 from .methods import make_estimator
 from .separation import fit, training_notes
-from .training import HIGHPASS, highpassed, stored_rank
+from .training import HIGHPASS, highpassed, stored_rank, thinning
 
 _DIAGNOSED_VALUES = 2**21  # keeps the report's cost near that of the fit
 
@@ -179,10 +180,13 @@ def clean(
         if (rank := stored_rank(recording, fitted)) < len(fitted):
             model.set_params(n_components=rank)
     channels = [recording.channels[j] for j in fitted]
-    fit(model, select_columns(samples, fitted), recording, channels)
+    step = thinning(recording.rate or 0, len(samples), len(fitted)) if brain and type(model) is ICA else 1
+    doubts = fit(model, select_columns(samples[::step], fitted), recording, channels)
     chosen = None if remove is None else _chosen(remove, model.n_components_)
 
     notes = recording.notes + training_notes(recording, samples, highpass)
+    if step > 1:
+        notes.append(f"The fit took one sample in {step}.")
     if leads := [name for j, name in enumerate(recording.channels) if j not in fitted]:
         notes.append(f"Left as they are: {listed(leads)}.")
     if not brain and chosen is None:
@@ -192,4 +196,4 @@ def clean(
     )
     if chosen is None:
         chosen = [k for k, label in enumerate(findings.labels) if label and brain]
-    return Cleaning(**vars(replace(findings, removed=chosen)))
+    return Cleaning(**vars(replace(findings, removed=chosen, warnings=doubts)))

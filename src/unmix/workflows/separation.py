@@ -1,6 +1,7 @@
 """Separating a recording, and applying a saved model to another."""
 
 import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -11,8 +12,9 @@ import numpy as np
 from .._core.checks import require_finite
 from .._core.progress import progress_bar
 from ..io import Recording
-from ..io.recording import BRAIN_TYPES, listed
-from ..io.rows import Samples, blocks, select_columns
+from ..io.objects import matched
+from ..io.recording import BRAIN_TYPES
+from ..io.rows import Samples, blocks
 from ..io.sources import SOURCE_FILES, pixels_with_data, source_format, sources_of, write_sources
 from ..io.staging import nearest_folder, require_free, staged
 from ..report.findings import Findings, examine
@@ -20,10 +22,15 @@ from .methods import make_estimator
 from .training import HIGHPASS, count_above_noise, highpassed, stored_rank
 
 
-def fit(model: Any, samples: Samples, recording: Recording, channels: list[str], y: Any = None) -> Any:
-    """Fit ``model``, with errors that speak of the file, and record the channels for :func:`apply`."""
+def fit(model: Any, samples: Samples, recording: Recording, channels: list[str], y: Any = None) -> list[str]:
+    """Fit ``model``, with errors that speak of the file, and record the channels for :func:`apply`.
+
+    Its warnings are raised as usual, and also returned, for the report.
+    """
     try:
-        model.fit(samples, y)
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            model.fit(samples, y)
     except ValueError as error:
         for rows, block in blocks(samples):
             require_finite(block, channels, name=recording.name, first_row=rows.start)
@@ -33,7 +40,9 @@ def fit(model: Any, samples: Samples, recording: Recording, channels: list[str],
         raise ValueError(f"{type(model).__name__} cannot work with these parameters: {error}") from error
     if recording.named:
         model.channels_ = channels
-    return model
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=3)
+    return [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)]
 
 
 def _segment_labels(recording: Recording, column: str) -> np.ndarray:
@@ -85,8 +94,8 @@ def separate(
         model.set_params(n_components=count)
 
     y = None if labels is None else _segment_labels(recording, labels)
-    fit(model, samples, recording, recording.channels, y)
-    findings = examine(model, recording, samples, notes=notes)
+    doubts = fit(model, samples, recording, recording.channels, y)
+    findings = replace(examine(model, recording, samples, notes=notes), warnings=doubts)
     if (
         method is None
         and recording.kind == "audio"
@@ -156,35 +165,6 @@ def _write_sources(
         return write_sources(folder, sources_of(model, recording), recording, format, progress)
 
 
-def _as_fitted(model: Any, recording: Recording) -> Recording:
-    """The recording with the model's channels, in the model's order."""
-    names = list(getattr(model, "channels_", getattr(model, "feature_names_in_", [])))
-    if not names or not recording.named or names == recording.channels:
-        if model.n_features_in_ != len(recording.channels):
-            raise ValueError(
-                f"The model takes {model.n_features_in_} channels, and {recording.name} has "
-                f"{len(recording.channels)}. {' '.join(recording.notes)}".strip()
-            )
-        return recording
-    if missing := [name for name in names if recording.channels.count(name) != 1]:
-        raise ValueError(
-            f"The model needs one signal of each of these names, which {recording.name} lacks: "
-            f"{listed(missing)}. {' '.join(recording.notes)}".strip()
-        )
-    columns, notes = np.array([recording.channels.index(name) for name in names]), list(recording.notes)
-    if unused := [name for name in recording.channels if name not in names]:
-        notes.append(f"The model does not use {listed(unused)}.")
-    types = [recording.types[j] for j in columns] if recording.types else []
-    return replace(
-        recording,
-        data=select_columns(recording.data, columns),
-        channels=names,
-        types=types,
-        positions=None,
-        notes=notes,
-    )
-
-
 def apply(
     model: Any,
     recording: Recording,
@@ -195,10 +175,7 @@ def apply(
     verbose: bool = False,
 ) -> tuple[list[Path], list[str]]:
     """Write the sources that a fitted model finds in ``recording``. Return their paths, and notes."""
-    recording = _as_fitted(model, recording)
-    if hasattr(model, "channels_") and not recording.named:
-        recording.notes.append(f"The channels have no names, and were taken as {listed(model.channels_)}.")
-    vars(model).pop("feature_names_in_", None)  # the columns are matched, and arrays carry no names
+    model, recording = matched(model, recording)
     with staged(folder, recording.paths, overwrite, _earlier_output(folder, with_model=False)) as draft:
         notes = _write_sources(model, recording, draft.folder, format, verbose)
     return draft.files, recording.notes + notes

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from .._core.checks import require_finite, require_positive
+from .._core.checks import require_finite, require_positive, working_type
 from .._core.threads import parallel_map
 from ..io import Recording
 from ..io.rows import excerpt
@@ -13,6 +13,8 @@ HIGHPASS = 1.0
 """In Hz. Slow drifts of the electrodes are large and unsteady, and would use up components."""
 
 _RANK_ROWS = 2**15
+_LEAST_RATE = 125
+_SAMPLES_PER_WEIGHT = 30
 
 
 def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
@@ -33,21 +35,33 @@ def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
         require_finite(X[rows], recording.channels, name=recording.name, first_row=rows.start)
     if not cutoff:
         return np.concatenate([X[rows] for rows in stretches])
+    dtype = working_type(X)
     sections = signal.butter(4, cutoff, "highpass", fs=recording.rate, output="sos")
     padding = round(3 * (recording.rate or 0) / cutoff)
-    filtered = np.empty((sum(rows.stop - rows.start for rows in stretches), X.shape[1]), order="F")
+    filtered = np.empty((sum(rows.stop - rows.start for rows in stretches), X.shape[1]), dtype, order="F")
 
     def filter_channel(channel: int) -> None:
         # Starting from zero leaves a constant channel exactly constant.
-        parts = (X[rows, channel] - float(X[rows.start, channel]) for rows in stretches)
+        parts = (X[rows, channel] - X[rows.start, channel].astype(dtype) for rows in stretches)
         np.concatenate(
             [signal.sosfiltfilt(sections, x, padtype="even", padlen=min(padding, len(x) - 1)) for x in parts],
             out=filtered[:, channel],
         )
-        filtered[:, channel] += sum(X[rows, channel].sum(dtype=float) for rows in stretches) / len(filtered)
+        filtered[:, channel] += sum(X[rows, channel].sum(dtype=dtype) for rows in stretches) / len(filtered)
 
     parallel_map(filter_channel, range(X.shape[1]))
     return filtered
+
+
+def thinning(rate: float, n_samples: int, n_channels: int) -> int:
+    """Every how many samples of EEG or MEG suffice for a method that ignores their order.
+
+    At a high rate, neighbouring samples tell it nearly the same. No filter is needed first: aliasing
+    moves a source's frequencies, but not its pattern.
+    """
+    return max(
+        min(int(rate // _LEAST_RATE), n_samples // (_SAMPLES_PER_WEIGHT * max(n_channels, 64) ** 2)), 1
+    )
 
 
 def stored_rank(recording: Recording, channels: np.ndarray) -> int:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.extras import require
+from ..._core.threads import parallel_map
 from ..recording import BRAIN_TYPES, Annotation, Options, Recording, SetAside, signal_places
 
 VOLTS = {"v": 1.0, "mv": 1e-3, "uv": 1e-6, "µv": 1e-6, "μv": 1e-6, "nv": 1e-9}
@@ -99,8 +100,7 @@ def assemble(
     roles = options.roles(names, found)
     signals = signal_places(roles)
     data = np.empty((len(values(signals[0])), len(signals)), order="F")
-    for column, place in enumerate(signals):
-        data[:, column] = values(place)
+    parallel_map(lambda column: np.copyto(data[:, column], values(signals[column])), range(len(signals)))
     channels, kinds = [names[j] for j in signals], [types[j] for j in signals]
     return Recording(
         data,

@@ -18,6 +18,7 @@ _NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
 _PLAIN = str.maketrans({"\u2212": "-", "%": None, "$": None, "€": None, "£": None})
 _GROUPING = re.compile(r"[\s'\u2019]")
 _MISSING = re.compile(r"|[-+]?(?:nan|inf|infinity)|n/?a|null|none|[-?.]|#\S+", re.IGNORECASE)
+_COMPLEX = re.compile(r"\(?[-+]?\d[-+\d.eE ]*[ij]\)?")
 _DRESSED = re.compile(r"\([\d.,]+\)|[\d.,]+-|[-+]?[\d.,]+ [^\d\s]+|[-+]?\d+[.,]\d+[^\d\s.,]+")
 
 
@@ -35,6 +36,10 @@ def is_number(cell: str) -> bool:
     return bool(_marks(cell))
 
 
+def is_complex(cell: str) -> bool:
+    return bool(_COMPLEX.fullmatch(cell.strip()))
+
+
 def is_missing(cell: str) -> bool:
     return bool(_MISSING.fullmatch(cell.strip()))
 
@@ -47,7 +52,9 @@ def holds_numbers(cells: Sequence[str]) -> bool:
     """Whether half of the filled cells are numbers, counting such near misses as ``(1.5)`` or ``3 mV``."""
     filled = [cell for cell in cells[:: len(cells) // 200 + 1] if not is_missing(cell)]
     filled = filled or list(islice((cell for cell in cells if not is_missing(cell)), 200))
-    numbers = sum(is_number(cell) or bool(_DRESSED.fullmatch(cell.strip())) for cell in filled)
+    numbers = sum(
+        is_number(cell) or is_complex(cell) or bool(_DRESSED.fullmatch(cell.strip())) for cell in filled
+    )
     return 2 * numbers >= len(filled) and any(map(str.strip, cells))
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .cells import decimal_mark, is_missing, is_number, is_word, to_numbers
+from .cells import decimal_mark, is_complex, is_missing, is_number, is_word, to_numbers
 
 HEAD_ROWS = 400
 """The layout is judged from this many rows."""
@@ -57,15 +57,32 @@ def _holds_units(row: Row) -> bool:
     return all(cell in ("-", "%") or (is_word(cell) and not cell[0].isdigit()) for cell in row.filled)
 
 
-def _names(rows: Sequence[Row], width: int) -> tuple[list[str] | None, list[Row]]:
+def _used_width(body: Sequence[Row]) -> int:
+    """The number of columns, not counting the empty ones that trailing separators make."""
+    return max(max(j for j, cell in enumerate(row.cells) if cell.strip()) for row in body) + 1
+
+
+def _names(rows: Sequence[Row], body: Sequence[Row], width: int) -> tuple[list[str] | None, list[Row]]:
     """The names among rows of groups, names and units, and the row that they came from."""
     header = max(rows, key=lambda row: len(set(row.filled) - {"-"}))
-    names = [cell.strip() for cell in header.cells]
-    if len(names) == width - 1 and len(rows) == 1:  # R leaves out the heading of its row names
+    names, needed = [cell.strip() for cell in header.cells], min(_used_width(body), width)
+    row_names = {row.cell(0) for row in body if row.cell(0).isdecimal() or is_word(row.cell(0))}
+    if len(names) == needed - 1 and len(row_names) == len(body):  # R gives its row names no heading
         names.insert(0, "")
-    if any(names[width:]):
+    if len(names) < needed or any(names[width:]):
         return None, []
     return (names + [""] * width)[:width], [header]
+
+
+def _refuse_split_numbers(above: Row, body: Sequence[Row]) -> None:
+    """Decimal commas between separating commas read as twice as many columns of whole numbers."""
+    if 2 * len(above.cells) == _used_width(body) and all(
+        all(map(str.isdecimal, row.cells[1::2])) and "." not in "".join(row.cells) for row in body
+    ):
+        raise ValueError(
+            f"Row {above.number} has half as many cells as the rows below it. If their commas are decimal "
+            "marks, save the table with semicolons or with decimal points. If it is a title, delete it."
+        )
 
 
 def find_layout(head: Sequence[Row]) -> Layout:
@@ -78,7 +95,8 @@ def find_layout(head: Sequence[Row]) -> Layout:
         if sum(is_number(row.cell(column)) - is_word(row.cell(column)) for row in body) > 0
     ]
     if not numeric:
-        raise ValueError("It holds no column of numbers.")
+        hint = " Save complex numbers as .npy." * any(is_complex(cell) for row in body for cell in row.cells)
+        raise ValueError(f"It holds no column of real numbers.{hint}")
 
     def is_heading(row: Row) -> bool:
         cells = [row.cell(column) for column in numeric]
@@ -96,12 +114,14 @@ def find_layout(head: Sequence[Row]) -> Layout:
     if headings:
         headings += [i for i in [headings[-1] + 1] if i < len(head) and _holds_units(head[i])]
         start, block = headings[-1] + 1, [i for i in headings if len(head[i].cells) >= width - 1][-3:]
-        names, used = _names([head[i] for i in block or headings[-1:]], width)
+        names, used = _names([head[i] for i in block or headings[-1:]], body, width)
     else:
         start = next((i for i, row in enumerate(head) if not is_title(row)), 0)
         if _numbers_as_names(head[start], head[start + 1 :], numeric):
-            names, used = _names(head[start : start + 1], width)
+            names, used = _names(head[start : start + 1], body, width)
             start += 1
+    if start:
+        _refuse_split_numbers(head[start - 1], head[start:] or body)
     skipped = [row for row in head[:start] if row not in used]
     return Layout(names, start, width, _skipped(skipped, "above the data"))
 
