@@ -65,7 +65,7 @@ class TestRank:
         A = np.vstack([A, [0.5, 0.3, 0.2] @ A[:3], A[4]])
         assert recovered(S @ A.T, S, A).mixing_.shape == (8, 6)
 
-    @pytest.mark.parametrize("dtype", ["f4", ">f4", "f8"])
+    @pytest.mark.parametrize("dtype", ["f4", ">f4", "f8", "g"])
     @pytest.mark.parametrize(
         ("gain", "offset", "round_trip"), [(2e-5, 0, 1e-4), (1, 0, 1e-4), (1, 2e4, 2e-2)]
     )
@@ -231,6 +231,35 @@ class TestBadValues:
         S[:, :3] = 0.01 * rng.normal(size=(N, 3)) + 50 * (rng.random((N, 3)) < 0.002)
         recovered(S @ A.T, S, A, getattr(unmix, method)())
 
+    @pytest.mark.parametrize(("k", "n"), [(2, 1000), (3, 5000), (4, 1000), (16, 20_000)])
+    @pytest.mark.parametrize(
+        "kind", ["stretch", "dropout", "dead channel", "fill cells", "huge", "wild channel"]
+    )
+    def test_faults_at_other_sizes(self, rng, k, n, kind):
+        S, A = base(rng, k, n=n)
+        X, start = S @ A.T, n // 3
+        bad = np.arange(
+            start, start + {"stretch": n // 40, "dropout": n // 5, "dead channel": n // 20}.get(kind, 20)
+        )
+        if kind in ("stretch", "huge"):
+            X[bad] += (1e3 if kind == "stretch" else 1e20) * rng.normal(size=(len(bad), k))
+        elif kind == "wild channel":
+            X[bad, 1] += 1000 * rng.normal(size=len(bad))
+        else:
+            cells = {"dropout": slice(None), "dead channel": 1, "fill cells": rng.integers(k, size=len(bad))}[
+                kind
+            ]
+            X[bad, cells] = 9.97e36 if kind == "fill cells" else -9999
+        recovered(X, S, A, rows=np.setdiff1d(np.arange(n), bad))
+
+    @pytest.mark.parametrize(("offset", "share"), [(4, 0.03), (10, 0.01), (10, 0.1), (1000, 0.3)])
+    @pytest.mark.parametrize("k", [3, 6])
+    def test_dropouts_stored_as_zero(self, rng, k, offset, share):
+        S, A = base(rng, k)
+        X = S @ A.T + offset * rng.uniform(1, 2, k)
+        X[: int(share * N)] = 0
+        assert recovered(X, S, A, rows=slice(int(share * N), N)).n_glitches_ == int(share * N)
+
     def test_bursts_that_overlap(self, rng):
         S, A = base(rng, n=50_000)
         S[:, :3] = 1e-3 * rng.normal(size=(len(S), 3))
@@ -252,7 +281,7 @@ class TestBadValues:
         X[500::1000] += 1000 * rng.normal(size=(5, 3))
         recovered(X, S, A, rows=np.arange(N) % 1000 != 500)
 
-    @pytest.mark.parametrize("count", [5, 25])
+    @pytest.mark.parametrize("count", [3, 5, 25])
     @pytest.mark.parametrize("background", [0, 0.01])
     @pytest.mark.parametrize("p", [6, 10])
     def test_a_rare_source_is_no_glitch(self, rng, count, background, p):
@@ -301,6 +330,18 @@ class TestShape:
         model = ICA(6).fit(X)
         assert match_sources(model.transform(X), S).correlation.min() >= 0.98
 
+    @pytest.mark.parametrize("units", [[1, 10, 100, 1000], [1, 20], [1e-3, 0.05, 7, 300]])
+    def test_reduction_with_units_close_together(self, rng, units):
+        S, A = base(rng, 4, 12)
+        X = (S @ A.T + 0.05 * rng.normal(size=(N, 12))) * np.resize(units, 12)
+        assert match_sources(ICA(4).fit_transform(X), S).correlation.min() >= 0.98
+
+    def test_small_channels_with_a_source_of_their_own_are_not_dead(self, rng):
+        S, A = base(rng, 5, 15)
+        A[:12, 4], A[12:] = 0, [0, 0, 0, 0, 1]
+        X = (S @ A.T + 0.05 * rng.normal(size=(N, 15))) * np.repeat([1e-5, 1e-13], [12, 3])
+        assert match_sources(ICA(5).fit_transform(X), S).correlation.min() >= 0.98
+
     def test_cleaning_after_reduction(self, rng):
         S, A = base(rng, 8)
         A[:, 3:] *= 0.05
@@ -311,7 +352,8 @@ class TestShape:
         np.testing.assert_allclose(
             model.remove(X, [1, 1]), X - np.outer(Y[:, 1], model.mixing_[:, 1]), atol=1e-9
         )
-        for wrong in ([3], [-1], [0.5], [True, False, False]):
+        assert np.array_equal(model.remove(X, [False, True, False]), model.remove(X, [1]))
+        for wrong in ([3], [-1], [0.5], [True, False]):
             with pytest.raises(ValueError, match="numbered from 0 to 2"):
                 model.remove(X, wrong)
 
@@ -333,13 +375,20 @@ class TestKindsOfSource:
         S /= S.std(axis=0)
         assert recovered(S @ A.T, S, A).identifiable_.all()
 
-    @pytest.mark.parametrize("memory", [0, 0.7])
+    @pytest.mark.parametrize("memory", [0, 0.7, 0.98])
     def test_two_gaussians_of_one_spectrum(self, rng, memory):
         S, A = base(rng)
         S[:, 4:] = signal.lfilter([1], [1, -memory], rng.normal(size=(N, 2)), axis=0)
         match = match_sources((model := ICA()).fit_transform(S @ A.T), S[:, :4])
         assert match.correlation.min() >= 0.98
         assert set(np.flatnonzero(model.identifiable_)) == set(match.order)
+
+    def test_a_few_periods_of_slow_waves(self):
+        t, A = np.linspace(0, 8, 2000), np.array([[1, 1, 1], [0.5, 2, 1], [1.5, 1, 2]])
+        waves = np.column_stack([np.sin(2 * t), np.sign(np.sin(3 * t)), signal.sawtooth(2 * np.pi * t)])
+        for seed in range(30):
+            S = waves + 0.2 * np.random.RandomState(seed).normal(size=waves.shape)
+            assert recovered(S @ A.T, S, A).identifiable_.all()
 
     def test_one_gaussian_is_identifiable(self, rng):
         S, A = base(rng)
@@ -396,6 +445,19 @@ class TestState:
         with pytest.raises(ValueError, match=r"\['Pz', 'Cz'\]"):
             model.transform(frame[["Fz", "Pz", "Cz"]])
 
+    def test_reordered_columns_with_numbers_for_labels(self):
+        frame = pd.DataFrame(np.random.default_rng(0).laplace(size=(500, 3)))
+        with pytest.raises(ValueError, match=r"\['1', '0'\]"):
+            ICA().fit(frame).transform(frame[[1, 0, 2]])
+
+    def test_a_bad_value_spares_an_array_that_is_cleaned_in_place(self):
+        X = np.random.default_rng(0).laplace(size=(1_200_000, 2))
+        model, X[-1, 0] = ICA().fit(X[:N]), np.nan
+        before = X.tobytes()
+        with pytest.raises(ValueError, match="NaN"):
+            model.remove(X, [0], out=X)
+        assert X.tobytes() == before
+
     def test_saved_model(self, tmp_path):
         X = unmix.datasets.make_mixture("bcuu", random_state=0).X
         model = ICA(tol=0.02).fit(X)
@@ -405,12 +467,16 @@ class TestState:
             assert twin.get_params() == model.get_params()
             assert unmix.diagnose(twin, X).to_dict() == unmix.diagnose(model, X).to_dict()
 
-    def test_memory_of_a_long_recording(self):
-        S, A = base(np.random.default_rng(0), 32, n=100_000)
+    @pytest.mark.parametrize(("kind", "limit"), [("plain", 1.25), ("glitches", 2), ("gaussian", 2)])
+    def test_memory_of_a_long_recording(self, kind, limit):
+        S, A = base(rng := np.random.default_rng(0), 32, n=100_000)
+        if kind == "gaussian":
+            S[:, 4:] = rng.normal(size=(len(S), 28))
         X = S @ A.T
+        X[::20_000] += (kind == "glitches") * 1e4 * rng.normal(size=(5, 32))
         ICA().fit(X[:N])
         tracemalloc.start()
         ICA().fit(X)
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
-        assert peak <= 1.25 * X.nbytes
+        assert peak <= limit * X.nbytes

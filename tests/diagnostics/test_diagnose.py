@@ -59,7 +59,7 @@ def test_the_standard_error_has_the_size_of_each_methods_leaks(method, sources):
     assert 0.6 < leak / error < 1.4
 
 
-@pytest.mark.parametrize("lag", [1, 7, 60])
+@pytest.mark.parametrize("lag", [1, 7, 60, 300])
 def test_a_delay_is_found_at_its_lag(lag):
     S = np.random.default_rng(0).laplace(size=(5000, 2))
     X = S + 0.7 * np.roll(S[:, ::-1], lag, axis=0)
@@ -132,3 +132,11 @@ def test_a_faint_echo_under_a_steep_spectrum_is_found():
     S = signal.lfilter([1], [1, -0.95], np.random.default_rng(0).laplace(size=(30_000, 2)), axis=0)
     X = S + 0.08 * np.roll(S[:, ::-1], 80, axis=0)
     assert diagnose(ICA().fit(X), X, reliability=False).suggestion == "IVA"
+
+
+@pytest.mark.parametrize("how", ["held", "interpolated"])
+def test_upsampling_is_no_echo(how):
+    X = make_mixture("bbbb", 2000, random_state=0).X
+    t = np.arange(8000) / 4
+    X = X.repeat(4, axis=0) if how == "held" else np.column_stack([np.interp(t, range(2000), x) for x in X.T])
+    assert diagnose(ICA().fit(X), X, reliability=False).suggestion is None

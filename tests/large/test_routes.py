@@ -179,3 +179,18 @@ def test_a_device_without_pytorch_names_the_extra(mixture, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ModuleNotFoundError, match="'gpu' extra"):
         unmix.ICA(device="cuda").fit(mixture.X)
+
+
+def test_a_masked_value_in_a_dask_array_is_not_fitted(mixture):
+    X = mixture.X.copy()
+    X[201_234, 4] = 9000
+    with pytest.raises(ValueError, match="row 201234, channel 4"):
+        unmix.ICA().fit(da.ma.masked_greater(da.from_array(X, 50_000), 1000))
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "int16", "bool"])
+def test_narrow_tensor_types(mixture, dtype):
+    torch = pytest.importorskip("torch")
+    X = torch.from_numpy(np.round(50 * mixture.X[:5000]).clip(min=0)).to(getattr(torch, dtype))
+    model, out = unmix.ICA().fit(X), torch.empty(X.shape)
+    np.testing.assert_allclose(model.transform(X, out=out), model.transform(X.float().numpy()), atol=1e-5)

@@ -32,6 +32,11 @@ def as_stream(X: Any) -> Stream | None:
     return None if hasattr(X, "tocsr") else Stream(X, tuple(X.shape), X.dtype)
 
 
+def as_tensor(X: Any) -> Any:
+    """A tensor in a type that both PyTorch and NumPy can compute with."""
+    return X.detach() if X.dtype.itemsize > 2 else X.detach().float()
+
+
 def on_device(X: Samples, device: str) -> Any:
     """``X`` as a tensor on ``device``. A device that is absent is an error."""
     torch = require("torch", "gpu")

@@ -18,8 +18,9 @@ _RUNS_AT_ONCE = 32  # bounds the partial sums that wait to be added
 _EXCERPT_RUNS = 512
 
 
-def apply_maps(maps: tuple[RowMap, ...], block: np.ndarray) -> np.ndarray:
-    """``block`` after each of ``maps`` in turn, taken piece by piece."""
+def apply_maps(maps: tuple[RowMap, ...], block: Any) -> np.ndarray:
+    """``block`` after each of ``maps`` in turn, taken piece by piece. Masked values become NaN."""
+    block = np.asarray(block.astype(float).filled(np.nan) if np.ma.is_masked(block) else block)
     for function in maps:
         empty = function(block[:0])
         result = np.empty((len(block), empty.shape[1]), empty.dtype)
@@ -48,7 +49,7 @@ class Stream:
 
     def __getitem__(self, rows: slice) -> Any:
         if self.head is None:
-            return apply_maps(self.maps, np.asarray(self.source[rows]))
+            return apply_maps(self.maps, np.asanyarray(self.source[rows]))
         return self if rows.indices(len(self)) == (0, len(self), 1) else self.head[rows]
 
     def map(self, function: RowMap) -> Self:

@@ -53,7 +53,7 @@ def as_samples(X: Any, *, allow_complex: bool = False, min_samples: int = 1, nam
         array = _parsed(array, names, name)
     if array.dtype.kind not in "biufc":
         raise ValueError(f"{name} holds values of type {array.dtype}, which are not numbers.")
-    return array
+    return array if np.can_cast(array.dtype, complex) else array.astype(working_type(array))
 
 
 def _from_frame(frame: Any, name: str) -> np.ndarray:

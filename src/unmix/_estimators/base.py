@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from .._blocks import Samples, Stream, is_tensor, to_numpy
 from .._blocks.arrays import numpy_type
-from .._blocks.homes import as_stream
+from .._blocks.homes import as_stream, as_tensor
 from .._core.checks import as_samples, require_count, require_positive
 from .model_file import save_model
 
@@ -21,6 +21,10 @@ SMALL_STREAM_VALUES = 2**24
 
 MAX_LOADED_VALUES = 2**28
 """The most values that an estimator without ``takes_streams`` loads from disk or from a cluster."""
+
+
+def _labels(X: Any) -> list[str]:
+    return [str(label) for label in getattr(X, "columns", [])]
 
 
 class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
@@ -41,7 +45,7 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _samples(self, X: Any, *, load: bool, min_samples: int = 1, name: str = "X") -> Samples:
         """``X`` with its shape and type checked. Unless told to ``load``, it stays where it lives."""
-        samples = X.detach() if is_tensor(X) else as_stream(X)
+        samples = as_tensor(X) if is_tensor(X) else as_stream(X)
         if samples is None:
             return as_samples(X, allow_complex=self.takes_complex, min_samples=min_samples, name=name)
         outline = np.broadcast_to(np.zeros((), numpy_type(samples)), tuple(samples.shape))
@@ -66,15 +70,20 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if isinstance(samples, Stream) and len(samples) * samples.shape[1] <= SMALL_STREAM_VALUES:
             samples = samples[:]
         self._check_channels(X, samples, reset=True)
+        if hasattr(X, "columns") and not hasattr(self, "feature_names_in_"):
+            self.column_labels_ = _labels(X)  # scikit-learn keeps only labels that are text
         return samples
 
     def _samples_like_fitted(self, X: Any, *, load: bool = True) -> Samples:
         """``X`` as :meth:`_samples` gives it, if it has the channels of the fit."""
         check_is_fitted(self)
         samples = self._samples(X, load=load)
-        names = list(getattr(self, "feature_names_in_", []))
-        if hasattr(X, "columns") and list(X.columns) != names and set(X.columns) == set(names):
-            moved = [name for name, other in zip(X.columns, names, strict=False) if name != other]
+        names, given = (
+            list(getattr(self, "feature_names_in_", getattr(self, "column_labels_", []))),
+            _labels(X),
+        )
+        if given != names and set(given) == set(names):
+            moved = [name for name, other in zip(given, names, strict=False) if name != other]
             raise ValueError(
                 "The feature names should match those that were passed during fit.\n"
                 f"Feature names must be in the same order as they were in fit.\nOut of place: {moved}"

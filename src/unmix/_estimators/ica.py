@@ -10,8 +10,8 @@ from .._core.checks import Names, require_choice, require_count
 from .._core.linalg import orthonormal_rows
 from .._core.progress import Progress
 from .._solvers.descent import SOLVERS
+from .._solvers.idle_rows import without_repeats, without_shared_silence
 from .._solvers.mutual_information import Minimum, minimize_mutual_information
-from .._solvers.silence import without_shared_silence
 from .._solvers.solution import Solution
 from .._solvers.time_structure import use_time_structure
 from ..moments.whitening import Whitened, require_rank, whiten
@@ -118,7 +118,7 @@ class ICA(LinearSeparator):
         )
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
-        data = data.without_repeats()
+        data = replace(data, X=without_repeats(data.X))
         best = self._minimize(Z := data.shuffled(), progress)
         if (loud := without_shared_silence(Z, best.unmixing)) is not None:
             best = self._minimize(loud, progress)

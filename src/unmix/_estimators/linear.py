@@ -65,7 +65,7 @@ class LinearSeparator(Separator):
             data = self._whiten(samples, channel_names(X))
             solution = self._solve(data, progress)
             if (again := data.reconsidered(solution.unmixing)) is not None:
-                data, solution = again, self._solve(again, progress)
+                solution = self._solve(data := again, progress)
             unmixing = self._adopt(solution.unmixing, data.whitening)
             self._describe(data, unmixing)
             if solution.identifiable is not None:
@@ -121,12 +121,14 @@ class LinearSeparator(Separator):
         return map_rows(sources, self._mix, name="S")
 
     def remove(self, X: ArrayLike, components: ArrayLike, *, out: Any = None) -> np.ndarray:
-        """``X`` without the numbered components. Nothing else changes, even after a reduction.
+        """``X`` without some components, given by number or as a mask. Nothing else changes.
 
-        A pandas frame comes back as a frame. ``out`` is as in :meth:`transform`.
+        That holds after a reduction too. A pandas frame comes back as a frame. ``out`` is as in :meth:`transform`.
         """
         samples = self._samples_like_fitted(X, load=False)
-        chosen = np.unique(np.asarray(sorted(components) if isinstance(components, set) else components))
+        chosen = np.asarray(sorted(components) if isinstance(components, set) else components)
+        is_mask = chosen.dtype == bool and chosen.shape == (self.n_components_,)
+        chosen = np.flatnonzero(chosen) if is_mask else np.unique(chosen)
         if chosen.size and (
             chosen.dtype.kind not in "iu" or chosen[0] < 0 or chosen[-1] >= self.n_components_
         ):

@@ -53,6 +53,8 @@ def _decode(value: Any, arrays: Any) -> Any:
 
 def save_model(model: Any, path: str | os.PathLike[str]) -> None:
     """Write the parameters and fitted attributes of ``model`` to exactly ``path``."""
+    if type(model).__name__ not in _estimators.__all__:
+        raise ValueError(f"A model file holds only unmix's own estimators. Pickle a {type(model).__name__}.")
     arrays: dict[str, Any] = {}
     fitted = {name: value for name, value in vars(model).items() if name.endswith("_") and name[0] != "_"}
     header = {
@@ -90,7 +92,7 @@ def load_model(path: str | os.PathLike[str]) -> Any:
         )
         if not hasattr(model, "n_components_"):
             raise KeyError("n_components_")
-    except (zipfile.BadZipFile, EOFError, KeyError, TypeError, AttributeError) as error:
+    except (zipfile.BadZipFile, EOFError, RuntimeError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is not an unmix model file, or is damaged ({error}).") from error
     except ValueError as error:
         raise ValueError(f"Cannot open the model {path}: {error}.") from error

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import Samples, Stream, like, mapped, namespace, to_numpy
+from .._blocks import Samples, Stream, is_tensor, like, mapped, namespace, to_numpy
 from .._blocks.arrays import numpy_type
 from .._blocks.cluster import DaskStream
 from .._blocks.streams import RowMap, apply_maps
@@ -29,7 +29,7 @@ def _checked(function: RowMap, dtype: np.dtype, block: Any) -> Any:
 
 
 def _map_chunk(function: RowMap, name: str, chunk: np.ndarray, block_info: Any) -> np.ndarray:
-    require_finite(chunk, name=name, first_row=block_info[0]["array-location"][0][0])
+    require_finite(chunk := apply_maps((), chunk), name=name, first_row=block_info[0]["array-location"][0][0])
     return apply_maps((function,), chunk)
 
 
@@ -39,14 +39,14 @@ def _store(stream: Stream, out: Any) -> Any:
     def write(rows: slice) -> None:
         block = to_numpy(stream[rows])
         with lock:
-            out[rows] = block
+            out[rows] = like(out, block) if is_tensor(out) else block
 
     parallel_map(write, stream.runs())
     return out
 
 
 def _check_out(out: Any, shape: tuple[int, int], dtype: np.dtype) -> None:
-    if tuple(out.shape) != shape or not np.can_cast(dtype, out.dtype, "same_kind"):
+    if tuple(out.shape) != shape or not np.can_cast(dtype, numpy_type(out), "same_kind"):
         raise ValueError(f"out must have shape {shape} and hold {dtype}, but is {out.shape} of {out.dtype}.")
 
 
@@ -66,6 +66,7 @@ def map_rows(X: Samples, function: RowMap, names: Names = None, name: str = "X",
     function = partial(_checked, function, dtype)
     if out is not None:
         _check_out(out, shape, dtype)
+        refuse_bad_values(X, names, name)  # before anything is overwritten, as ``out`` may be ``X``
     if isinstance(X, DaskStream):
         chunks, meta = (X.source.chunks[0], shape[1:]), np.empty((0, 0), dtype)
         lazy = X.source.map_blocks(partial(_map_chunk, function, name), chunks=chunks, meta=meta)

@@ -39,8 +39,8 @@ class Style:
         A quasi-Newton step with a residual below this is taken unseen and ends the descent, if the
         step before shrank the residual so fast that this one should pass. That saves a whole pass.
     patience : float
-        The tolerance is halved after this many steps, cut to a third after twice as many, and so on.
-        Where a descent is slow, each step is only a small part of the way that is left.
+        The tolerance is halved after this many steps, cut to a third after twice as many, and so on
+        down to a sixteenth. Where a descent is slow, each step is only a small part of the way that is left.
     calibrate : bool
         Scale the approximate Hessian to the curvature that the last step met. Where sources are not
         quite independent it is too stiff, and steps fall short.
@@ -106,7 +106,7 @@ def descend(
     last: tuple[np.ndarray, np.ndarray] | None = None  # a step, and how it changed the gradient
     while True:
         D = newton.direction(G, _inverse_hessian(h, style, last))
-        residual, goal = objective.settled(G, D), tol / (1 + n_iter / style.patience)
+        residual, goal = objective.settled(G, D), tol / min(1 + n_iter / style.patience, 16)
         if residual < goal or n_iter >= max_iter:
             return Solution(W, n_iter, residual, residual < tol)
         if gradient is not None:

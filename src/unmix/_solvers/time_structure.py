@@ -11,6 +11,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import chdtri
 
+from .._blocks.arrays import column_sums, minus_row
 from .._core.linalg import inverse_root
 from ..density.normality import gaussian_outputs
 from ..jointdiag._unitary import solve_unitary
@@ -30,9 +31,9 @@ def middle(n_rows: int, length: int) -> slice:
 
 
 def lag_matrices(Y: np.ndarray) -> np.ndarray:
-    """Covariances at lags 0 to ``N_LAGS``, tapered so that their sequence is positive definite."""
+    """Of centred series, covariances at lags 0 to ``N_LAGS``, tapered to be positive definite."""
     lags = np.arange(N_LAGS + 1)
-    return lagged_covariances(Y - Y.mean(axis=0), lags) * (1 - lags / len(Y))[:, None, None]
+    return lagged_covariances(Y, lags) * (1 - lags / len(Y))[:, None, None]
 
 
 def _log_innovation(autocovariance: np.ndarray) -> np.ndarray:
@@ -46,6 +47,7 @@ def _different_spectra(C: np.ndarray, n_samples: int) -> np.ndarray:
     """Per pair, whether the likelihood ratio tells their autoregressions apart."""
     own = C.diagonal(axis1=1, axis2=2).T
     own = own / own[:, :1]
+    own = own / np.exp(_log_innovation(own))[:, None]  # a chance difference in level is none in shape
     apart, pooled = _log_innovation(own), _log_innovation((own + own[:, None]) / 2)
     # For two series of one spectrum this is at most chi-square(2 N_LAGS), which passes 46 once in 10,000
     # times. Among more, the diagonalizer finds larger differences by chance.
@@ -71,7 +73,7 @@ def _tonal_outputs(stretch: np.ndarray) -> np.ndarray:
     """The numbers of the outputs that have nearly all their power in a few spectral lines."""
     if len(stretch) < SHORT_STRETCH // 2:
         return np.empty(0, int)
-    spectrum = fft.rfft((stretch - stretch.mean(axis=0)).T * np.hanning(len(stretch)).astype(stretch.dtype))
+    spectrum = fft.rfft(stretch.T * np.hanning(len(stretch)).astype(stretch.dtype))
     power = spectrum.real**2 + spectrum.imag**2
     lines = np.sort(power[:, 3:], axis=1)[:, -32:].sum(axis=1)  # the lowest frequencies are drift
     return np.flatnonzero(lines > 0.98 * power.sum(axis=1))
@@ -88,19 +90,34 @@ def _split_tones(Y: np.ndarray) -> np.ndarray | None:
     return B if _cross_power(C) > max(1e-3, 25 * _cross_power(B @ C @ B.T)) else None
 
 
+def _own_spectra(Y: np.ndarray) -> np.ndarray:
+    """Which columns differ in spectrum from all others, as they are or, for slow waves, averaged in runs."""
+    different = np.zeros((Y.shape[1],) * 2, bool)
+    while len(Y) > 10 * N_LAGS * Y.shape[1]:
+        different |= _different_spectra(lag_matrices(Y), len(Y))
+        Y = Y[: len(Y) // N_LAGS * N_LAGS].reshape(-1, N_LAGS, Y.shape[1]).mean(axis=1)
+    return different.sum(axis=1) == len(different) - 1
+
+
 def _split_gaussians(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """The matrix that separates the columns by their spectra, and which of them that determines.
 
     None if no matrix uncouples them. They are then no mixture of independent Gaussian series.
     """
-    k = Y.shape[1]
-    if len(Y) > 10 * N_LAGS * k:
-        C = lag_matrices(Y)
-        B = _diagonalizer(C)
-        different = _different_spectra(B @ C @ B.T, len(Y))
-        if different.any():
-            return (B, different.sum(axis=1) == k - 1) if _uncoupled(B @ C @ B.T, len(Y)) else None
-    return np.eye(k), np.zeros(k, bool)
+    N, k = Y.shape
+    if 10 * N_LAGS * k >= N:
+        return np.eye(k), np.zeros(k, bool)
+    C = lag_matrices(Y)
+    B = _diagonalizer(C)
+    if not _different_spectra(turned := B @ C @ B.T, N).any():
+        return np.eye(k), _own_spectra(Y)
+    if not _uncoupled(turned, N):
+        return None
+    # A few periods of a slow wave pass for Gaussian too. What ICA found stays, unless this predicts better.
+    before, after = (_log_innovation(M.diagonal(axis1=1, axis2=2).T).sum() for M in (C, turned))
+    if N * (before - after + 2 * np.linalg.slogdet(B)[1]) < chdtri(k * (k - 1), 0.01):
+        return np.eye(k), _own_spectra(Y)
+    return B, _own_spectra(Y @ B.T)
 
 
 def use_time_structure(data: Whitened, minimum: Minimum) -> Minimum:
@@ -109,7 +126,8 @@ def use_time_structure(data: Whitened, minimum: Minimum) -> Minimum:
 
     def outputs(group: np.ndarray | slice, length: int = _LONG_STRETCH // data.X.shape[1]) -> np.ndarray:
         whitening = replace(data.whitening, matrix=W[group] @ data.whitening.matrix)
-        return replace(data, whitening=whitening).in_order(middle(N, length))
+        Y = replace(data, whitening=whitening).in_order(middle(N, length))
+        return minus_row(Y, column_sums(Y) / len(Y), Y)
 
     stretch = outputs(slice(None), SHORT_STRETCH).astype(np.float32)
     tonal = _tonal_outputs(stretch)

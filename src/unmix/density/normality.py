@@ -7,6 +7,7 @@ from scipy.special import ndtr
 from .grid import NODES
 
 _N_FEATURES = 6
+_LUMPY = 0.02  # the smooth statistic per sample
 
 
 def _features(y: np.ndarray) -> np.ndarray:
@@ -48,6 +49,13 @@ def serial_inflation(Y: np.ndarray) -> np.ndarray:
     return 1 + 2 * (correlation * correlation * correlation).sum(axis=1)
 
 
+def _jumps(Y: np.ndarray) -> np.ndarray:
+    """Which columns have steps with plainly heavier tails than normal ones."""
+    squares = np.square(steps := np.diff(Y, axis=0), dtype=float)
+    excess = np.square(squares).mean(axis=0) / (squares.mean(axis=0) ** 2 + 1e-300) - 3
+    return excess > 5 * np.sqrt(24 * serial_inflation(steps) / len(steps))
+
+
 def gaussian_outputs(mass: np.ndarray, stretch: np.ndarray) -> np.ndarray:
     """The largest group of two or more outputs that could all be Gaussian, the most Gaussian first.
 
@@ -55,7 +63,12 @@ def gaussian_outputs(mass: np.ndarray, stretch: np.ndarray) -> np.ndarray:
     searched a group of k for its least Gaussian directions, so the limits grow with k. In simulations
     with 2 to 25 Gaussian sources, about 99% of the groups stayed within them.
     """
-    statistic = smooth_test(mass) / serial_inflation(stretch)
+    statistic = smooth_test(mass)
+    lumpy = np.flatnonzero(statistic > _LUMPY * mass[0].sum())
+    statistic /= serial_inflation(stretch)
+    # A short piece of a slow Gaussian series has a lumpy histogram too, but it never jumps.
+    if (lumpy := lumpy[statistic[lumpy] < 20 + 4 * len(mass)]).size:
+        statistic[lumpy[_jumps(stretch[:, lumpy])]] = np.inf
     order, k = np.argsort(statistic), np.arange(1, len(mass) + 1)
     ordered = statistic[order]
     plausible = (ordered < 20 + 4 * k) & (ordered.cumsum() / k < 14 + 2 * k) & (k > 1)

@@ -10,6 +10,7 @@ from .._blocks import column_sums, to_numpy
 from .._core.checks import channel_names, require_finite
 from .._core.threads import own_threads
 from .._estimators.linear import LinearSeparator
+from .._solvers.idle_rows import without_repeats
 from .._solvers.time_structure import N_LAGS, SHORT_STRETCH, middle
 from ..density.normality import gaussian_outputs
 from ..independence import pairwise_dependence
@@ -79,7 +80,7 @@ def _dependence(Y: np.ndarray, n: int) -> tuple[np.ndarray, list[DependentPair],
     return strength, sorted(found.values(), key=lambda pair: -pair.strength), suggestion
 
 
-def _standard_error(model: Any, Y: np.ndarray, n_samples: int) -> tuple[np.ndarray, np.ndarray]:
+def _standard_error(model: Any, Y: np.ndarray, n_samples: float) -> tuple[np.ndarray, np.ndarray]:
     """Which real outputs are identifiable, and the expected leaks between them."""
     densities, scores, slope = leaks.output_scores(Y)
     gaussian = gaussian_outputs(densities.mass, Y[middle(len(Y), SHORT_STRETCH)])
@@ -120,6 +121,7 @@ def diagnose(model: Any, X: ArrayLike, *, reliability: bool = True) -> Diagnosis
         raise ValueError(f"X has {len(samples)} samples, and a diagnosis needs at least 10.")
     rows = middle(len(samples), MAX_VALUES // samples.shape[1])
     require_finite(stretch := to_numpy(samples[rows]), channel_names(X), first_row=rows.start)
+    n_rows, stretch = len(stretch), without_repeats(stretch)
     with own_threads():
         centred = model._centred(stretch)
         S = model._sources(centred)
@@ -134,7 +136,7 @@ def diagnose(model: Any, X: ArrayLike, *, reliability: bool = True) -> Diagnosis
         if not (inverts := np.allclose(passed, np.eye(n), atol=1e-4)):
             error = np.hypot(np.nan_to_num(error), passed / passed.diagonal()[:, None])  # a leak by design
         if inverts and S.dtype.kind != "c":
-            identifiable, error = _standard_error(model, Y, len(samples) - (len(stretch) - len(Y)))
+            identifiable, error = _standard_error(model, Y, len(Y) * len(samples) / n_rows)
         dependence, pairs, suggestion = _dependence(Y[middle(len(Y), _DEPENDENCE_ROWS)], n)
     if not inverts:  # estimates of sources that no matrix can recover depend on each other by design
         pairs, suggestion = [], None

@@ -27,18 +27,25 @@ def _innovations(Y: np.ndarray) -> np.ndarray:
     return np.tanh(fft.irfft(spectrum * np.repeat(gain.astype(np.float32), widths, axis=1), N) / 2)
 
 
+def _lagged_sums(E: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarray]:
+    """For ``(n, n_segments, 2 reach)``: the sums of products at lags 1 to ``reach``, and the spectra."""
+    spectra = np.ascontiguousarray(fft.rfft(E, 3 * reach).transpose(2, 0, 1))
+    return fft.irfft(spectra.conj() @ spectra.mT, 3 * reach, axis=0)[1 : reach + 1], spectra
+
+
 def _peaks(E: np.ndarray, reach: int, level: float) -> Echoes:
     """The significant peaks of the cross-correlations of the rows of ``E``, at lags 1 to ``reach``."""
     n, width = len(E), 2 * reach
     E = E[:, : E.shape[1] // width * width]
     E = E - E.mean(axis=1, keepdims=True)
     E = (E / (np.sqrt(np.vecdot(E, E))[:, None] + 1e-20)).reshape(n, -1, width)
-    spectra = np.ascontiguousarray(fft.rfft(E, length := width + reach).transpose(2, 0, 1))
-    sums = fft.irfft(spectra.conj() @ spectra.mT, length, axis=0)[1 : reach + 1]
-    # The variance is read from the segments' own spectra, so it holds for coloured and bursting series.
+    sums, spectra = _lagged_sums(E, reach)
+    # The variance follows from the segments' own spectra, which covers coloured and bursting series, and
+    # from how well their powers line up at each lag, which covers series that were upsampled together.
     power = (spectra.real**2 + spectra.imag**2).transpose(1, 0, 2).reshape(n, -1)
-    overlap = (1 - np.arange(1, reach + 1) / width)[:, None, None]
-    deviate = abs(sums) / np.sqrt(2 / (length * width) * (power @ power.T) * overlap + 1e-20)
+    overlap, energies = (1 - np.arange(1, reach + 1) / width)[:, None, None], _lagged_sums(E * E, reach)[0]
+    rhythm = np.maximum(energies / overlap / ((energies / overlap).mean(axis=0) + 1e-20), 1)
+    deviate = abs(sums) / np.sqrt(2 / (3 * reach * width) * (power @ power.T) * overlap * rhythm + 1e-20)
     best = deviate.argmax(axis=0)[None]
     strength = np.take_along_axis(abs(sums) / overlap, best, axis=0)[0]
     # Between sparse series a few coincidences make the sum, and its tail is longer than a normal one.
@@ -60,7 +67,7 @@ def _peaks(E: np.ndarray, reach: int, level: float) -> Echoes:
 def find_echoes(Y: np.ndarray, level: float) -> tuple[Echoes, Echoes]:
     """The lagged dependence of standardized float32 outputs: of their waveforms, and of their loudness."""
     N, n = Y.shape
-    reach = min(N // 64, max(2**14 // n**2, 32), 1024)
+    reach = min(N // 12, max(2**14 // n**2, 32), 2048)
     if reach < 2 or n < 2:
         nothing = Echoes(np.zeros((n, n)), np.zeros((n, n), int))
         return nothing, nothing

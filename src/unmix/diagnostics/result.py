@@ -103,12 +103,14 @@ class Diagnosis:
     def notes(self) -> list[str]:
         """The verdict, then the alarms and anything else worth knowing."""
         n, good = len(self.identifiable), int(self.trusted.sum())
-        if good < n:
+        if n == 1:
+            verdict = f"The one component {'can' if good else 'cannot'} be trusted."
+        elif good < n:
             verdict = f"{good or 'None'} of the {n} components can be trusted."
         elif self.dependent_pairs:
             verdict = f"All {n} components are well determined, but they are not quite independent."
         else:
-            verdict = f"All {n} components can be trusted." if n > 1 else "The one component can be trusted."
+            verdict = f"All {n} components can be trusted."
         glitches = [f"Rows set aside as glitches in the fit: {self.n_glitches:,}."] if self.n_glitches else []
         return [verdict, *self.alarms, *glitches]
 

@@ -1,86 +1,27 @@
-"""Setting aside the few wild rows that would otherwise own the covariance.
+"""Finding the few wild rows that would otherwise own the covariance.
 
 A first fit is made without the far rows. Those that then turn out to lie along a single source are
-given back, since a rare or heavy-tailed source is no glitch. A row is set aside by putting a typical
-row in its place, so that every other row keeps its place in time.
+given back, since a rare or heavy-tailed source is no glitch.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Self
+from dataclasses import replace
 
 import numpy as np
 
-from .._blocks import Samples, column_sums, like, pieces, sum_shares, to_numpy
-from .._core.linalg import adjoint, unit_rows
+from .._blocks import Samples, column_sums
+from .._core.linalg import adjoint
 from .subspace import Whitening, find_whitening
-from .summary import summarize
+from .summary import summarize, typical_row
+from .taming import Taming, all_alike, directions, survey
 
 _OWNED = 0.25  # far rows matter once ordinary ones hold less than this share of some direction's variance
-_MOST_FAR = 0.1  # more rows than this are part of the signal
-_OUTERMOST = 0.04
-_ALIGNED = 0.995
-_RECURRING = 4
-_ROWS_PER_SOURCE = 10
-_PLAINLY_NOT_GAUSSIAN = 50  # Jarque and Bera's statistic
-
-
-def _directions(rows: np.ndarray) -> np.ndarray:
-    rows = rows[rows.any(axis=1)]
-    return unit_rows(rows / abs(rows).max(axis=1, keepdims=True))
-
-
-@dataclass(frozen=True)
-class Taming:
-    """A map of rows that moves those lying far from ``origin``, as ``metric`` measures, to the origin."""
-
-    origin: np.ndarray
-    metric: np.ndarray  # whitens the ordinary rows
-    spared: np.ndarray  # patterns, as rows, along which a far row is left alone
-
-    @property
-    def radius(self) -> float:
-        """Whitened rows of a clean recording hardly pass this. Twice as far out, a row is far."""
-        return 3 * np.sqrt(len(self.metric)) + 3
-
-    def along(self, offsets: np.ndarray, patterns: np.ndarray) -> np.ndarray:
-        """Entry (i, j): whether far row i, less the origin, is an ordinary row plus some of pattern j."""
-        Z = offsets @ self.metric.T
-        cosine = abs(_directions(Z) @ adjoint(_directions(patterns @ self.metric.T)))
-        with np.errstate(over="ignore"):
-            return 1 - cosine**2 < np.maximum(1 - _ALIGNED**2, self.radius**2 / np.vecdot(Z, Z).real[:, None])
-
-    def wild(self, X: np.ndarray) -> np.ndarray:
-        """The numbers of the rows to be set aside."""
-        Z = (X - self.origin) @ self.metric.T
-        with np.errstate(over="ignore"):
-            rows = np.flatnonzero(np.vecdot(Z, Z).real > 4 * self.radius**2)
-        if len(rows) == 0 or len(self.spared) == 0:
-            return rows
-        filler = (X[rows] == X[rows, :1]).all(axis=1) & (X.shape[1] > 2)  # such as -9999 in every channel
-        return rows[filler | ~self.along(X[rows] - self.origin, self.spared).any(axis=1)]
-
-    def __call__(self, block: Any) -> Any:
-        X = to_numpy(block).astype(self.origin.dtype)
-        X[self.wild(X)] = self.origin
-        return like(block, X, X.dtype)
-
-    def sparing(self, patterns: np.ndarray) -> Self:
-        """This taming, with more patterns spared."""
-        return replace(self, spared=np.concatenate([self.spared, patterns]))
-
-
-def _find_wild(taming: Taming, X: Any) -> tuple[int, list[np.ndarray]]:
-    blocks = (to_numpy(X[rows]) for rows in pieces(X))
-    wild = np.concatenate([block[taming.wild(block)] for block in blocks])
-    return len(wild), list(wild[:: len(wild) // 500 + 1] - taming.origin)
-
-
-def survey(taming: Taming, X: Samples) -> tuple[int, np.ndarray, np.ndarray]:
-    """How many rows of ``X`` are wild; some of those, less the origin; and which of these recur."""
-    count, found = sum_shares(partial(_find_wild, taming), X)
-    rows = np.reshape(found[:: len(found) // 2000 + 1], (-1, X.shape[1]))
-    return count, rows, taming.along(rows, rows).sum(axis=1) >= _RECURRING
+_OUTERMOST = 0.08  # the share of rows that the search leaves out at first
+_MOST_FAR = 0.1  # more rows than this are part of the signal, unless they hold a filler value
+_MOST_FILLED = 0.4
+_ROWS_PER_SOURCE = 25
+_CROWD = 20  # far rows in the probe
+_PLAINLY_NOT_GAUSSIAN = 30  # Jarque and Bera's statistic
+_HEAVY_TAILED = 12  # kurtosis
 
 
 def _owned(Z: np.ndarray) -> bool:
@@ -89,27 +30,58 @@ def _owned(Z: np.ndarray) -> bool:
     return bool(np.linalg.eigvalsh(adjoint(Z) @ Z)[0] < _OWNED * len(Z))
 
 
+def _filled(probe: np.ndarray) -> np.ndarray:
+    """Which rows may hold a filler: an extreme value that some channel repeats, in a minority of rows."""
+    channels, filled = np.ascontiguousarray(probe.real.T), np.zeros(len(probe), bool)
+    for extreme in (channels.min(axis=1), channels.max(axis=1)):
+        at = channels == extreme[:, None]
+        count = at.sum(axis=1)
+        filled |= at[(count > 2) & (count < _MOST_FILLED * len(probe))].any(axis=0)
+    return filled & (filled.mean() < _MOST_FILLED)
+
+
 def _ordinary_whitening(
     probe: np.ndarray, origin: np.ndarray, whitening: Whitening, at_most: int | None
 ) -> Whitening | None:
     """The whitening of the rows that are not far, if the far ones own some direction of ``whitening``.
 
-    Glitches that share a direction hide each other, so the search starts without the outermost rows.
+    Glitches hide each other, so the search starts without the outermost rows and any fillers.
     """
-    Z = (probe - origin) @ whitening.matrix.T
-    distance = np.vecdot(Z, Z).real
-    inside = distance <= np.partition(distance, rank := int(len(Z) * (1 - _OUTERMOST)))[rank]
+    Z, filled = (probe - origin) @ whitening.matrix.T, _filled(probe)
+    distance = np.where(filled, 0, np.vecdot(Z, Z).real)
+    inside = ~filled & (distance <= np.partition(distance, rank := int(len(Z) * (1 - _OUTERMOST)))[rank])
     if not _owned(Z.compress(inside, axis=0)):
         return None
     kept = np.ones(len(probe), bool)
     while True:
-        if inside.mean() < 1 - _MOST_FAR or not (summary := summarize(probe[inside], origin)).deviation.any():
+        if (inside | filled).mean() < 1 - _MOST_FAR:
             return None
-        kept[Taming(origin, find_whitening(summary, at_most).matrix, probe[:0]).wild(probe)] = False
+        if not (summary := summarize(probe[inside], typical_row(probe[inside]))).deviation.any():
+            return None
+        kept[Taming(summary.mean, find_whitening(summary, at_most).matrix, probe[:0]).wild(probe)] = False
         if np.array_equal(kept, inside):
-            break
+            return find_whitening(summary, at_most, probe[inside]) if _owned(Z[inside]) else None
         inside = kept.copy()
-    return find_whitening(summary, at_most, probe[inside]) if _owned(Z[inside]) else None
+
+
+def _find_filler(probe: np.ndarray) -> np.ndarray | None:
+    """The one row that repeats, or has one value throughout, if it lies outside the bulk of the others.
+
+    The row at which sparse sources rest repeats too, but that lies near their mean.
+    """
+    suspect = all_alike(probe)
+    again = np.flatnonzero(probe[1:, 0] == probe[:-1, 0])
+    suspect[again[(probe[again] == probe[again + 1]).all(axis=1)]] = True
+    if np.count_nonzero(suspect) < 2:
+        return None
+    row = typical_row(probe[suspect])
+    filled = (probe == row).all(axis=1)
+    if filled[suspect].mean() < 0.8 or filled.mean() > _MOST_FILLED:
+        return None
+    if not (summary := summarize(probe[~filled], typical_row(probe[~filled]))).deviation.any():
+        return None
+    others = find_whitening(summary)
+    return row if np.linalg.norm(others.matrix @ (row - others.mean)) > np.sqrt(1.5 * others.rank) else None
 
 
 def find_taming(
@@ -118,37 +90,61 @@ def find_taming(
     """The taming for a first fit, if ``X`` needs one. Clean data pays only for a look at ``probe``."""
     n = len(whitening.matrix)
     probe = probe[:: max(len(probe) // max(1000, 30 * n), 1)]
-    if len(probe) < 10 * n or (ordinary := _ordinary_whitening(probe, origin, whitening, at_most)) is None:
+    if len(probe) < 10 * n:
         return None
-    taming = Taming(origin, ordinary.matrix, probe[:0])
+    if (filler := _find_filler(probe)) is not None:
+        probe = probe[(probe != filler).any(axis=1)]
+        whitening = find_whitening(summarize(probe, origin := typical_row(probe)), at_most, probe)
+    if (ordinary := _ordinary_whitening(probe, origin, whitening, at_most)) is None:
+        return (
+            None
+            if filler is None
+            else Taming(whitening.mean, whitening.matrix, probe[:0], filler, lenient=True)
+        )
+    taming = Taming(ordinary.mean, ordinary.matrix, probe[:0], filler)
     count, rows, recurs = survey(taming, X)
-    recurrent = rows[recurs]
     # A pattern that recurs outside the span of the ordinary rows is a source that no first fit could find.
-    outside = recurrent - recurrent @ (ordinary.basis @ ordinary.matrix).T
-    new = abs(outside / ordinary.scale).max(axis=1) > 0.02 * abs(recurrent / ordinary.scale).max(axis=1)
-    return taming.sparing(recurrent[new]) if count else None
+    outside = rows - rows @ (ordinary.basis @ ordinary.matrix).T
+    new = abs(outside / ordinary.scale).max(axis=1) > 0.02 * abs(rows / ordinary.scale).max(axis=1)
+    if ordinary.rank > len(ordinary.matrix):  # but after a reduction, any one channel lies outside
+        new &= ~_in_one_channel(rows, ordinary.deviation, taming.radius)
+    return taming.sparing(rows[recurs & new]) if count else None
 
 
-def _plainly_shaped(Y: np.ndarray) -> np.ndarray:
-    """Which columns are plainly not Gaussian, leaving out the few faint samples of a rare source."""
-    Y = Y - Y.mean(axis=0)
-    Y[abs(Y) > 6 * abs(Y).mean(axis=0)] = 0
-    Y /= Y.std(axis=0) + np.finfo(float).tiny
-    skewness, kurtosis = (Y**3).mean(axis=0), (Y**4).mean(axis=0) - 3
-    return len(Y) * (skewness**2 / 6 + kurtosis**2 / 24) > _PLAINLY_NOT_GAUSSIAN
+def _in_one_channel(offsets: np.ndarray, deviation: np.ndarray, radius: float) -> np.ndarray:
+    return (abs(offsets) > radius / 2 * deviation).sum(axis=1) <= 1
+
+
+def _moments(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    Y = Y / (Y.std(axis=0) + np.finfo(float).tiny)
+    return (Y**3).mean(axis=0), (Y**4).mean(axis=0)
 
 
 def give_back(
     taming: Taming, X: Samples, probe: np.ndarray, unmixing: np.ndarray, mixing: np.ndarray
-) -> Taming | None:
-    """The taming that spares what the sources of a first fit explain; None if nothing is a glitch."""
-    shaped = _plainly_shaped(((taming(probe) - taming.origin) @ unmixing.T).real)
-    count, rows, recurs = survey(taming := taming.sparing(mixing.T), X)
-    many = count > _ROWS_PER_SOURCE * np.count_nonzero(~shaped)
-    if many and not shaped.any():  # the ordinary rows are silence, and the far ones the signal
-        return None
+) -> Taming:
+    """The taming that spares what the sources of a first fit explain."""
+    offsets = np.delete(probe, taming.wild(probe), axis=0) - taming.origin
+    Y = (offsets @ unmixing.T).real
+    # The few faint samples of a rare source do not place it, so an output's shape is judged without them.
+    skewness, kurtosis = _moments(np.where(abs(Y) > 6 * abs(Y).mean(axis=0), 0, Y))
+    shaped = len(Y) * (skewness**2 / 6 + (kurtosis - 3) ** 2 / 24) > _PLAINLY_NOT_GAUSSIAN
+
+    _, rows, _ = survey(taming, X)
+    theirs = taming.gather_on(mixing.T, rows)
+    _, rows, recurs = survey(taming := taming.sparing(mixing.T[theirs | (_moments(Y)[1] > _HEAVY_TAILED)]), X)
+
     # The first fit cannot place rare sources that are Gaussian while at rest. So rows that recur, or
     # are many, count as glitches only if they cut across sources that were plainly found.
-    energy = abs(_directions(rows @ unmixing.T)) ** 2
+    recurs &= ~(lone := _in_one_channel(rows, offsets.std(axis=0), taming.radius))
+    many = np.count_nonzero(~lone) > _ROWS_PER_SOURCE * np.count_nonzero(~shaped) > 0
+    if many and not shaped.any():  # the ordinary rows are silence, and the far ones the signal
+        return replace(taming, lenient=True)
+    nearly_far = np.count_nonzero(np.linalg.norm(offsets @ taming.metric.T, axis=1) > taming.radius)
+    if not lone.all() and _CROWD < len(taming.wild(probe)) < 10 * nearly_far:
+        return replace(
+            taming, lenient=True
+        )  # a crowd of far rows with no gap below it is the loud end of the signal
+    energy = abs(directions(rows @ unmixing.T)) ** 2
     across = energy @ shaped - energy.max(axis=1) * shaped[energy.argmax(axis=1)]
-    return taming.sparing(rows[recurs & (across < 0.1) | many & (energy @ shaped < 0.1)])
+    return taming.sparing(rows[recurs & (across < 0.1) | many & (energy @ shaped < 0.01)])

@@ -11,7 +11,7 @@ from .summary import Summary
 _RESOLVED = 1e-12  # of the largest eigenvalue of the correlation
 _ABOVE_ROUNDING = 4  # times the variance of rounding
 _BEYOND_ROUNDING = 0.05  # an eigenvalue that not even the coarsest rounding accounts for
-_OTHER_UNIT = 30
+_OTHER_UNIT = 15
 
 
 @dataclass(frozen=True)
@@ -26,19 +26,26 @@ class Whitening:
     rank: int
 
 
+def _too_wide(deviation: np.ndarray) -> bool:
+    return bool(deviation.min() < deviation.max() / _OTHER_UNIT)
+
+
 def shared_scale(summary: Summary) -> np.ndarray:
     """Per channel, the typical deviation of the channels of its kind and unit.
 
     Arrays carry no units, so kinds are told apart by wide gaps in size. A group that is small and
-    shares nothing with the others is no other unit: its channels are nearly dead.
+    correlates with nothing is no other unit: its channels are nearly dead.
     """
     deviation = summary.deviation
     scale = np.full(len(deviation), size := deviation.max())
-    if deviation.min() >= size / _OTHER_UNIT:
+    if not _too_wide(deviation):
         return scale
     live = np.argsort(-deviation, kind="stable")[: np.count_nonzero(deviation)]
-    for group in np.split(live, 1 + np.flatnonzero(deviation[live[1:]] < deviation[live[:-1]] / _OTHER_UNIT)):
-        shared = abs(np.delete(summary.correlation[group], group, axis=1)).max(initial=0)
+    runs = np.split(live, 1 + np.flatnonzero(deviation[live[1:]] < deviation[live[:-1]] / _OTHER_UNIT))
+    apart = abs(summary.correlation) * (1 - np.eye(len(deviation)))
+    # A run of sizes that is itself too wide for one unit gives no clue, so each channel stands alone.
+    for group in (g for run in runs for g in (run[:, None] if _too_wide(deviation[run]) else [run])):
+        shared = apart[group].max()
         if group[0] == live[0] or shared > max(0.1, 4.5 / np.sqrt(summary.n_samples)):
             size = deviation[group[len(group) // 2]]
         scale[group] = size

@@ -9,9 +9,10 @@ import numpy as np
 from .._blocks import Samples, Stream, centred, excerpt, like, mapped, pieces, to_numpy
 from .._blocks.shuffle import fair_places
 from .._core.checks import Names, require_count, require_finite
-from .glitches import Taming, find_taming, give_back, survey
+from .glitches import find_taming, give_back
 from .subspace import Whitening, find_whitening
 from .summary import summarize, typical_row
+from .taming import Taming, survey
 
 __all__ = ["Whitened", "Whitening", "refuse_bad_values", "require_rank", "whiten"]
 
@@ -54,21 +55,6 @@ class Whitened:
         mean, columns = self.whitening.mean, np.ascontiguousarray(self.whitening.matrix.T)
         return to_numpy(mapped(partial(_project, mean, columns, columns.dtype), self.X[rows]))
 
-    def without_repeats(self) -> "Whitened":
-        """The data with one row for each run of equal rows, if nearly every row is held for a while.
-
-        A logger that is faster than its sensors writes such runs. They add nothing, and would let a
-        learned density fit single points.
-        """
-        if not isinstance(self.X, np.ndarray):
-            return self
-        runs = np.diff(np.flatnonzero((self.X[1:257] != self.X[: min(256, len(self.X) - 1)]).any(axis=1)))
-        if len(runs) < 2 or np.count_nonzero(runs == 1) > len(runs) / 10:
-            return self
-        X = self.X[np.concatenate([[True], (self.X[1:] != self.X[:-1]).any(axis=1)])]
-        enough = max(10 * self.shape[1], 200)
-        return replace(self, X=X) if enough < len(X) < 0.6 * len(self.X) else self
-
     def shuffled(self) -> Samples:
         """The whitened samples in single precision, such that every head ``[:k]`` is a fair subsample."""
         mean, columns = self.whitening.mean, np.ascontiguousarray(self.whitening.matrix.T)
@@ -85,12 +71,14 @@ class Whitened:
 
     def reconsidered(self, unmixing: np.ndarray) -> "Whitened | None":
         """The data to fit again, if rows were set aside that the sources of ``unmixing`` explain."""
-        if self._recording is None or self._taming is None:
+        if self._recording is None or self._taming is None or self._taming.lenient:
             return None
         filters, patterns = unmixing @ self.whitening.matrix, self.whitening.basis @ np.linalg.pinv(unmixing)
         taming = give_back(self._taming, self._recording.X, self._recording.probe, filters, patterns)
-        again = self._recording.whitened(taming)
-        return again if again.n_glitches < self.n_glitches else None
+        if (n_glitches := survey(taming, self._recording.X)[0]) == self.n_glitches:
+            return None
+        again = self._recording.whitened(taming, n_glitches)
+        return again if again.shape >= self.shape else None  # a vast row would drown the other sources
 
 
 @dataclass(frozen=True)
@@ -99,16 +87,14 @@ class _Recording:
 
     X: Samples
     probe: np.ndarray
-    origin: np.ndarray
     whitening: Whitening  # of all rows
     n_components: int | None
 
-    def whitened(self, taming: Taming | None) -> Whitened:
-        n_glitches = 0 if taming is None else survey(taming, self.X)[0]
+    def whitened(self, taming: Taming | None, n_glitches: int) -> Whitened:
         if taming is None or n_glitches == 0:
             return Whitened(self.X, require_rank(self.whitening, self.n_components))
         X = mapped(taming, self.X)
-        whitening = find_whitening(summarize(X, self.origin), self.n_components, self.probe)
+        whitening = find_whitening(summarize(X, taming.origin), self.n_components, self.probe)
         return Whitened(X, require_rank(whitening, self.n_components), n_glitches, self, taming)
 
 
@@ -155,6 +141,9 @@ def whiten(
     if not np.isfinite(summary.deviation).all():
         refuse_bad_values(X, names)
         raise ValueError("The values of X are too large to be summed in double precision. Scale them down.")
+    if np.any((summary.deviation > 0) & (summary.deviation < 1e-290)):
+        raise ValueError("The values of X are too small for double precision. Scale them up.")
     whitening = find_whitening(summary, n_components, probe)
     taming = find_taming(X, probe, origin, whitening, n_components) if tame else None
-    return _Recording(X, probe, origin, whitening, n_components).whitened(taming)
+    n_glitches = 0 if taming is None else survey(taming, X)[0]
+    return _Recording(X, probe, whitening, n_components).whitened(taming, n_glitches)
