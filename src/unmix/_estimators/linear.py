@@ -123,7 +123,8 @@ class LinearSeparator(Separator):
     def remove(self, X: ArrayLike, components: ArrayLike, *, out: Any = None) -> np.ndarray:
         """``X`` without some components, given by number or as a mask. Nothing else changes.
 
-        That holds after a reduction too. A pandas frame comes back as a frame. ``out`` is as in :meth:`transform`.
+        That holds after a reduction too. A pandas frame comes back as a frame. ``out`` is as in
+        :meth:`transform`.
         """
         samples = self._samples_like_fitted(X, load=False)
         chosen = np.asarray(sorted(components) if isinstance(components, set) else components)

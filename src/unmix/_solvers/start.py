@@ -12,6 +12,7 @@ from .._core.linalg import inverse_root, unit_rows
 from .fixed_point import Nonlinearity, cube, log_cosh, newton_update, symmetric_fixed_points
 from .solution import Solution
 
+_SPIKY = 0.5  # the mean absolute value, in deviations, of a source that is mostly at rest
 _FAR_TAILED = 20  # the kurtosis beyond which log cosh sees little more than the spike at zero
 
 
@@ -38,6 +39,11 @@ def _fixed_points(
     return replace(solution, unmixing=unit_rows(solution.unmixing @ white))
 
 
+def _all_but_a_few(changes: np.ndarray) -> float:
+    """The largest change but for a few: outputs that log cosh cannot see would wander on for ever."""
+    return np.sort(changes)[int(0.85 * len(changes))]
+
+
 def _fourth_powers(Z: Any, W: np.ndarray) -> Any:
     return add_up(column_sums((Y := (Z[rows] @ like(Z, W.T)) ** 2) * Y) for rows in pieces(Z))
 
@@ -57,6 +63,8 @@ def _least_absolute(Z: Samples, W: np.ndarray) -> np.ndarray:
     Kurtosis leaves the outputs uncorrelated, which sources that are seldom active never quite are.
     """
     head = to_numpy(Z[:1000])
+    if np.abs(head @ W.T).mean(axis=0).min() > _SPIKY:
+        return W
     for _ in range(12):
         centre = np.median(head @ W.T, axis=0)
         products, squares = sum_shares(partial(_reweighted_sums, W=W, centre=centre), Z)
@@ -73,7 +81,7 @@ def first_guess(Z: Samples, C: np.ndarray, rotation: np.ndarray, max_iter: int) 
     Sparse and bursting sources stall log cosh. Kurtosis is at its best on just those, so it takes over
     among the outputs with far tails.
     """
-    start = _fixed_points(Z, rotation @ inverse_root(C), log_cosh, min(max_iter, 300), 1e-3, np.mean)
+    start = _fixed_points(Z, rotation @ inverse_root(C), log_cosh, min(max_iter, 300), 2e-3, _all_but_a_few)
     W = start.unmixing
     kurtosis = sum_shares(partial(_fourth_powers, W=W), Z) / len(Z) / np.vecdot(W @ C, W) ** 2
     far = np.flatnonzero(kurtosis > _FAR_TAILED)

@@ -40,28 +40,43 @@ def _filled(probe: np.ndarray) -> np.ndarray:
     return filled & (filled.mean() < _MOST_FILLED)
 
 
-def _ordinary_whitening(
-    probe: np.ndarray, origin: np.ndarray, whitening: Whitening, at_most: int | None
-) -> Whitening | None:
-    """The whitening of the rows that are not far, if the far ones own some direction of ``whitening``.
+def _whitening_of(rows: np.ndarray, at_most: int | None, *, exact: bool = False) -> Whitening | None:
+    """The whitening of a few rows, None if they are constant. ``exact`` also judges their rounding."""
+    summary = summarize(rows, typical_row(rows))
+    return find_whitening(summary, at_most, rows if exact else None) if summary.deviation.any() else None
 
-    Glitches hide each other, so the search starts without the outermost rows and any fillers.
+
+def _core(
+    probe: np.ndarray, filled: np.ndarray, whitening: Whitening, at_most: int | None
+) -> Whitening | None:
+    """The whitening of the innermost rows, if the others own some direction of ``whitening``.
+
+    Large glitches hide smaller ones, so the outermost rows are sought again until they own nothing.
     """
-    Z, filled = (probe - origin) @ whitening.matrix.T, _filled(probe)
-    distance = np.where(filled, 0, np.vecdot(Z, Z).real)
-    inside = ~filled & (distance <= np.partition(distance, rank := int(len(Z) * (1 - _OUTERMOST)))[rank])
-    if not _owned(Z.compress(inside, axis=0)):
-        return None
-    kept = np.ones(len(probe), bool)
-    while True:
+    core, rank = None, int(len(probe) * (1 - _OUTERMOST))
+    for _ in range(10):
+        Z = (probe - whitening.mean) @ whitening.matrix.T
+        distance = np.where(filled, 0, np.vecdot(Z, Z).real)
+        inside = ~filled & (distance <= np.partition(distance, rank)[rank])
+        if not _owned(Z.compress(inside, axis=0)) or (inner := _whitening_of(probe[inside], at_most)) is None:
+            break
+        core = whitening = inner
+    return core
+
+
+def _ordinary_whitening(probe: np.ndarray, whitening: Whitening, at_most: int | None) -> Whitening | None:
+    """The whitening of the rows that are not far, if the far ones own some direction of ``whitening``."""
+    filled, inside, count = _filled(probe), np.ones(len(probe), bool), 0
+    ordinary = _core(probe, filled, whitening, at_most)
+    while ordinary is not None:
+        inside[Taming(ordinary.mean, ordinary.matrix, probe[:0]).wild(probe)] = False
         if (inside | filled).mean() < 1 - _MOST_FAR:
-            return None
-        if not (summary := summarize(probe[inside], typical_row(probe[inside]))).deviation.any():
-            return None
-        kept[Taming(summary.mean, find_whitening(summary, at_most).matrix, probe[:0]).wild(probe)] = False
-        if np.array_equal(kept, inside):
-            return find_whitening(summary, at_most, probe[inside]) if _owned(Z[inside]) else None
-        inside = kept.copy()
+            break
+        if count == (count := np.count_nonzero(inside)):
+            owned = _owned((probe[inside] - ordinary.mean) @ whitening.matrix.T)
+            return _whitening_of(probe[inside], at_most, exact=True) if owned else None
+        ordinary = _whitening_of(probe[inside], at_most)
+    return None
 
 
 def _find_filler(probe: np.ndarray) -> np.ndarray | None:
@@ -78,15 +93,12 @@ def _find_filler(probe: np.ndarray) -> np.ndarray | None:
     filled = (probe == row).all(axis=1)
     if filled[suspect].mean() < 0.8 or filled.mean() > _MOST_FILLED:
         return None
-    if not (summary := summarize(probe[~filled], typical_row(probe[~filled]))).deviation.any():
+    if (others := _whitening_of(probe[~filled], None)) is None:
         return None
-    others = find_whitening(summary)
     return row if np.linalg.norm(others.matrix @ (row - others.mean)) > np.sqrt(1.5 * others.rank) else None
 
 
-def find_taming(
-    X: Samples, probe: np.ndarray, origin: np.ndarray, whitening: Whitening, at_most: int | None
-) -> Taming | None:
+def find_taming(X: Samples, probe: np.ndarray, whitening: Whitening, at_most: int | None) -> Taming | None:
     """The taming for a first fit, if ``X`` needs one. Clean data pays only for a look at ``probe``."""
     n = len(whitening.matrix)
     probe = probe[:: max(len(probe) // max(1000, 30 * n), 1)]
@@ -94,8 +106,8 @@ def find_taming(
         return None
     if (filler := _find_filler(probe)) is not None:
         probe = probe[(probe != filler).any(axis=1)]
-        whitening = find_whitening(summarize(probe, origin := typical_row(probe)), at_most, probe)
-    if (ordinary := _ordinary_whitening(probe, origin, whitening, at_most)) is None:
+        whitening = _whitening_of(probe, at_most, exact=True) or whitening
+    if (ordinary := _ordinary_whitening(probe, whitening, at_most)) is None:
         return (
             None
             if filler is None

@@ -16,6 +16,7 @@ from .._core.linalg import adjoint, unit_rows
 
 _ALIGNED = 0.01  # the squared sine of an angle that counts as none
 _BY_CHANCE = 0.005
+_ABSURD = 1e8  # deviations: no source reaches this far
 
 
 def directions(rows: np.ndarray) -> np.ndarray:
@@ -39,7 +40,7 @@ class Taming:
     metric: np.ndarray  # whitens the ordinary rows
     spared: np.ndarray  # patterns, as rows, along which a far row is left alone
     filler: np.ndarray | None = None  # a row that stands for a dropout, however near it lies
-    lenient: bool = False  # sets aside the filler alone
+    lenient: bool = False  # sets aside only the filler and absurd values
 
     @property
     def radius(self) -> float:
@@ -47,7 +48,7 @@ class Taming:
         return 3 * np.sqrt(len(self.metric)) + 3
 
     def _misalignment(self, offsets: np.ndarray, patterns: np.ndarray) -> np.ndarray:
-        """Entry (i, j) is below 1 if far row i, less the origin, is an ordinary row plus some of pattern j."""
+        """Entry (i, j) is below 1 if far row i is an ordinary row plus some of pattern j."""
         Z = offsets @ self.metric.T
         cosine = abs(directions(Z) @ adjoint(directions(patterns @ self.metric.T)))
         with np.errstate(over="ignore"):
@@ -67,9 +68,11 @@ class Taming:
         """The numbers of the rows to be set aside."""
         Z = (X - self.origin) @ self.metric.T
         with np.errstate(over="ignore"):
-            rows = np.flatnonzero(np.vecdot(Z, Z).real > (np.inf if self.lenient else 4 * self.radius**2))
+            distance = np.sqrt(np.vecdot(Z, Z).real)
+        rows = np.flatnonzero(distance > (_ABSURD if self.lenient else 2 * self.radius))
         if len(rows) and len(self.spared):
-            rows = rows[(self._misalignment(X[rows] - self.origin, self.spared) >= 1).all(axis=1)]
+            astray = (self._misalignment(X[rows] - self.origin, self.spared) >= 1).all(axis=1)
+            rows = rows[astray | (distance[rows] > _ABSURD)]
         return (
             rows if self.filler is None else np.union1d(rows, np.flatnonzero((self.filler == X).all(axis=1)))
         )

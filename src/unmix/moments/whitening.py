@@ -136,14 +136,13 @@ def whiten(
     """Check the values of numeric ``(n_samples, n_channels)`` data, and whiten it."""
     _check_shape(len(X), X.shape[1], n_components)
     probe = excerpt(X, max(2048, 30 * (n_components or X.shape[1])))
-    origin = typical_row(probe)
-    summary = summarize(X, origin)
+    summary = summarize(X, typical_row(probe))
     if not np.isfinite(summary.deviation).all():
         refuse_bad_values(X, names)
         raise ValueError("The values of X are too large to be summed in double precision. Scale them down.")
     if np.any((summary.deviation > 0) & (summary.deviation < 1e-290)):
         raise ValueError("The values of X are too small for double precision. Scale them up.")
     whitening = find_whitening(summary, n_components, probe)
-    taming = find_taming(X, probe, origin, whitening, n_components) if tame else None
+    taming = find_taming(X, probe, whitening, n_components) if tame else None
     n_glitches = 0 if taming is None else survey(taming, X)[0]
     return _Recording(X, probe, whitening, n_components).whitened(taming, n_glitches)
