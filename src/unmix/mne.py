@@ -45,11 +45,8 @@ def fit_ica(
     is_raw = isinstance(instance, mne.io.BaseRaw)
     with mne.use_log_level("error"):
         chosen = instance.copy().load_data().pick("data" if picks is None else picks, exclude="bads")
-        if picks is None and "ref_meg" in chosen:
-            types = chosen.get_channel_types()
-            chosen.pick(
-                [name for name, kind in zip(chosen.ch_names, types, strict=True) if kind != "ref_meg"]
-            )
+        if picks is None:
+            chosen.pick(np.flatnonzero(np.array(chosen.get_channel_types()) != "ref_meg"))
         if is_raw:
             X = chosen.get_data(reject_by_annotation="omit" if reject_by_annotation else None).T
         else:
@@ -62,8 +59,8 @@ def fit_ica(
         stated = sum(
             mne.compute_rank(chosen, rank="info", proj=_has_active(chosen), verbose="error").values()
         )
-        if stated < X.shape[1] and picks is None:
-            model.set_params(n_components=min(stated, whiten(X).shape[1]))
+        if stated < X.shape[1] and picks is None and stated < whiten(X).shape[1]:
+            model.set_params(n_components=stated)
     # Every type of channel gets the same say in a reduction. Powers of two keep the values' rounding.
     scale = 2 ** np.round(np.log2(_size_of_type(X.var(axis=0), chosen.get_channel_types())))
     model.fit(X / scale)
@@ -88,17 +85,22 @@ def _size_of_type(power: np.ndarray, types: list[str]) -> np.ndarray:
 
 
 def _pre_whitener(model: Any, types: list[str]) -> np.ndarray:
-    """A scale for each type of channel, in which the model's reduction is an orthogonal projection.
+    """A scale for each channel, in which the model's reduction is an orthogonal projection.
 
-    MNE knows no other kind of reduction. A projection is orthogonal where its matrix is symmetric.
+    MNE knows no other kind of reduction. Its maps show the scaled patterns, so channels of one type
+    share their scale wherever they can.
     """
-    scale, kinds = _size_of_type((model.mixing_**2).sum(axis=1), types), np.array(types)
-    P, first = model.mixing_ @ model.components_ * scale / scale[:, None], kinds == types[0]
-    for kind in set(types) - {types[0]}:
-        there, back = P[np.ix_(kinds == kind, first)], P[np.ix_(first, kinds == kind)].T
-        if (shared := np.vdot(there, back)) > 1e-8:
-            scale[kinds == kind] *= np.sqrt(shared / np.vdot(back, back))
-    return scale
+    scale = _size_of_type((model.mixing_**2).sum(axis=1), types)
+    rank = getattr(model, "rank_", len(types) if model.n_components else model.n_components_)
+    if model.n_components_ >= rank:  # the data has nothing that a projection could drop
+        return scale
+    # A projection is orthogonal where its matrix is symmetric, so each pair of entries gives a ratio
+    # of two scales. Their logarithms are found by weighted least squares.
+    P = model.mixing_ @ model.components_ * scale / scale[:, None]
+    weight = np.where(P * P.T > 1e-16, P * P.T, 0)
+    log_ratio = np.log(np.divide(P, P.T, out=np.ones_like(P), where=weight > 0)) / 2
+    laplacian = np.diag(weight.sum(axis=1)) - weight
+    return scale * np.exp(np.linalg.lstsq(laplacian, (weight * log_ratio).sum(axis=1), rcond=1e-12)[0])
 
 
 def _fitted_channels(model: Any, info: Any) -> Any:

@@ -290,3 +290,36 @@ def test_a_long_recording_at_a_high_rate_is_thinned_for_the_fit_alone(make_eeg):
     result = clean(raw)
     assert "The fit took one sample in 2." in result.notes
     assert centred(result.data.T - brain).std() < 0.1 * centred(raw.get_data() - brain).std()
+
+
+def test_fif_takes_no_channel_that_it_would_thin_and_keeps_ignored_ones(run, refused, make_eeg):
+    write_edf(make_eeg()[0], "fast.edf", extra=[edfio.EdfSignal(np.arange(24000.0) % 9, 400, label="Snore")])
+    assert "lose samples of 'Snore'" in refused("clean", "fast.edf", "-o", "c_raw.fif")
+    write_edf(make_eeg()[0], "x.edf")
+    run("clean", "x.edf", "-o", "c_raw.fif", "--ignore", "Cz", QUICK)
+    assert set(mne.io.read_raw("c_raw.fif").get_channel_types()) == {"eeg"}
+
+
+@pytest.mark.parametrize("unit", ["counts", "µV"])
+def test_electrodes_are_eeg_in_any_unit(make_eeg, unit):
+    write_edf(make_eeg()[0], "x.edf")
+    Path("x.edf").write_bytes(Path("x.edf").read_bytes().replace(b"uV".ljust(8), unit.encode().ljust(8)))
+    assert len(clean("x.edf").removed) == 1
+
+
+def test_replacing_a_result_leaves_no_report_of_the_old_one(run, refused, make_eeg):
+    write_edf(make_eeg()[0], "x.edf")
+    assert "is a folder" in refused("clean", "x.edf", "-o", ".")
+    run("clean", "x.edf", "-o", "c.edf", QUICK)
+    Path("c.report.html").write_text("Removed 1 of 16 components")
+    run("clean", "x.edf", "-o", "c.edf", "--remove", "none", "--overwrite", QUICK)
+    assert not Path("c.report.html").exists()
+
+
+def test_a_table_of_eeg_is_known_by_its_names(make_eeg):
+    frame = make_eeg()[0].to_data_frame()
+    assert len(clean(frame, rate=200).removed) == 1
+    frame.to_csv("eeg.csv", index=False)
+    assert separate(unmix.read("eeg.csv")).positions.shape == (16, 2)
+    frame.iloc[:2000, 1:7].to_csv("features.csv", index=False, header=[f"F{j}" for j in range(1, 7)])
+    assert separate(unmix.read("features.csv")).positions is None

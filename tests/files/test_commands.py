@@ -1,8 +1,11 @@
 """separate, apply and demo, as a user runs them."""
 
+import struct
 import subprocess
 import sys
 import tracemalloc
+import warnings
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +13,7 @@ import pytest
 import scipy.io
 import soundfile
 from PIL import Image
+from PIL.PngImagePlugin import putchunk
 from spectral.io import envi
 from typer.testing import CliRunner
 
@@ -191,7 +195,7 @@ def with_value(X, value):
     [
         (lambda X: with_value(X, np.nan), [], "x.npy contains NaN at row 1234, channel 2"),
         (lambda X: with_value(X, -np.inf), [], "infinity at row 1234, channel 2"),
-        (np.transpose, [], "--transpose"),
+        (np.transpose, [], "pass --transpose"),
         (lambda X: X[:, :1], [], "needs at least two"),
         (lambda X: X[:, 0], [], "shape (2000,)"),
         (np.asarray, ["-n", 4], "--components 4, but the data has 3 channels"),
@@ -303,3 +307,63 @@ def test_jasper_ridge_is_one_cube_in_both_formats(recordings):
         recordings / "hyperspectral/jasper_ridge.mat", variable="Y", transpose=True, image_shape=(100, 100)
     )
     np.testing.assert_array_equal(cube.data, matrix.data)
+
+
+def test_overwriting_spares_what_only_looks_like_output(run, mixture):
+    soundfile.write("x.wav", mixture.X / 20, 8000)
+    mine = [Path(name) for name in ("sources.csv", "source_1.png", "report.html")]
+    for path in mine:
+        path.write_text("mine")
+    run("separate", "x.wav", "-o", ".", "--overwrite", "--no-report")
+    run("apply", ".", "x.wav", "-o", ".", "--overwrite")
+    assert [path.read_text() for path in mine] == ["mine"] * 3
+
+
+def test_channels_left_out_of_an_array_are_not_among_its_sources(run, mixture):
+    np.save("x.npy", mixture.X)
+    run("separate", "x.npy", *QUICK, "--channels", "0,2")
+    assert np.load("out/sources.npy").shape == (2000, 2)
+
+
+def test_an_array_of_booleans(run, mixture):
+    np.save("x.npy", mixture.X > 0)
+    assert run("separate", "x.npy", "-o", "out")["n_components"] == 3
+
+
+def test_a_vector_for_each_channel(mixture):
+    scipy.io.savemat("v.mat", {"t": np.arange(2000) / 50, "a": mixture.X[:, 0], "b": mixture.X[:, 1:2]})
+    recording = unmix.read("v.mat")
+    assert (recording.channels, recording.rate) == (["a", "b"], 50)
+    np.testing.assert_array_equal(recording, mixture.X[:, :2])
+
+
+def test_filters_are_not_applied_at_another_rate(refused, mixture):
+    with warnings.catch_warnings(action="ignore"):
+        unmix.IVA(sample_rate=1000).fit(mixture.X).save("model.npz")
+    soundfile.write("x.wav", mixture.X / 20, 2000)
+    assert "are for 1000 Hz" in refused("apply", "model.npz", "x.wav", "-o", "out")
+
+
+def test_no_band_or_bit_of_an_image_is_dropped_unsaid(refused):
+    pixels = np.random.default_rng(0).integers(0, 256, (20, 30, 4), np.uint8)
+    Image.frombytes("RGBX", (30, 20), pixels.tobytes()).save("bands.tif")
+    assert "more bands than colours" in refused("separate", "bands.tif", *QUICK)
+    image = Image.frombytes("CMYK", (30, 20), pixels.tobytes())
+    image.save("inks.tif")
+    np.testing.assert_array_equal(unmix.read("inks.tif"), np.reshape(image.convert("RGB"), (-1, 3)))
+    for kind in (np.uint16, np.float32):
+        first, *others = (Image.fromarray(band.astype(kind) * 255) for band in np.moveaxis(pixels, 2, 0))
+        first.save("pages.tif", save_all=True, append_images=others)
+        np.testing.assert_array_equal(unmix.read("pages.tif"), pixels.reshape(-1, 4) * 255.0)
+    with Path("deep.png").open("wb") as file:
+        file.write(b"\x89PNG\r\n\x1a\n")
+        putchunk(file, b"IHDR", struct.pack(">2I5B", 2, 1, 16, 2, 0, 0, 0))
+        putchunk(file, b"IDAT", zlib.compress(bytes(range(13))))
+        putchunk(file, b"IEND")
+    assert "8 of its 16 bits" in unmix.read("deep.png").notes[0]
+
+
+def test_a_report_never_replaces_its_input(mixture):
+    np.save("x.npy", mixture.X)
+    with pytest.raises(FileExistsError, match="is an input"):
+        unmix.write_report("x.npy", unmix.ICA().fit(unmix.read("x.npy")), "x.npy")

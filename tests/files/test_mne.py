@@ -76,3 +76,11 @@ def test_real_meg(recordings):
 def test_other_channels_are_refused(mixed):
     with pytest.raises(ValueError, match="has 5 channels, and info has 12"):
         unmix.mne.to_mne(unmix.ICA().fit(mixed.get_data()[:5].T), mixed.info)
+
+
+def test_maps_keep_their_shape_after_an_average_reference(make_eeg):
+    raw = make_eeg()[0].set_eeg_reference()
+    model = unmix.ICA().fit(raw.get_data().T)
+    ica = unmix.mne.to_mne(model, raw.info)
+    assert_close(ica.get_components() * ica.pre_whitener_[0], model.mixing_)
+    assert_close(ica.get_sources(raw).get_data(), model.transform(raw.get_data().T).T)

@@ -7,6 +7,7 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import openpyxl
+import pandas
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -127,7 +128,8 @@ def test_complex_and_transposed_tables_are_refused(refused, mixture):
     np.savetxt("complex.csv", mixture.X * 1j, delimiter=",")
     assert "complex numbers" in refused("separate", "complex.csv", "-o", "out")
     np.savetxt("wide.csv", mixture.X.T, delimiter=",")
-    assert "transpose it" in refused("separate", "wide.csv", "-o", "out")
+    assert "--transpose" in refused("separate", "wide.csv", "-o", "out")
+    np.testing.assert_array_equal(unmix.read("wide.csv", transpose=True).data, mixture.X)
 
 
 def test_an_open_quotation_mark_swallows_no_rows():
@@ -216,3 +218,77 @@ def test_real_table(recordings):
     recording = unmix.read(recordings / "table/macrodata.csv")
     assert [column.name for column in recording.aside] == ["year", "quarter"]
     assert recording.data.shape == (203, 12)
+
+
+ROWS = np.arange(2000)
+JITTERED = np.cumsum(np.random.default_rng(0).uniform(0.009, 0.011, 2000))
+
+
+@pytest.mark.parametrize(
+    ("name", "column", "named", "unnamed"),
+    [
+        ("T", 20 + np.round(2 * np.sin(ROWS / 200)), None, None),
+        ("NO", np.round(5 + 3 * np.sin(ROWS / 100)), None, None),
+        ("Sample 1", ROWS // 100 % 2, None, None),
+        ("index finger", ROWS % 50 // 49, None, None),
+        ("t", 90 * np.exp(-ROWS / 500), None, None),
+        ("N", np.round(100 * np.exp(ROWS / 300)), None, None),
+        ("uptake", np.tanh(ROWS / 400 - 2), None, None),
+        ("reaction time", abs(values(2000)[:, 0]), None, None),
+        ("unix_time", 1.7e9 + JITTERED, "time", "time"),
+        ("t", JITTERED + 500 * (ROWS > 700), "time", "time"),
+        ("t", ROWS % 50 / 50, "time", None),
+        ("sample", ROWS % 256, "index", None),
+        ("user_id", ROWS * 7 % 13, "codes", None),
+    ],
+)
+def test_only_what_keeps_pace_is_a_clock(name, column, named, unnamed):
+    table = np.column_stack([column, values(2000)[:, 1:]])
+    np.savetxt("named.csv", table, delimiter=",", header=f"{name},a,b")
+    np.savetxt("unnamed.csv", table, delimiter=",")
+    np.save("unnamed.npy", table)
+    for path, role in (("named.csv", named), ("unnamed.csv", unnamed), ("unnamed.npy", unnamed)):
+        assert [column.role for column in unmix.read(path).aside] == ([role] if role else [])
+
+
+@pytest.mark.parametrize(("name", "step", "rate"), [("Time (s)", 2, 0.5), ("year", 0.25, None)])
+def test_a_rate_needs_times_in_a_known_unit(name, step, rate):
+    np.savetxt("t.csv", np.c_[np.arange(40) * step, values(40)], delimiter=",", header=f"{name},a,b,c")
+    assert unmix.read("t.csv").rate == rate
+
+
+def test_choosing_channels_keeps_the_clock_and_excuses_the_others():
+    recording = read(
+        ["time,a,b,c", *(f"{i / 50},{i % 7},{i % 3},{i % 5 or '?'}" for i in range(40))], channels=["a", "b"]
+    )
+    assert (recording.rate, [column.role for column in recording.aside]) == (50, ["time", "not chosen"])
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_the_numbered_header_of_pandas_is_no_sample_of_whole_numbers(index):
+    X = values(30).astype(int)
+    pandas.DataFrame(X).to_csv("t.csv", index=index)
+    np.testing.assert_array_equal(unmix.read("t.csv").data, X)
+
+
+def test_a_transposed_table_has_its_names_its_faults_and_its_shape():
+    rows = [",".join([name, *map(str, column)]) for name, column in zip(NAMES, values(500).T, strict=True)]
+    result = unmix.clean(read(rows, transpose=True), 0, diagnose=False)
+    result.save("c.csv")
+    cleaned = unmix.read("c.csv", transpose=True)
+    assert (cleaned.channels, cleaned.data) == (NAMES, pytest.approx(result.data))
+    with pytest.raises(ValueError, match="Column 501, row 'right' holds"):
+        read([*rows[:2], rows[2] + "x"], transpose=True)
+
+
+@pytest.mark.parametrize(("separator", "quote"), [(";", ""), (",", '"')])
+def test_cleaning_keeps_a_tables_spelling_and_the_sources_have_points(run, separator, quote):
+    top = ["Run 7", separator.join(["time", *NAMES]), separator.join(["s", "mV", "-", "mV"])]
+    table = np.c_[np.arange(300) / 8, values(300)]
+    read([*top, *lines(table, separator, lambda x: quote + comma(x) + quote)[1:]])
+    run("clean", "t.csv", "-o", "c.csv", "--remove", 0, "--no-report")
+    text = Path("c.csv").read_text()
+    assert (text.splitlines()[:3], "." in text) == (top, False)
+    assert unmix.read("c.csv").data == pytest.approx(unmix.clean("t.csv", 0, diagnose=False).data)
+    run("separate", "t.csv", "-o", "out", "--no-report")
+    np.testing.assert_array_equal(np.loadtxt("out/sources.csv", delimiter=",", skiprows=1)[:, 0], table[:, 0])

@@ -206,7 +206,9 @@ def clean(
 
 
 def apply(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model.npz from an earlier run.")],
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="An earlier run's model.npz, or its folder.")
+    ],
     inputs: Inputs,
     output: Folder,
     format: Format = None,
@@ -223,6 +225,7 @@ def apply(
     from .._estimators.model_file import load_model
     from ..workflows import separation
 
+    model = model / "model.npz" if model.is_dir() else model
     fitted = load_model(model)
     recording = read_input(
         inputs, channels, ignore, image_shape, variable=variable, transpose=transpose, decimal=decimal

@@ -38,7 +38,7 @@ Ignore = Annotated[str | None, _reading(help="Leave these channels or columns ou
 Variable = Annotated[
     str | None, _reading("--variable", "--sheet", help="The matrix or sheet to read.", metavar="NAME")
 ]
-Transpose = Annotated[bool, _reading("--transpose", help="The array's rows are its channels.")]
+Transpose = Annotated[bool, _reading("--transpose", help="The rows are the channels.")]
 Decimal = Annotated[str | None, _reading(help="The table's decimal mark, if in doubt.", metavar=".|,")]
 Rate = Annotated[float | None, _reading(help="The sampling rate of a table or array.", metavar="HZ")]
 ImageShape = Annotated[str | None, _reading(help="The array's samples are pixels.", metavar="ROWS,COLUMNS")]
@@ -50,7 +50,7 @@ _FLAGS = {  # the library's messages name Python arguments
     r"\b(overwrite|transpose)=True": r"--\1",
     r"\b(variable|ignore|rate|remove|channels)=(?=[.,\s])": r"--\1",
     r"\b(decimal)=": r"--\1 ",
-    r"\btranspose it\b": "transpose it (--transpose, for an array)",
+    r"\btranspose it\b": "pass --transpose",
 }
 
 

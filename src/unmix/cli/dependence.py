@@ -23,6 +23,8 @@ def _usable(recording: "Recording", least: int) -> tuple[Any, list[str], list[st
     from ..io.rows import excerpt
 
     X, notes = excerpt(recording.data, _MOST_VALUES // len(recording.channels)), list(recording.notes)
+    if X.dtype.kind == "c":
+        raise ValueError(f"{recording.name} is complex. Test its real and imaginary parts, as columns.")
     require_finite(X, recording.channels, name=recording.name)
     if len(X) < len(recording.data):
         notes.append(f"Only {len(X):,} of the {len(recording.data):,} samples were read, in stretches.")

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from .._core.progress import Progress, silent
-from .clocks import even_step, rate_of
+from .clocks import is_clock, rate_of
 from .errors import require_unpacked_within
-from .recording import Options, Recording, SetAside, listed, numbered, signal_places
+from .recording import Options, Recording, SetAside, listed, numbered, sort_out
 from .rows import STREAMED_VALUES, Samples, blocks, select_columns
 
 MAX_ARCHIVE_GIB = 16
@@ -63,23 +63,31 @@ def _from_variables(variables: dict[str, np.ndarray], options: Options, format: 
     numeric = {name: array for name, array in variables.items() if array.dtype.kind in "biufc"}
     matrices = {name: array for name, array in numeric.items() if np.squeeze(array).ndim in (2, 3)}
     choices = ", ".join(f"{name!r} ({' x '.join(map(str, a.shape))})" for name, a in matrices.items())
+    rates = [
+        a.item() for key, a in numeric.items() if key.split(".")[-1].lower() in _RATE_NAMES and a.size == 1
+    ]
+    rate = float(rates[0]) if len(rates) == 1 and rates[0] > 0 else None
     if not matrices:
-        raise ValueError(f"It holds no matrix of numbers, only {listed(list(variables), 20) or 'nothing'}.")
+        vectors = {name: array.ravel() for name, array in numeric.items() if np.squeeze(array).ndim == 1}
+        if len(vectors) < 2 or len(set(map(len, vectors.values()))) > 1 or options.transpose:
+            held = listed(list(variables), 20) or "nothing"
+            raise ValueError(f"It holds neither a matrix nor vectors of one length, only {held}.")
+        return from_array(np.column_stack(list(vectors.values())), options, format, rate, list(vectors))
     if options.variable is None and len(matrices) > 1:
         raise ValueError(f"It holds several matrices: {choices}. Name one with variable=.")
     name = options.variable or next(iter(matrices))
     if name not in matrices:
         raise ValueError(f"It has no matrix {name!r}, only {choices}.")
-    rates = [
-        a.item() for key, a in numeric.items() if key.split(".")[-1].lower() in _RATE_NAMES and a.size == 1
-    ]
-    rate = float(rates[0]) if len(rates) == 1 and rates[0] > 0 else None
     return from_array(np.squeeze(matrices[name]), options, format, rate)
 
 
-def _role(column: np.ndarray) -> str | None:
+def _role(place: int, column: np.ndarray) -> str | None:
     """Whether a column is a time or an index, judged by a few thousand of its values."""
-    if len(column) <= 20 or not even_step(column[:: len(column) // 1000 + 1]):
+    if (
+        len(column) <= 20
+        or column.dtype.kind == "c"
+        or not is_clock(place, column[:: len(column) // 1000 + 1])
+    ):
         return None
     head = column[:1000].astype(float)
     if np.ptp(np.sign(np.diff(head))) == 2:  # a signal with a trend goes both ways
@@ -87,12 +95,19 @@ def _role(column: np.ndarray) -> str | None:
     return "time" if (head % 1).any() else "index"
 
 
-def from_array(array: np.ndarray, options: Options, format: str, rate: float | None = None) -> Recording:
+def from_array(
+    array: np.ndarray,
+    options: Options,
+    format: str,
+    rate: float | None = None,
+    header: list[str] | None = None,
+) -> Recording:
     """A matrix as signals, or a three-dimensional array as a cube of rows x columns x bands."""
     if array.dtype.kind not in "biufc":
         raise ValueError(f"It holds values of type {array.dtype}, which are not plain numbers.")
     if array.ndim not in (2, 3) or not array.size:
         raise ValueError(f"It holds an array of shape {array.shape}, not one of samples x channels.")
+    array = array.view(np.uint8) if array.dtype == bool else array
     array = np.moveaxis(array, 0, -1) if options.transpose else array
     if options.image_shape and array.ndim == 2:
         if np.prod(options.image_shape) != len(array):
@@ -105,16 +120,19 @@ def from_array(array: np.ndarray, options: Options, format: str, rate: float | N
             f"It has {len(array)} samples (rows) and {array.shape[1]} channels (columns). "
             "If its rows are the channels, pass transpose=True."
         )
-    names = numbered("column", array.shape[1])
-    roles = options.roles(names, list(map(_role, array.T)))
-    signals = signal_places(roles)
-    aside = [SetAside(names[j], j, role, array[:, j]) for j, role in enumerate(roles) if role]
-    rates = [rate_of("", column.values[:10_000]) for column in aside if column.role == "time"]
-    rate = rate or next(filter(None, rates), None)
-    data = select_columns(array, signals)
-    origin = "transposed" if options.transpose else None
+    names = header or numbered("column", array.shape[1])
+    roles = options.roles(names, [_role(j, column) for j, column in enumerate(array.T)])
+    signals, aside = sort_out(names, roles, array.T.__getitem__)
+    rates = [rate_of(None, column.values[:10_000]) for column in aside if column.role == "time"]
     return Recording(
-        data, [names[j] for j in signals], "array", format, rate=rate, aside=aside, origin=origin
+        select_columns(array, signals),
+        [names[j] for j in signals],
+        "array",
+        format,
+        rate=rate or next(filter(None, rates), None),
+        named=header is not None,
+        aside=aside,
+        origin="transposed" if options.transpose else None,
     )
 
 
@@ -128,13 +146,13 @@ def from_cube(
     """A cube of rows x columns x bands, of which each pixel is a sample."""
     names, pixels = numbered("band", cube.shape[2]), cube.reshape(-1, cube.shape[2])
     roles = options.roles(names, [None if good else "bad" for good in usable or [1] * len(names)])
-    bands = signal_places(roles)
+    bands, aside = sort_out(names, roles, pixels.T.__getitem__)
     return Recording(
         select_columns(pixels, bands),
         [names[j] for j in bands],
         "cube",
         format,
-        aside=[SetAside(names[j], j, role, pixels[:, j]) for j, role in enumerate(roles) if role],
+        aside=aside,
         image_shape=cube.shape[:2],
         wavelengths=np.array(wavelengths)[bands] if wavelengths else None,
     )

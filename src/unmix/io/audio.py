@@ -11,7 +11,7 @@ import soundfile
 
 from .._core.progress import Progress, silent
 from .errors import reading
-from .recording import Options, Recording, SetAside, numbered, signal_places
+from .recording import Options, Recording, numbered, sort_out
 from .rows import STREAMED_VALUES, Rows, Samples, blocks, select_columns
 
 HEADROOM = 0.98
@@ -60,15 +60,14 @@ def read_audio(paths: Sequence[Path], options: Options) -> Recording:
         return np.hstack(parts) if len(parts) > 1 else parts[0]
 
     rows = Rows((first.frames, len(names)), dtype, fetch)
-    roles = options.roles(names, [None] * len(names))
-    signals = signal_places(roles)
+    signals, aside = sort_out(names, options.roles(names, [None] * len(names)))
     return Recording(
         select_columns(rows if first.frames * len(names) > STREAMED_VALUES else rows[:], signals),
         [names[j] for j in signals],
         "audio",
         first.format,
         rate=float(first.samplerate),
-        aside=[SetAside(names[j], j, role, None) for j, role in enumerate(roles) if role],
+        aside=aside,
         origin=first.subtype,
     )
 

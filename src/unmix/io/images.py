@@ -6,31 +6,41 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from PIL import Image, ImageOps, ImageSequence, TiffImagePlugin
 
 from .._core.extras import require
 from .arrays import from_cube
 from .errors import reading
-from .recording import Options, Recording, SetAside, signal_places
+from .recording import Options, Recording, sort_out
 
 _GEOGRAPHY = ("map info", "coordinate system string", "projection info")
 
 
-def _pixels(path: Path) -> np.ndarray:
+def _require_all_bands(image: Image.Image) -> None:
+    """Refuse a TIFF with bands beyond its colours and its transparency, which Pillow would drop."""
+    if 0 in getattr(image, "tag_v2", {}).get(TiffImagePlugin.EXTRASAMPLES, ()):
+        raise ValueError("It has more bands than colours. Save it as ENVI, or as an array in .npy.")
+
+
+def _pixels(path: Path, notes: list[str]) -> np.ndarray:
     """The image as ``(pages, rows, columns)`` or ``(pages, rows, columns, 3)``, without transparency."""
-    imageio = require("imageio.v3", "imaging")
-    with reading(path):
-        pages = np.array(list(imageio.imiter(path, plugin="pillow", rotate=True)))
-    if pages.ndim == 4:
-        pages = pages[..., : 1 if pages.shape[3] < 3 else 3]
-        return pages[..., 0] if (pages == pages[..., :1]).all() else pages
-    return pages
+    with reading(path), Image.open(path) as image:
+        _require_all_bands(image)
+        grey = image.mode in ("L", "I", "F") or image.mode.startswith("I;")
+        if not grey and any(";16" in str(tile.args) for tile in image.tile):
+            notes.append(
+                f"{path.name} was read at 8 of its 16 bits. For all 16, give each colour as an image."
+            )
+        frames = [image] if image.format == "MPO" else ImageSequence.Iterator(image)  # a photo's previews
+        pages = np.array([ImageOps.exif_transpose(page if grey else page.convert("RGB")) for page in frames])
+    return pages[..., 0] if not grey and (pages == pages[..., :1]).all() else pages
 
 
 def read_images(paths: Sequence[Path], options: Options) -> Recording:
     """Each image is a channel. A single colour image gives three: red, green and blue."""
-    images, names = list[np.ndarray](), list[str]()
+    images, names, notes = list[np.ndarray](), list[str](), list[str]()
     for path in paths:
-        pages = _pixels(path)
+        pages = _pixels(path, notes)
         if images and pages[0].shape != images[0].shape:
             sizes = [" x ".join(map(str, image.shape)) for image in (pages[0], images[0])]
             raise ValueError(f"{path} has {sizes[0]} values, and {paths[0]} has {sizes[1]}. They must match.")
@@ -38,14 +48,14 @@ def read_images(paths: Sequence[Path], options: Options) -> Recording:
         names += [path.stem] if len(pages) == 1 else [f"{path.stem} {page}" for page in range(len(pages))]
     if len(images) == 1 and images[0].ndim == 3:
         images, names = list(np.moveaxis(images[0], 2, 0)), ["red", "green", "blue"]
-    roles = options.roles(names, [None] * len(names))
-    signals = signal_places(roles)
+    signals, aside = sort_out(names, options.roles(names, [None] * len(names)))
     return Recording(
         np.column_stack([images[j].ravel() for j in signals]),
         [names[j] for j in signals],
         "images",
         "image",
-        aside=[SetAside(names[j], j, role, None) for j, role in enumerate(roles) if role],
+        aside=aside,
+        notes=notes,
         image_shape=images[0].shape,
     )
 
@@ -82,8 +92,6 @@ def to_levels(image: np.ndarray, dtype: type[np.unsignedinteger]) -> np.ndarray:
 
 def write_images(folder: Path, sources: np.ndarray, recording: Recording) -> None:
     """Write each source as ``source_N.png``, and a cube's sources also as a cube of exact values."""
-    from PIL import Image
-
     maps = sources.reshape(*(recording.image_shape or ()), -1)
     for k, image in enumerate(np.moveaxis(maps, -1, 0)):
         levels = to_levels(image, np.uint8 if image.ndim == 3 else np.uint16)

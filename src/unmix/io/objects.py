@@ -2,12 +2,15 @@
 
 import copy
 import os
+from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from .._core.checks import as_samples, channel_names
+from .biosignals.channels import typed_by_name
 from .reading import aside_notes, read
 from .recording import Options, Recording, listed, numbered
 from .rows import select_columns
@@ -18,10 +21,10 @@ def is_mne(data: Any) -> bool:
 
 
 def as_recording(data: Any) -> Recording:
-    """A recording, a path, an MNE Raw or Epochs, a data frame or an array, as a recording."""
+    """A recording, paths, an MNE Raw or Epochs, a data frame or an array, as a recording."""
     if isinstance(data, Recording):
         return data
-    if isinstance(data, str | os.PathLike):
+    if isinstance(data[0] if isinstance(data, list | tuple) and data else data, str | os.PathLike):
         return read(data)
     if is_mne(data):
         from .biosignals.mne_formats import from_mne
@@ -33,10 +36,27 @@ def as_recording(data: Any) -> Recording:
     return Recording(samples, channels, "array", "array", named=names is not None)
 
 
+def with_electrodes(recording: Recording) -> Recording:
+    """A table of EEG with its types and positions, if the ``eeg`` extra is there to know them."""
+    with suppress(ModuleNotFoundError):
+        return typed_by_name(recording)
+    return recording
+
+
+def input_files(recording: Recording) -> list[Path]:
+    """The recording's files, also where they were opened through MNE."""
+    return [*recording.paths, *map(Path, filter(None, getattr(recording.origin, "filenames", ())))]
+
+
 def matched(model: Any, recording: Recording) -> tuple[Any, Recording]:
     """The model as one that takes plain arrays, and the recording with its channels in its order."""
-    if not hasattr(model, "n_features_in_"):
-        raise ValueError(f"This {type(model).__name__} is not a fitted model.")
+    if not (hasattr(model, "save") and hasattr(model, "n_components_")):
+        raise ValueError(f"This {type(model).__name__} is not a fitted model of unmix.")
+    if (rate := getattr(model, "sample_rate", None)) and recording.rate not in (None, rate):
+        raise ValueError(
+            f"The model's filters are for {rate:g} Hz, and {recording.name} is sampled at "
+            f"{recording.rate:g} Hz. Resample it, or fit anew."
+        )
     model, notes = copy.copy(model), list(recording.notes)
     names = list(getattr(model, "channels_", vars(model).get("feature_names_in_", [])))
     vars(model).pop("feature_names_in_", None)

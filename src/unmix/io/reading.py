@@ -8,7 +8,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from .._core.checks import require_choice, require_positive
+from .._core.checks import require_choice
 from .errors import reading
 from .recording import Options, Recording, listed
 
@@ -67,7 +67,7 @@ def read(
     variable : str, optional
         The matrix of a .mat or .npz file, or the sheet of a spreadsheet, where there are several.
     transpose : bool
-        For an array whose first axis runs over the channels.
+        For an array whose first axis runs over the channels, or a table with a row for each channel.
     decimal : {".", ","}, optional
         The decimal mark, for a table that leaves it in doubt.
     rate : float, optional
@@ -89,7 +89,6 @@ def read(
         variable,
         transpose,
         decimal if decimal is None else require_choice(decimal, "decimal", (".", ",")),
-        rate if rate is None else require_positive(rate, "rate"),
         image_shape,
     )
     files = [_main_file(path) for path in files]
@@ -102,16 +101,15 @@ def read(
     else:
         with reading(files[0]):
             recording = _load(name)(files[0], options)
-    if (transpose or image_shape) and not name.startswith("arrays"):
-        raise ValueError(f"Only .npy, .npz and .mat files can be transposed or reshaped, not {files[0]}.")
-    if rate and recording.kind in ("audio", "biosignal") and rate != recording.rate:
-        raise ValueError(f"{files[0]} is sampled at {recording.rate:g} Hz, not {rate:g}.")
+    if image_shape and not name.startswith("arrays"):
+        raise ValueError(f"Only .npy, .npz and .mat files can be given an image shape, not {files[0]}.")
+    if transpose and not name.startswith("arrays") and recording.format not in ("text", "spreadsheet"):
+        raise ValueError(f"{files[0]} says which axis holds its channels, so it cannot be transposed.")
     return replace(
         recording,
         paths=(*files, *(path for path in dict.fromkeys(recording.paths) if not path.samefile(files[0]))),
-        rate=options.rate or recording.rate,
         notes=recording.notes + aside_notes(recording),
-    )
+    ).at_rate(rate)
 
 
 def aside_notes(recording: Recording) -> list[str]:

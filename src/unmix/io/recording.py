@@ -1,12 +1,13 @@
 """What every reader returns, and what the user may tell a reader."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from .._core.checks import require_positive
 from .rows import Samples
 
 Kind = Literal["table", "array", "audio", "biosignal", "images", "cube"]
@@ -97,6 +98,17 @@ class Recording:
         """The numbers of the channels that have one of these types."""
         return np.flatnonzero([kind in types for kind in self.types])
 
+    def at_rate(self, rate: float | None) -> "Recording":
+        """The recording with the sampling rate that the user gives, unless its format records another."""
+        if rate is None:
+            return self
+        if require_positive(rate, "rate") != self.rate and self.kind in ("audio", "biosignal"):
+            raise ValueError(f"The sampling rate of {self.name} is {self.rate:g} Hz, not {rate:g}.")
+        return replace(self, rate=float(rate))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(self.data, dtype, copy=copy)
+
     def __repr__(self) -> str:
         rate = f" at {self.rate:g} Hz" if self.rate else ""
         return f"<{self.format} recording: {len(self.channels)} channels, {len(self.data):,} samples{rate}>"
@@ -104,27 +116,24 @@ class Recording:
 
 @dataclass(frozen=True)
 class Options:
-    """The arguments of :func:`unmix.read`."""
+    """What the readers need of the arguments of :func:`unmix.read`."""
 
     channels: Sequence[str | int] | None = None
     ignore: Sequence[str | int] = ()
     variable: str | None = None
     transpose: bool = False
     decimal: str | None = None
-    rate: float | None = None
     image_shape: tuple[int, int] | None = None
 
-    def overrides(self, names: Sequence[str]) -> dict[int, str | None]:
-        """The role of each channel that the user has ruled on. A signal's role is None."""
-        roles: dict[int, str | None] = {}
-        if self.channels is not None:
-            roles = dict.fromkeys(range(len(names)), "not chosen")
-            roles |= dict.fromkeys(place_of(channel, names) for channel in self.channels)
-        return roles | dict.fromkeys((place_of(channel, names) for channel in self.ignore), "ignored")
-
     def roles(self, names: Sequence[str], found: Sequence[str | None]) -> list[str | None]:
-        """The roles that a reader has ``found``, with the user's rulings in their place."""
-        return list((dict(enumerate(found)) | self.overrides(names)).values())
+        """The roles that a reader has ``found``, after the user's rulings. A signal's role is None."""
+        roles = list(found)
+        if self.channels is not None:
+            chosen = {place_of(channel, names) for channel in self.channels}
+            roles = [None if j in chosen else role or "not chosen" for j, role in enumerate(roles)]
+        for channel in self.ignore:
+            roles[place_of(channel, names)] = "ignored"
+        return roles
 
 
 def place_of(channel: str | int, names: Sequence[str]) -> int:
@@ -147,9 +156,11 @@ def numbered(word: str, count: int) -> list[str]:
     return [f"{word} {place}" for place in range(count)]
 
 
-def signal_places(roles: Sequence[str | None]) -> np.ndarray:
-    """The places of the channels that have no other role than to be a signal."""
+def sort_out(
+    names: Sequence[str], roles: Sequence[str | None], values: Callable[[int], Any] = lambda place: None
+) -> tuple[np.ndarray, list[SetAside]]:
+    """The places of the signals, and every other channel with its ``values(place)``."""
     places = np.flatnonzero([role is None for role in roles])
     if not places.size:
         raise ValueError("It holds no signals, only times, labels or channels that are left out.")
-    return places
+    return places, [SetAside(names[j], j, role, values(j)) for j, role in enumerate(roles) if role]

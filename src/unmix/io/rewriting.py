@@ -26,8 +26,7 @@ def changed_data(recording: Recording, changes: Changes) -> np.ndarray:
 def _write_text(recording: Recording, changes: Changes, path: Path) -> None:
     from .tables.text import write_table
 
-    names = recording.channels if recording.named else None
-    write_table(path, changed_data(recording, changes), names, recording.aside, recording.origin or ",", 15)
+    write_table(path, changed_data(recording, changes), recording.aside, recording.origin, 15)
 
 
 def _write_npy(recording: Recording, changes: Changes, path: Path) -> None:
@@ -68,10 +67,15 @@ def _own_writer(recording: Recording, path: Path) -> tuple[Writer | None, str | 
 
 def writer_for(recording: Recording, path: Path, unchanged: bool = False) -> Writer:
     """What writes ``recording`` to ``path``, or an error that says why nothing does and what would."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Name the file to write.")
     biosignal = recording.kind == "biosignal"
     if biosignal and path.name.endswith(_FIF):
+        from .biosignals.edf import obstacle_to_fif
         from .biosignals.mne_formats import write_fif
 
+        if obstacle := obstacle_to_fif(recording):
+            raise ValueError(f"Cannot write {path.name}: {obstacle}. Keep the input's format.")
         return write_fif
     if recording.kind == "table" and recording.format != "text" and path.suffix.lower() == ".csv":
         return _write_text

@@ -10,22 +10,42 @@ from .._core.checks import require_choice, require_finite
 from .._core.progress import Progress, silent
 from .recording import BRAIN_TYPES, Recording, SetAside
 from .rows import Rows, Samples
-
-SOURCE_FILES = re.compile(r"sources\.(?:csv|npy|hdr|img)|sources_raw(?:-\d+)?\.fif|source_\d+\.(?:wav|png)")
+from .tables.cells import with_point
+from .tables.columns import Dialect
 
 _USUAL = {"table": "csv", "array": "npy", "audio": "wav", "images": "png", "cube": "png"}
+_FILES = {
+    "csv": r"sources\.csv",
+    "npy": r"sources\.npy",
+    "wav": r"source_\d+\.wav",
+    "png": r"source_\d+\.png",
+    "fif": r"sources_raw(?:-\d+)?\.fif",
+    "envi": r"sources\.(?:hdr|img)",
+}
 
 
 def source_format(recording: Recording, wanted: str | None = None) -> str:
     """The format for this recording's sources: the one ``wanted``, or that of its own kind."""
     usual = _USUAL.get(recording.kind, "fif" if recording.of_type(*BRAIN_TYPES).size else "csv")
+    if wanted == "csv" and recording.data.dtype.kind == "c":
+        raise ValueError("A text table cannot hold complex numbers. Write .npy.")
     return require_choice(wanted or usual, "format", dict.fromkeys((usual, "csv", "npy")))
+
+
+def earlier_sources(folder: Path, format: str | None) -> list[Path]:
+    """The files in ``folder`` that are named like sources in this format, or in any."""
+    pattern = _FILES[format] if format else "|".join(_FILES.values())
+    return sorted(path for path in folder.glob("source*") if re.fullmatch(pattern, path.name))
 
 
 def _copied(recording: Recording) -> list[SetAside]:
     """The columns that go before the sources: times, labels and triggers."""
-    columns = recording.aside if recording.kind in ("table", "array") else []
-    if recording.kind == "biosignal" and recording.rate:
+    columns = recording.aside if recording.kind == "table" else []
+    if recording.kind == "table" and getattr(recording.origin, "decimal", ".") == ",":
+        columns = [column._replace(values=[with_point(str(x)) for x in column.values]) for column in columns]
+    elif recording.kind == "array":
+        columns = [column for column in recording.aside if column.role in ("time", "index")]
+    elif recording.kind == "biosignal" and recording.rate:
         clock = SetAside("time", 0, "time", np.arange(len(recording.data)) / recording.rate)
         columns = [clock, *(column for column in recording.aside if column.role == "trigger")]
     return [
@@ -68,7 +88,8 @@ def write_sources(
     else:
         from .tables.text import write_table
 
-        write_table(folder / "sources.csv", sources, names, copied, progress=progress)
+        header = [column.name for column in copied] + names
+        write_table(folder / "sources.csv", sources, copied, Dialect(above=[header]), 9, progress)
         return (
             ["What was set aside is copied to sources.csv."] if recording.kind == "table" and copied else []
         )

@@ -4,6 +4,7 @@ import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 
 def require_free(targets: Collection[Path], inputs: Collection[Path], overwrite: bool) -> None:
@@ -27,12 +28,11 @@ def nearest_folder(folder: Path) -> Path:
     return existing
 
 
-class Draft:
+class Draft(NamedTuple):
     """A hidden folder to write into. ``files`` lists where they went."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self.files: list[Path] = []
+    folder: Path
+    files: list[Path]
 
 
 @contextmanager
@@ -47,12 +47,12 @@ def staged(
     except OSError as error:
         raise OSError(f"Cannot write in {home}: {error.strerror}.") from error
     with scratch:
-        draft, old = Draft(Path(scratch.name, "new")), Path(scratch.name, "old")
+        draft, old = Draft(Path(scratch.name, "new"), []), Path(scratch.name, "old")
         draft.folder.mkdir()
         old.mkdir()
         yield draft
         files = sorted(draft.folder.iterdir(), key=lambda path: (len(path.name), path.name))
-        draft.files = [folder / path.name for path in files]
+        draft.files.extend(folder / path.name for path in files)
         require_free(draft.files, inputs, overwrite)
         if not folder.exists():
             folder.parent.mkdir(parents=True, exist_ok=True)

@@ -2,6 +2,7 @@
 
 import os
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
@@ -9,7 +10,8 @@ import numpy as np
 
 from .._core.files import written_whole
 from ..independence import pairwise_dependence
-from ..io.objects import as_recording, matched
+from ..io.objects import as_recording, input_files, matched, with_electrodes
+from ..io.staging import require_free
 from ..plot import curves
 from . import drawing
 from .cards import MAX_CARDS, Chart, make_cards
@@ -29,7 +31,7 @@ class Matrix(NamedTuple):
 
 def _dependence(X: np.ndarray) -> Matrix | None:
     X = X[:: -(-len(X) // _DEPENDENCE_ROWS), :MAX_CARDS].real
-    live = np.flatnonzero(np.ptp(X, axis=0))
+    live = np.flatnonzero((X[0] != X).any(axis=0))
     if len(live) < 2 or len(X) < 10:
         return None
     strength = np.zeros((X.shape[1], X.shape[1]))
@@ -102,9 +104,10 @@ def write_report(
     if not isinstance(result, Findings):
         if recording is None:
             raise ValueError("A report on a model needs its data too: write_report(path, model, X).")
-        model, recording = matched(result, as_recording(recording))
+        model, recording = matched(result, with_electrodes(as_recording(recording)))
         result = examine(model, recording, recording.data, notes=recording.notes)
         if not getattr(model, "converged_", True):
             result.warnings.append("The fit stopped before it had converged.")
+    require_free([Path(path)], input_files(result.recording), overwrite=True)
     with written_whole(path) as draft:
         draft.write_text(_page(result, command), encoding="utf-8", errors="replace")

@@ -12,7 +12,7 @@ import numpy as np
 from .._estimators import ICA
 from ..io import Recording
 from ..io.biosignals.channels import typed_by_name
-from ..io.objects import as_recording
+from ..io.objects import as_recording, input_files
 from ..io.recording import BRAIN_TYPES, listed
 from ..io.rewriting import changed_data, companions_of, writer_for
 from ..io.rows import blocks, select_columns
@@ -20,7 +20,7 @@ from ..io.staging import nearest_folder, require_free, staged
 from ..report.findings import Findings, examine
 from .methods import make_estimator
 from .separation import fit, training_notes
-from .training import HIGHPASS, highpassed, stored_rank, thinning
+from .training import highpassed, stored_rank, thinning, usual_highpass
 
 _DIAGNOSED_VALUES = 2**21  # keeps the report's cost near that of the fit
 
@@ -66,7 +66,8 @@ class Cleaning(Findings):
         """
         path = Path(path)
         write = writer_for(self.recording, path, unchanged=not self.removed)
-        with staged(path.parent, _inputs(self.recording), overwrite) as draft:
+        stale = [_report_path(path)] if overwrite and path.exists() else []  # it tells of the replaced file
+        with staged(path.parent, input_files(self.recording), overwrite, stale) as draft:
             write(self.recording, self._changes(), draft.folder / path.name)
             if report:
                 from ..report import write_report
@@ -88,11 +89,6 @@ class Cleaning(Findings):
                 yield int(places[channel]), X[:, channel] - sources @ pattern
 
 
-def _inputs(recording: Recording) -> list[Path]:
-    """The recording's files, also where they were opened through MNE."""
-    return [*recording.paths, *map(Path, filter(None, getattr(recording.origin, "filenames", ())))]
-
-
 def _report_path(path: Path) -> Path:
     return path.with_name(Path(path.name.removesuffix(".gz")).stem + ".report.html")
 
@@ -100,13 +96,13 @@ def _report_path(path: Path) -> Path:
 def check_output(path: Path, recording: Recording, report: bool, overwrite: bool) -> None:
     """Raise now, before any fit, whatever would keep :meth:`Cleaning.save` from writing."""
     nearest_folder(path.parent)
-    targets = [path, *companions_of(recording, path), *([_report_path(path)] if report else [])]
     writer_for(recording, path)
+    targets = [path, *companions_of(recording, path), *([_report_path(path)] if report else [])]
     require_free(targets, recording.paths, overwrite)
 
 
-def _chosen(remove: Iterable[int], count: int) -> list[int]:
-    numbers = list(remove)
+def _chosen(remove: int | Iterable[int], count: int) -> list[int]:
+    numbers = list(remove) if isinstance(remove, Iterable) else [remove]
     if not all(isinstance(k, Integral) and not isinstance(k, bool) and 0 <= int(k) < count for k in numbers):
         raise ValueError(f"Components are numbered from 0 to {count - 1}, so {numbers} cannot be removed.")
     return sorted(set(map(int, numbers)))
@@ -114,11 +110,12 @@ def _chosen(remove: Iterable[int], count: int) -> list[int]:
 
 def clean(
     recording: Any,
-    remove: Iterable[int] | None = None,
+    remove: int | Iterable[int] | None = None,
     *,
     method: str = "ICA",
     parameters: Mapping[str, Any] | None = None,
     highpass: float | None = None,
+    rate: float | None = None,
     diagnose: bool = True,
     verbose: bool = False,
 ) -> Cleaning:
@@ -130,7 +127,7 @@ def clean(
 
     Parameters
     ----------
-    recording : Recording, path, mne.io.Raw or mne.Epochs
+    recording : Recording, path, mne.io.Raw, mne.Epochs, data frame or array
         It is left unchanged.
     remove : list of int, optional
         The components to subtract, in place of the automatic choice.
@@ -140,6 +137,8 @@ def clean(
         The estimator's arguments, such as ``{"n_components": 20}``.
     highpass : float, optional
         In Hz; 1 by default, and 0 for no filter.
+    rate : float, optional
+        Samples a second, for a data frame, array or table that does not say.
     diagnose : bool
         Also assess how far each component can be trusted, as the report shows.
     verbose : bool
@@ -152,6 +151,7 @@ def clean(
         or ``save(path)``.
     """
     recording, parameters = typed_by_name(as_recording(recording)), dict(parameters or {})
+    recording = recording.at_rate(rate)
     fitted = recording.of_type(*BRAIN_TYPES)
     brain = bool(fitted.size)
     fitted = fitted if brain else np.arange(len(recording.channels))
@@ -161,15 +161,14 @@ def clean(
         raise ValueError(f"{recording.name} is complex. Separate it, and use the model's remove.")
     if remove is None and not recording.rate:
         raise ValueError(
-            f"{recording.name} does not give its sampling rate, without which no artefact can be "
-            "recognised. Read it with rate=, or name the components with remove=."
+            f"No artefact can be recognised without the sampling rate, which {recording.name} does not give. "
+            "Pass rate=, or name the components with remove=."
         )
     model = make_estimator(method, parameters, verbose=verbose)
     if not hasattr(model, "remove"):
         raise ValueError(f"{type(model).__name__} is not linear, so its components cannot be subtracted.")
 
-    if highpass is None:
-        highpass = HIGHPASS if brain and (recording.rate or 0) > 10 else 0
+    highpass = usual_highpass(recording) if highpass is None else highpass
     samples = highpassed(recording, highpass)
     if "n_components" not in parameters:
         if len(samples) <= len(fitted):
@@ -177,7 +176,7 @@ def clean(
                 f"{recording.name} has {len(samples)} good samples, too few for {len(fitted)} channels. "
                 "Ask for a few components with n_components."
             )
-        if (rank := stored_rank(recording, fitted)) < len(fitted):
+        if (rank := stored_rank(recording, fitted)) < len(fitted) and "n_components" in model.get_params():
             model.set_params(n_components=rank)
     channels = [recording.channels[j] for j in fitted]
     step = thinning(recording.rate or 0, len(samples), len(fitted)) if brain and type(model) is ICA else 1

@@ -12,14 +12,13 @@ import numpy as np
 from .._core.checks import require_finite
 from .._core.progress import progress_bar
 from ..io import Recording
-from ..io.objects import matched
-from ..io.recording import BRAIN_TYPES
+from ..io.objects import matched, with_electrodes
 from ..io.rows import Samples, blocks
-from ..io.sources import SOURCE_FILES, pixels_with_data, source_format, sources_of, write_sources
+from ..io.sources import earlier_sources, pixels_with_data, source_format, sources_of, write_sources
 from ..io.staging import nearest_folder, require_free, staged
 from ..report.findings import Findings, examine
 from .methods import make_estimator
-from .training import HIGHPASS, count_above_noise, highpassed, stored_rank
+from .training import count_above_noise, highpassed, stored_rank, usual_highpass
 
 
 def fit(model: Any, samples: Samples, recording: Recording, channels: list[str], y: Any = None) -> list[str]:
@@ -65,6 +64,7 @@ def separate(
 
     ``labels`` names a column that was set aside, whose values go to the estimator as ``y``.
     """
+    recording = with_electrodes(recording)
     samples, notes, parameters = recording.data, list(recording.notes), dict(parameters or {})
     if samples.shape[1] < 2:
         more = "Give one file for each channel, or a file with several." if not recording.aside else notes[-1]
@@ -83,8 +83,7 @@ def separate(
             notes.append(
                 f"{count} components stand above the noise. Their maps are contrasts, not abundances."
             )
-    if highpass is None:
-        highpass = HIGHPASS if recording.of_type(*BRAIN_TYPES).size and (recording.rate or 0) > 10 else 0
+    highpass = usual_highpass(recording) if highpass is None else highpass
     if highpass or recording.annotations:
         samples = highpassed(recording, highpass)
         notes += training_notes(recording, samples, highpass)
@@ -122,17 +121,17 @@ def training_notes(recording: Recording, samples: np.ndarray, highpass: float) -
     return notes
 
 
-def _earlier_output(folder: Path, with_model: bool) -> list[Path]:
-    own = ("model.npz", "report.html") if with_model else ()
-    files = sorted(folder.iterdir()) if folder.is_dir() else []
-    return [path for path in files if path.name in own or SOURCE_FILES.fullmatch(path.name)]
+def _earlier_output(folder: Path, format: str) -> list[Path]:
+    """What a new run supersedes. Sources of another kind are taken for ours only beside a model."""
+    model = folder / "model.npz"
+    own = [model, folder / "report.html"] if model.exists() else []
+    return own + earlier_sources(folder, None if own else format)
 
 
 def check_output(folder: Path, recording: Recording, format: str | None, overwrite: bool) -> None:
     """Raise now, before any fit, whatever would keep :func:`write_separation` from writing."""
     nearest_folder(folder)
-    source_format(recording, format)
-    require_free(_earlier_output(folder, with_model=True), recording.paths, overwrite)
+    require_free(_earlier_output(folder, source_format(recording, format)), recording.paths, overwrite)
 
 
 def write_separation(
@@ -147,7 +146,8 @@ def write_separation(
 ) -> list[Path]:
     """Write the sources, ``model.npz`` and ``report.html`` into ``folder``, and return their paths."""
     recording, model = findings.recording, findings.model
-    with staged(folder, recording.paths, overwrite, _earlier_output(folder, with_model=True)) as draft:
+    format = source_format(recording, format)
+    with staged(folder, recording.paths, overwrite, _earlier_output(folder, format)) as draft:
         findings.notes.extend(_write_sources(model, recording, draft.folder, format, verbose))
         model.save(draft.folder / "model.npz")
         if report:
@@ -157,11 +157,8 @@ def write_separation(
     return draft.files
 
 
-def _write_sources(
-    model: Any, recording: Recording, folder: Path, format: str | None, verbose: bool
-) -> list[str]:
+def _write_sources(model: Any, recording: Recording, folder: Path, format: str, verbose: bool) -> list[str]:
     with progress_bar("Writing", verbose and len(recording.data) * model.n_components_ > 2**22) as progress:
-        format = source_format(recording, format)
         return write_sources(folder, sources_of(model, recording), recording, format, progress)
 
 
@@ -176,6 +173,7 @@ def apply(
 ) -> tuple[list[Path], list[str]]:
     """Write the sources that a fitted model finds in ``recording``. Return their paths, and notes."""
     model, recording = matched(model, recording)
-    with staged(folder, recording.paths, overwrite, _earlier_output(folder, with_model=False)) as draft:
+    format = source_format(recording, format)
+    with staged(folder, recording.paths, overwrite, earlier_sources(folder, format)) as draft:
         notes = _write_sources(model, recording, draft.folder, format, verbose)
     return draft.files, recording.notes + notes

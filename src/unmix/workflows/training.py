@@ -5,16 +5,22 @@ import numpy as np
 from .._core.checks import require_finite, require_positive, working_type
 from .._core.threads import parallel_map
 from ..io import Recording
+from ..io.recording import BRAIN_TYPES
 from ..io.rows import excerpt
 from ..io.stretches import good_stretches
 from ..moments.whitening import whiten
 
-HIGHPASS = 1.0
+_HIGHPASS = 1.0
 """In Hz. Slow drifts of the electrodes are large and unsteady, and would use up components."""
 
 _RANK_ROWS = 2**15
 _LEAST_RATE = 125
 _SAMPLES_PER_WEIGHT = 30
+
+
+def usual_highpass(recording: Recording) -> float:
+    """The cut-off that suits the recording, or 0 for no filter."""
+    return _HIGHPASS if recording.of_type(*BRAIN_TYPES).size and (recording.rate or 0) > 10 else 0
 
 
 def highpassed(recording: Recording, cutoff: float) -> np.ndarray:

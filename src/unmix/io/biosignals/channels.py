@@ -10,18 +10,21 @@ import numpy as np
 
 from ..._core.extras import require
 from ..._core.threads import parallel_map
-from ..recording import BRAIN_TYPES, Annotation, Options, Recording, SetAside, signal_places
+from ..recording import BRAIN_TYPES, Annotation, Options, Recording, sort_out
 
 VOLTS = {"v": 1.0, "mv": 1e-3, "uv": 1e-6, "µv": 1e-6, "μv": 1e-6, "nv": 1e-9}
+VOLTS["µv".encode().decode("latin-1").lower()] = 1e-6  # in UTF-8, where EDF allows only ASCII
 
 _TYPES = {
     "stim": r"^(?:status|trig|sti\b|sti\d|stim|event|marker|mk$)",
     "eog": r"eog|^(?:[lr]oc|eye)(?![a-z])",
     "ecg": r"e[ck]g|^(?:i|ii|iii|av[rlf]|v[1-6xyz]|ml(?:i|ii|iii))$",
-    "emg": r"emg|^chin",
-    "misc": r"^(?:exg|gsr|erg|aux|dc)\s?\d|^(?:resp|plet|temp|spo2|sao2|pulse|photic|acc|gyro|flow|thor|abd)",
+    "emg": r"emg|^chin|^(?:[lr][\s_-]?)?leg",
+    "misc": r"^(?:exg|gsr|erg|aux|dc)\s?\d|^snor"
+    r"|^(?:resp|plet|temp|spo2|sao2|pulse|photic|acc|gyro|flow|thor|abd)",
 }
 _LEADS = ("eog", "ecg", "emg")
+_SURELY_ELECTRODE = re.compile(r"\b(?:fp[12z]|af[3478]|[fcpo]z)(?![a-z\d])")  # F1 to F9 may be features
 _RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
 
 
@@ -40,6 +43,10 @@ def _standard_place(name: str) -> np.ndarray:
     """Where an electrode such as ``Fpz.`` or ``EEG T3-REF`` lies in the 10-05 system."""
     electrode = re.split(r"[-.:_\s]", name.lower().removeprefix("eeg").strip(" -_."))[0]
     return _standard_places().get(_RENAMED.get(electrode, electrode), np.full(3, np.nan))
+
+
+def is_electrode(name: str) -> bool:
+    return bool(np.isfinite(_standard_place(name)).all())
 
 
 def _from_above(places: np.ndarray) -> np.ndarray:
@@ -97,8 +104,7 @@ def assemble(
         else None
         for j, kind in enumerate(types)
     ]
-    roles = options.roles(names, found)
-    signals = signal_places(roles)
+    signals, aside = sort_out(names, options.roles(names, found), values)
     data = np.empty((len(values(signals[0])), len(signals)), order="F")
     parallel_map(lambda column: np.copyto(data[:, column], values(signals[column])), range(len(signals)))
     channels, kinds = [names[j] for j in signals], [types[j] for j in signals]
@@ -107,7 +113,7 @@ def assemble(
         channels,
         "biosignal",
         named=True,
-        aside=[SetAside(names[j], j, role, values(j)) for j, role in enumerate(roles) if role],
+        aside=aside,
         types=kinds,
         positions=scalp_positions(channels, kinds, None if measured is None else measured[signals]),
         annotations=list(annotations),
@@ -117,7 +123,8 @@ def assemble(
 
 def typed_by_name(recording: Recording) -> Recording:
     """A table whose columns are named after electrodes, with types and positions; any other as it is."""
-    if recording.types or not recording.named:
+    words = " ".join(recording.channels).lower().replace("_", " ")
+    if recording.types or not recording.named or not _SURELY_ELECTRODE.search(words):
         return recording
     types = [type_by_name(name) for name in recording.channels]
     positions = scalp_positions(recording.channels, types)

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from ..._core.extras import require
-from ..recording import Annotation, Options, Recording
+from ..recording import Annotation, Options, Recording, listed
 from . import Changes, rounded
-from .channels import VOLTS, assemble, type_by_name
+from .channels import VOLTS, assemble, is_electrode, type_by_name
 
 
 def _open(path: Path) -> Any:
@@ -32,7 +32,9 @@ def _volts(signal: Any) -> float:
 
 def _type(signal: Any) -> str:
     unit = signal.physical_dimension.strip().lower()
-    return type_by_name(signal.label, "eeg" if unit in VOLTS or not unit else "misc")
+    return type_by_name(
+        signal.label, "eeg" if unit in VOLTS or not unit or is_electrode(signal.label) else "misc"
+    )
 
 
 def read_edf(path: Path, options: Options) -> Recording:
@@ -52,19 +54,26 @@ def read_edf(path: Path, options: Options) -> Recording:
 
     # EOG and ECG at another rate still serve to recognise artefacts; they are never written back.
     references = ("eog", "ecg") if "eeg" in types else ()
-    slower = [j for j, s in enumerate(signals) if s.sampling_frequency != rate and types[j] not in references]
+    apart = [j for j, s in enumerate(signals) if s.sampling_frequency != rate and types[j] not in references]
     continuous = not edf.reserved.endswith("+D") or edf.is_continuous
     return assemble(
         [signal.label for signal in signals],
         types,
         values,
         options,
-        unusable={j: "another sampling rate" for j in slower if types[j] != "stim"},
+        unusable={j: "another sampling rate" for j in apart if types[j] != "stim"},
         annotations=[Annotation(a.onset, a.duration or 0.0, a.text) for a in edf.annotations if continuous],
         format=type(edf).__name__.upper(),
         rate=rate,
+        origin=[signal.label for signal in signals if signal.sampling_frequency > rate],
         notes=[] if continuous else ["The recording has pauses, so its annotations were not consulted."],
     )
+
+
+def obstacle_to_fif(recording: Recording) -> str | None:
+    """Why FIF, which has one sampling rate, would lose a part of this recording, if it would."""
+    faster = recording.origin if recording.paths and recording.format in ("EDF", "BDF") else []
+    return f"FIF has one sampling rate, and would lose samples of {listed(faster)}" if faster else None
 
 
 def write_edf(recording: Recording, changes: Changes, path: Path) -> None:

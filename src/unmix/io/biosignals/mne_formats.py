@@ -11,7 +11,7 @@ import numpy as np
 from ..._core.extras import require
 from ..recording import Annotation, Options, Recording
 from . import Changes, brainvision, eeglab
-from .channels import assemble, type_by_name
+from .channels import assemble, is_electrode, type_by_name
 
 _FORMATS = {"Raw": "FIF", "EpochsFIF": "FIF", "RawArray": "MNE", "EpochsEEGLAB": "EEGLAB"}
 
@@ -49,6 +49,8 @@ def from_mne(instance: Any, options: Options) -> Recording:
             Annotation(float(onset - instance.first_time), float(duration), str(text))
             for onset, duration, text in zip(marks.onset, marks.duration, marks.description, strict=True)
         ]
+    elif not hasattr(instance, "events"):
+        raise TypeError(f"Separation needs an mne.io.Raw or mne.Epochs, not {type(instance).__name__}.")
     else:
         epochs = instance.copy().get_data(verbose="error")  # reading drops bad epochs from the object
         annotations = [Annotation(k * epochs.shape[2] / rate, 0, "boundary") for k in range(1, len(epochs))]
@@ -96,7 +98,8 @@ def to_mne_object(recording: Recording, changes: Changes) -> Any:
         rows = list(np.asarray(recording.data).T)
         for column in recording.aside:
             names.insert(column.place, column.name)
-            types.insert(column.place, "stim" if column.role == "trigger" else "misc")
+            left_out = column.role in ("ignored", "not chosen") and is_electrode(column.name)
+            types.insert(column.place, type_by_name(column.name, "eeg" if left_out else "misc"))
             rows.insert(column.place, column.values)
         instance = new_raw(recording, names, types, np.array(rows, float))
         if recording.format in ("EDF", "BDF"):

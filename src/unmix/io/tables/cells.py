@@ -65,6 +65,11 @@ def decimal_mark(cells: Sequence[str]) -> str | None:
     return max(votes, key=votes.__getitem__, default=None)
 
 
+def with_point(cell: str) -> str:
+    """A number with a decimal comma as programs spell it. Any other cell stays as it is."""
+    return _GROUPING.sub("", cell).replace(".", "").replace(",", ".") if "," in _marks(cell) else cell
+
+
 def to_numbers(cells: Sequence[str], mark: str) -> np.ndarray:
     """The cells' values with this decimal mark; NaN for a cell that is no number."""
     other, joined = "." if mark == "," else ",", "\x1f".join(cells)

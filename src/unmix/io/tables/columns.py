@@ -1,90 +1,101 @@
 """From a table's columns to a recording: which are signals, and what is wrong with them."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import zip_longest
+from typing import NamedTuple
 
 import numpy as np
 
 from ..clocks import rate_of, role_of
-from ..recording import Options, Recording, SetAside, numbered, signal_places
+from ..recording import Options, Recording, numbered, sort_out
 from .cells import decimal_mark, holds_numbers, is_number, to_numbers
-from .layout import Layout, Row, without_footer
+from .layout import HEAD_ROWS, Layout, Row, find_layout, transposed, without_footer
 
 Column = np.ndarray | Sequence[str]
 """Numbers where the format has them, else the cells' text."""
 
 
-def from_rows(rows: list[Row], layout: Layout, options: Options, format: str) -> Recording:
+class Dialect(NamedTuple):
+    """How a table is spelled. ``above`` holds its titles, header and units."""
+
+    separator: str = ","
+    decimal: str = "."
+    above: Sequence[Sequence[str]] = ()
+    transposed: bool = False
+
+
+def from_rows(rows: list[Row], options: Options, format: str) -> Recording:
     """The recording in ``rows``, which start at the top of the sheet."""
-    body, footer = without_footer(rows[layout.start :])
+    rows = transposed(rows) if options.transpose else rows
+    layout = find_layout(rows[:HEAD_ROWS])
+    body, footer = without_footer(rows[len(layout.above) :])
     for row in body:
         if len(row.cells) > layout.width and any(map(str.strip, row.cells[layout.width :])):
             raise ValueError(f"Row {row.number} has {len(row.cells)} cells, and the others {layout.width}.")
     columns = list(zip_longest(*(row.cells for row in body), fillvalue=""))[: layout.width]
-    numbers = [row.number for row in body]
-    return from_columns(columns, layout.names, numbers, options, format, layout.notes + footer)
+    layout.notes.extend(footer)
+    return from_columns(columns, layout, [row.number for row in body], options, format)
 
 
 def from_columns(
-    columns: Sequence[Column],
-    header: list[str] | None,
-    row_numbers: Sequence[int],
-    options: Options,
-    format: str,
-    notes: list[str],
+    columns: Sequence[Column], layout: Layout, row_numbers: Sequence[int], options: Options, format: str
 ) -> Recording:
     """The recording in ``columns``. Every column is a signal, set aside, or the cause of an error."""
-    kept = [j for j, column in enumerate(columns) if (header and header[j]) or not _is_blank(column)]
-    columns, header = [columns[j] for j in kept], header and [header[j] for j in kept]
-    names = numbered("column", len(columns))
-    names = [name or default for name, default in zip(header or names, names, strict=True)]
-    overrides = options.overrides(names)
+    given = layout.names
+    kept = [j for j, column in enumerate(columns) if (given and given[j]) or not _is_blank(column)]
+    columns, header = [columns[j] for j in kept], [given[j] if given else None for j in kept]
+    names = [name or default for name, default in zip(header, numbered("column", len(kept)), strict=True)]
+    ruled = options.roles(names, [""] * len(names))  # "" where the user has not ruled
     marks = {
         j: decimal_mark(column)
         for j, column in enumerate(columns)
-        if not isinstance(column, np.ndarray) and not overrides.get(j) and holds_numbers(column)
+        if not isinstance(column, np.ndarray) and ruled[j] != "ignored" and holds_numbers(column)
     }
     proven = set(marks.values()) - {None}
-    usual = proven.pop() if len(proven) == 1 else None
+    usual = options.decimal or (proven.pop() if len(proven) == 1 else None)
 
     values: dict[int, np.ndarray] = {}
-    roles: list[str | None] = []
+    found: list[str | None] = [None] * len(columns)
     for j, column in enumerate(columns):
-        if overrides.get(j):
-            roles.append(overrides[j])
-        elif isinstance(column, np.ndarray) or j in marks or j in overrides:
-            place = _Place(names[j] if header and header[j] else j, row_numbers)
+        if not (isinstance(column, np.ndarray) or j in marks or ruled[j] is None):
+            found[j] = "empty" if _is_blank(column) else "text"
+            continue
+        place = _Place(header[j] or j, row_numbers, options.transpose)
+        with suppress(*[ValueError] if ruled[j] else []):  # what is left out may be faulty, or the clock
             values[j] = _numbers(column, options.decimal or marks.get(j) or usual, place)
-            roles.append(overrides.get(j, role_of(header[j] if header else None, j, values[j])))
-        else:
-            roles.append("empty" if _is_blank(column) else "text")
+            found[j] = role_of(header[j], j, values[j])
 
-    signals = signal_places(roles)
+    signals, aside = sort_out(names, options.roles(names, found), columns.__getitem__)
     data = np.column_stack([values[j] for j in signals])
     if len(data) > 4 and _sums_up(data):
         raise ValueError(f"Row {row_numbers[-1]} holds the sums of the rows above it. Delete that row.")
-    rates = [rate_of(names[j], values[j]) for j, role in enumerate(roles) if role == "time"]
+    rates = [rate_of(header[j], values[j]) for _, j, role, _ in aside if role == "time"]
+    above = [row.cells for row in layout.above] if kept[-1] < len(kept) else [names] * bool(given)
     return Recording(
         data,
         [names[j] for j in signals],
         "table",
         format,
         rate=next(filter(None, rates), None),
-        named=header is not None,
-        aside=[SetAside(names[j], j, role, columns[j]) for j, role in enumerate(roles) if role],
-        notes=notes,
+        named=given is not None,
+        aside=aside,
+        notes=layout.notes,
+        origin=Dialect(decimal=usual or ".", above=above, transposed=options.transpose),
     )
 
 
-class _Place:
-    """Words for a cell's place, as a spreadsheet counts it."""
+class _Place(NamedTuple):
+    """Words for the place of a column's cell, as a spreadsheet counts it."""
 
-    def __init__(self, column: str | int, row_numbers: Sequence[int]) -> None:
-        self.column = repr(column) if isinstance(column, str) else f"{column} (counting from 0)"
-        self.row_numbers = row_numbers
+    column: str | int
+    row_numbers: Sequence[int]
+    transposed: bool
 
     def __call__(self, row: int) -> str:
-        return f"Row {self.row_numbers[row]}, column {self.column}"
+        column = repr(self.column) if isinstance(self.column, str) else f"{self.column} (counting from 0)"
+        across, down = ("Column", "row") if self.transposed else ("Row", "column")
+        return f"{across} {self.row_numbers[row]}, {down} {column}"
 
 
 def _is_blank(column: Column) -> bool:

@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -30,10 +31,10 @@ class Row(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The column names if there are any, the index of the first row of data, and the cells in a row."""
+    """The column names if there are any, the rows above the data, and the cells in a row."""
 
     names: list[str] | None
-    start: int
+    above: Sequence[Row]
     width: int
     notes: list[str]
 
@@ -47,7 +48,9 @@ def _numbers_as_names(row: Row, below: Sequence[Row], numeric: list[int]) -> boo
     values = to_numbers(cells, decimal_mark(cells) or ".").reshape(-1, len(columns))
     names, data = values[0], np.where(np.isfinite(values[1:]), values[1:], 0)
     if names[0] in (0, 1) and (np.diff(names) == 1).all():
-        return all(map(str.isdecimal, cells[: len(columns)])) and bool((data % 1).any(axis=0).all())
+        by_chance = len(columns) < 3 or np.log10(np.ptp(data, axis=0) + 1).sum() < 4
+        unlike_data = not row.cell(0) or not by_chance or bool((data % 1).any(axis=0).all())
+        return unlike_data and all(map(str.isdecimal, cells[: len(columns)]))
     far = abs(names - data.mean(axis=0)) > 2 * np.ptp(data, axis=0)
     return len(columns) >= 3 and bool(far.all() and (np.diff(names) > 0).all())
 
@@ -110,7 +113,7 @@ def find_layout(head: Sequence[Row]) -> Layout:
 
     complete = (i for i, row in enumerate(head) if all(is_number(row.cell(column)) for column in numeric))
     headings = [i for i, row in enumerate(head[: next(complete, len(head) // 2)]) if is_heading(row)]
-    names, used = None, list[Row]()
+    names, used, notes = None, list[Row](), []
     if headings:
         headings += [i for i in [headings[-1] + 1] if i < len(head) and _holds_units(head[i])]
         start, block = headings[-1] + 1, [i for i in headings if len(head[i].cells) >= width - 1][-3:]
@@ -119,11 +122,18 @@ def find_layout(head: Sequence[Row]) -> Layout:
         start = next((i for i, row in enumerate(head) if not is_title(row)), 0)
         if _numbers_as_names(head[start], head[start + 1 :], numeric):
             names, used = _names(head[start : start + 1], body, width)
+            notes.append(f"Took the numbers in row {head[start].number} for the names of the columns.")
             start += 1
     if start:
         _refuse_split_numbers(head[start - 1], head[start:] or body)
     skipped = [row for row in head[:start] if row not in used]
-    return Layout(names, start, width, _skipped(skipped, "above the data"))
+    return Layout(names, head[:start], width, _skipped(skipped, "above the data") + notes)
+
+
+def transposed(rows: Iterable[Row]) -> list[Row]:
+    """The columns of a sheet as its rows."""
+    columns = enumerate(zip_longest(*(row.cells for row in rows), fillvalue=""), 1)
+    return [Row(number, cells) for number, cells in columns if any(map(str.strip, cells))]
 
 
 def without_footer(rows: list[Row]) -> tuple[list[Row], list[str]]:

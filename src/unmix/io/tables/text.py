@@ -2,10 +2,10 @@
 
 import csv
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, zip_longest
 from pathlib import Path
 
 import charset_normalizer
@@ -15,8 +15,8 @@ from ..._core.progress import Progress, silent
 from ..recording import Options, Recording, SetAside
 from ..rows import Samples, blocks
 from .cells import is_number
-from .columns import from_columns, from_rows
-from .layout import HEAD_ROWS, Layout, Row, find_layout, without_footer
+from .columns import Dialect, from_columns, from_rows
+from .layout import HEAD_ROWS, Row, find_layout, without_footer
 
 MAX_BYTES = 2**30
 
@@ -30,11 +30,9 @@ def read_text(path: Path, options: Options) -> Recording:
     if not lines or "\0\0" in "".join(lines[:20]):
         raise ValueError("It is not a text table, nor in any other format that unmix knows.")
     separator = _separator(lines[:HEAD_ROWS])
-    head = list(islice(_rows(lines, separator), HEAD_ROWS))
-    layout = find_layout(head)
-    recording = _read_plain(lines, separator, head, layout, options)
-    recording = recording or from_rows(list(_rows(lines, separator)), layout, options, "text")
-    return replace(recording, origin=separator)
+    recording = _read_plain(lines, separator, options)
+    recording = recording or from_rows(list(_rows(lines, separator)), options, "text")
+    return replace(recording, origin=recording.origin._replace(separator=separator))
 
 
 def _rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
@@ -63,7 +61,7 @@ def _rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
 def _separator(lines: Sequence[str]) -> str:
     """The separator that uncovers the most numbers. Commas and spaces also occur within numbers and dates."""
     filled = [line for line in lines if line.strip(" \t\n,;|")]
-    sample = filled[len(filled) // 2 :][-20:]
+    sample = [line[:2000] for line in filled[len(filled) // 2 :][-20:]]
 
     def uncovered(separator: str) -> int:
         rows = [row for line in sample for row in _rows([line], separator) if len(row.filled) > 1]
@@ -74,20 +72,22 @@ def _separator(lines: Sequence[str]) -> str:
     return best if uncovered(best) else max(", ", key=uncovered)
 
 
-def _read_plain(
-    lines: list[str], separator: str, head: list[Row], layout: Layout, options: Options
-) -> Recording | None:
+def _read_plain(lines: list[str], separator: str, options: Options) -> Recording | None:
     """A long table without faults or local spellings, by NumPy's faster parser. None for any other."""
+    if options.transpose or len(lines) < HEAD_ROWS:
+        return None
+    head = list(islice(_rows(lines, separator), HEAD_ROWS))
     if len(head) < HEAD_ROWS or any("," in cell for cell in head[-1].cells):
         return None
     if without_footer([head[-1], *_rows(lines[-20:], separator)])[1]:
         return None
     with suppress(ValueError):
-        start = from_rows(head, layout, options, "text")
+        start, layout = from_rows(head, options, "text"), find_layout(head)
         if len(start.channels) + len(start.aside) != layout.width:
             return None
-        fields = [(str(j), float if j in start.places else object) for j in range(layout.width)]
-        body = [line for line in lines[head[layout.start].number - 1 :] if not line.isspace()]
+        signals = set(start.places)
+        fields = [(str(j), float if j in signals else object) for j in range(layout.width)]
+        body = [line for line in lines[head[len(layout.above)].number - 1 :] if not line.isspace()]
         table = np.loadtxt(
             body,
             fields,
@@ -98,49 +98,45 @@ def _read_plain(
         if len(table) < len(body):  # some quoted cell spans rows
             return None
         columns = [table[name] if kind is float else table[name].tolist() for name, kind in fields]
-        return from_columns(columns, layout.names, range(len(table)), options, "text", layout.notes)
+        return from_columns(columns, layout, range(len(table)), options, "text")
     return None
 
 
-def as_text(cell: object) -> str:
-    """A cell that no spreadsheet takes for a formula."""
+def _spelled(cell: object, separator: str) -> str:
+    """A cell that stays one cell, and that no spreadsheet takes for a formula."""
     text = str(cell)
-    return f"'{text}" if text.lstrip()[:1] in ("=", "+", "-", "@") and not is_number(text) else text
+    if text.lstrip()[:1] in ("=", "+", "-", "@") and text != "-" and not is_number(text):
+        text = f"'{text}"
+    splits = any(map(text.__contains__, f'{separator},;\t"\n\r')) or (separator == " " and not text)
+    return '"' + text.replace('"', '""') + '"' if splits else text
 
 
 def write_table(
     path: Path,
     samples: Samples,
-    names: Iterable[str] | None,
     aside: Sequence[SetAside],
-    separator: str = ",",
-    digits: int = 9,
+    dialect: Dialect,
+    digits: int,
     progress: Progress = silent,
 ) -> None:
-    """Write ``samples``, with each column of ``aside`` at its place. Without ``names`` there is no header."""
-    if samples.dtype.kind == "c":
-        raise ValueError("A text table cannot hold complex numbers. Write .npy.")
-    width, header = samples.shape[1] + len(aside), list(names or [])
-    formats = [f"%.{digits}g"] * width
-    for column in aside:
-        header.insert(column.place, column.name)
-        formats[column.place] = "%s"
+    """Write the rows that ``dialect`` has above the data, then ``samples`` with ``aside`` at its places."""
+    separator, width = dialect.separator, samples.shape[1] + len(aside)
     places = np.delete(np.arange(width), [column.place for column in aside])
-
-    def quoted(cell: object) -> str:
-        text = as_text(cell)
-        return (
-            '"' + text.replace('"', '""') + '"'
-            if any(map(text.__contains__, f'{separator},;\t"\n\r'))
-            else text
-        )
-
+    number = f'"%.{digits}g"' if separator == dialect.decimal else f"%.{digits}g"
+    formats = [number if j in places and dialect.decimal == "." else "%s" for j in range(width)]
     with path.open("w", encoding="utf-8", newline="") as file:
-        if names is not None:
-            file.write(separator.join(map(quoted, header)) + "\n")
+        for row in dialect.above:
+            file.write(separator.join(_spelled(cell, separator) for cell in row) + "\n")
         for rows, block in blocks(samples, progress):
             cells = np.empty((len(block), width), object)
-            cells[:, places] = block
+            cells[:, places] = (
+                block if dialect.decimal == "." else np.char.replace(np.char.mod(number, block), ".", ",")
+            )
             for column in aside:
-                cells[:, column.place] = list(map(quoted, column.values[rows]))
+                cells[:, column.place] = [_spelled(cell, separator) for cell in column.values[rows]]
             file.write((separator.join(formats) + "\n") * len(block) % tuple(cells.ravel()))
+    if dialect.transposed:
+        with path.open(encoding="utf-8", newline="") as file:
+            columns = list(zip_longest(*csv.reader(file, delimiter=separator), fillvalue=""))
+        with path.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(separator.join(_spelled(c, separator) for c in cells) + "\n" for cells in columns)

@@ -9,7 +9,7 @@ from ..errors import require_unpacked_within
 from ..recording import Options, Recording, listed
 from .cells import is_number
 from .columns import Column, from_columns, from_rows
-from .layout import HEAD_ROWS, Row, find_layout
+from .layout import HEAD_ROWS, Layout, Row
 
 MAX_SPREADSHEET_GIB = 2
 # Wider integers go as text: as a float, a time in nanoseconds would lose digits.
@@ -37,11 +37,10 @@ def read_spreadsheet(path: Path, options: Options) -> Recording:
     tables = [name for name, rows in sheets.items() if _is_table(rows)] or list(sheets)[:1]
     if len(tables) > 1:
         raise ValueError(f"The sheets {listed(tables, 20)} all hold tables. Name one with variable=.")
-    rows = sheets[tables[0]]
-    layout = find_layout(rows[:HEAD_ROWS])
+    recording = from_rows(sheets[tables[0]], options, "spreadsheet")
     if len(book.sheet_names) > 1:
-        layout.notes.insert(0, f"Read the sheet {tables[0]!r}.")
-    return from_rows(rows, layout, options, "spreadsheet")
+        recording.notes.insert(0, f"Read the sheet {tables[0]!r}.")
+    return recording
 
 
 def _is_table(rows: list[Row]) -> bool:
@@ -61,4 +60,5 @@ def read_parquet(path: Path, options: Options) -> Recording:
             columns.append(values if numeric else values.tolist())
     if not len(columns[0]):
         raise ValueError("It has no rows.")
-    return from_columns(columns, names, range(1, len(columns[0]) + 1), options, "Parquet", [])
+    layout = Layout(names, [Row(0, names)], len(names), [])
+    return from_columns(columns, layout, range(1, len(columns[0]) + 1), options, "Parquet")
