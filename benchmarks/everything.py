@@ -30,8 +30,9 @@ ONE_COLUMN = {
     "normal_scores_density location dispersion skewness kurtosis density_quantile relative_density",
 }
 TWO_COLUMNS = {
-    independence: "density_difference density_difference_gradient density_difference_norm difference_function "
-    "fit_difference qmi qmi_gradient quadratic_terms lsmi landscape select_bandwidth independence_test",
+    independence: "density_difference density_difference_gradient density_difference_norm "
+    "difference_function fit_difference qmi qmi_gradient quadratic_terms lsmi landscape select_bandwidth "
+    "independence_test",
     information: "mutual_information",
 }
 ALL_COLUMNS = {

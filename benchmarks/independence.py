@@ -58,7 +58,7 @@ def series(rng):
                 N,
                 rejections(draw(poles, N, 2), 500),
                 rejections(draw(poles, N, 2), 2000, autocorrelated=True),
-                rejections(draw(poles, N, 3), 200, autocorrelated=True, n_permutations=59),
+                rejections(draw(poles, N, 3), 200, autocorrelated=True, n_resamples=59),
             ]
             for name, poles, N in [
                 ("AR(1), 0.5", [1, -0.5], 200),

@@ -7,7 +7,6 @@ from scipy.stats import norm
 
 from unmix import independence as ind
 from unmix.density.bandwidth import cross_validated, rule_of_thumb
-from unmix.independence import _functions
 
 MEASURES = ("fd", "gfd", "hfd", "mixed")
 ESTIMATORS = ("exact", "ls_paired", "ls_grid")
@@ -120,9 +119,9 @@ def test_gradient_equals_finite_differences(measure):
     expected = central_difference(
         lambda Y: ind.density_difference(Y, measure, bandwidth=0.6, standardize=False), Z, (7, 1)
     )
-    assert ind.density_difference_gradient(Z, measure, 0.6, standardize=False)[7, 1] == pytest.approx(
-        expected, rel=1e-5
-    )
+    assert ind.density_difference_gradient(Z, measure, bandwidth=0.6, standardize=False)[
+        7, 1
+    ] == pytest.approx(expected, rel=1e-5)
 
 
 def test_cauchy_schwarz_gradient_equals_finite_differences():
@@ -130,7 +129,7 @@ def test_cauchy_schwarz_gradient_equals_finite_differences():
     expected = central_difference(
         lambda Y: ind.qmi(Y, "cauchy_schwarz", bandwidth=0.6 / Y.std(axis=0)), Z, (7, 1)
     )
-    assert ind.qmi_gradient(Z, "cauchy_schwarz", 0.6)[7, 1] == pytest.approx(expected, rel=1e-5)
+    assert ind.qmi_gradient(Z, "cauchy_schwarz", bandwidth=0.6)[7, 1] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("measure", MEASURES)
@@ -148,12 +147,6 @@ def test_gradient_and_hessian_are_derivatives_of_the_function(part):
     f, g, h = (getattr(ind.difference_function(dependent(), m, 0.5, grid=grid), part) for m in MEASURES[:3])
     assert_allclose(np.array(np.gradient(f, 1e-4))[..., 1, 1], g[..., 1, 1], rtol=1e-5)
     assert_allclose(np.array(np.gradient(g, 1e-4, axis=(1, 2)))[..., 1, 1], h[..., 1, 1], rtol=1e-5)
-
-
-def test_function_from_binned_samples_equals_the_direct_one(monkeypatch):
-    direct = ind.difference_function(dependent(), "gfd").difference
-    monkeypatch.setattr(_functions, "_DIRECT_WORK", 0)
-    assert_allclose(ind.difference_function(dependent(), "gfd").difference, direct, atol=3e-3 * direct.max())
 
 
 @pytest.mark.parametrize("measure", MEASURES)
@@ -255,7 +248,7 @@ def test_bad_samples_are_refused(function, X, message):
     [
         ((200, 5), {"estimator": "ls_grid"}, "centres=3[12] or fewer"),
         ((200_000, 2), {"estimator": "exact"}, "estimator='auto'"),
-        ((100_000, 8), {}, "too wide to bin"),
+        ((500_000, 8), {}, "too wide to bin"),
         ((200, 8), {"estimator": "binned"}, "lattice"),
         ((50, 2), {"bandwidth": -1}, "positive number"),
         ((1000, 2), {"bandwidth": 1e-30}, "precision"),
@@ -295,3 +288,21 @@ def test_lsmi_fits_its_grid_to_the_number_of_columns():
     assert ind.lsmi(dependent(100, 3), "grid") > 0.05
     with pytest.raises(ValueError, match="too large to cross-validate"):
         ind.lsmi(dependent(300, 3), "grid", centres=200)
+
+
+def test_the_default_grid_resolves_the_kernel_under_heavy_tails():
+    X = np.random.default_rng(0).standard_t(2, (5000, 2)) @ [[1, 0.5], [0, 1]]
+    function = ind.difference_function(X)
+    cell = np.prod([axis[1] - axis[0] for axis in function.axes])
+    assert cell * np.square(function.difference).sum() == pytest.approx(ind.density_difference(X), rel=0.01)
+
+
+def test_a_landscape_needs_a_plane():
+    with pytest.raises(ValueError, match="linear function of the other"):
+        ind.landscape(dependent()[:, [0, 0]] * [1, -3])
+
+
+def test_a_series_is_named_in_errors():
+    pandas = pytest.importorskip("pandas")
+    with pytest.raises(ValueError, match=r"row 1, channel 0 \('Cz'\)"):
+        ind.information_potential(pandas.Series([1, None, 2], name="Cz"))

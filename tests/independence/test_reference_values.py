@@ -32,7 +32,7 @@ def test_plug_in_values(case):
 @pytest.mark.parametrize("measure", ["fd", "gfd"])
 def test_gradients(case, measure):
     expected = np.array(case["gradient_wrt_first_row_of_Z"][f"Q_{measure}"])
-    found = ind.density_difference_gradient(case["X"], measure, case["sigma"])[0]
+    found = ind.density_difference_gradient(case["X"], measure, bandwidth=case["sigma"])[0]
     assert_allclose(found, expected, rtol=0, atol=1e-6 * abs(expected).max())
 
 

@@ -104,7 +104,7 @@ def test_autocorrelated_option_tells_dependence_from_smoothness(n):
     bound = [np.column_stack([X[:, 1:], X.prod(axis=1)]) for X in runs]
 
     def rejections(runs, **options):
-        return sum(independence_test(X, n_permutations=99, **options).pvalue <= 0.05 for X in runs)
+        return sum(independence_test(X, n_resamples=99, **options).pvalue <= 0.05 for X in runs)
 
     assert rejections(runs) >= 8
     assert rejections(runs, autocorrelated=True) <= 2

@@ -1,5 +1,7 @@
 """The Gaussian kernel and its derivatives."""
 
+from collections.abc import Callable, Sequence
+
 import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
@@ -18,3 +20,16 @@ def overlap(first: np.ndarray, second: np.ndarray, width: float, order: int = 0)
     """The integral of the product of two kernels' derivatives, for every two centres of the two lists."""
     values = gaussian(first[:, None] - second, np.sqrt(2) * width, 2 * order)
     return -values if order % 2 else values
+
+
+def overlap_slope(first: np.ndarray, second: np.ndarray, width: float, order: int = 0) -> np.ndarray:
+    """The derivative of :func:`overlap` with respect to the ``first`` centre."""
+    values = gaussian(first[:, None] - second, np.sqrt(2) * width, 2 * order + 1)
+    return -values if order % 2 else values
+
+
+def kernel_factor(
+    centres: Sequence[np.ndarray], widths: np.ndarray, orders: Sequence[int]
+) -> Callable[[int, np.ndarray], np.ndarray]:
+    """Maps a column k and its values to their kernels' derivatives at ``centres[k]``, a row for each."""
+    return lambda k, values: gaussian(centres[k][:, None] - values, widths[k], orders[k])

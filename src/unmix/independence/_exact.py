@@ -8,7 +8,7 @@ import numpy as np
 
 from .._blocks import add_up
 from .._core.threads import parallel_map
-from ..density.gaussian import gaussian, overlap
+from ..density.gaussian import overlap, overlap_slope
 from ._setting import Derivative, Setting
 from ._tensor import row_blocks
 
@@ -30,7 +30,7 @@ def exact_work(setting: Setting) -> int:
     return N * N * n * len(setting.derivatives)
 
 
-def require_affordable(work: int, way_out: str) -> None:
+def require_affordable(work: float, way_out: str) -> None:
     """Refuse a sum that would run for very long."""
     if work > MAX_WORK:
         raise ValueError(
@@ -47,7 +47,7 @@ def _kernels(
 
 
 def _blocks(setting: Setting) -> list[slice]:
-    return list(row_blocks(len(setting.Z), 8 * setting.Z.size))
+    return row_blocks(len(setting.Z), 8 * setting.Z.size)
 
 
 def exact_terms(setting: Setting) -> QuadraticTerms:
@@ -90,6 +90,6 @@ def exact_gradient(setting: Setting, weights: QuadraticTerms) -> np.ndarray:
                 joint = prod(values for (column, _), values in K.items() if column != k)
                 pull = weights.joint * joint + weights.marginal * marginal
                 pull = pull + weights.cross / 2 * (cross[rows, None] + cross)
-                slope = gaussian(Z[rows, k, None] - Z[:, k], np.sqrt(2) * setting.widths[k], 2 * order + 1)
-                gradient[rows, k] += (-1) ** order * count * np.vecdot(slope, pull)
+                slope = overlap_slope(Z[rows, k], Z[:, k], setting.widths[k], order)
+                gradient[rows, k] += count * np.vecdot(slope, pull)
     return 2 * gradient / N**2

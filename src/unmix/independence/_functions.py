@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import require_count, require_positive
-from ..density.gaussian import gaussian
-from ._binned import Lattice, nodes_near
-from ._exact import require_affordable
-from ._setting import MAX_CELLS, Bandwidth, Derivative, Setting, derivatives, prepare, value_shape
-from ._tensor import along_axes, outer, outer_sum, row_blocks
+from ..density.gaussian import kernel_factor
+from ._averages import Averages, direct_work
+from ._binned import nodes_near
+from ._setting import MAX_CELLS, Bandwidth, Setting, derivatives, prepare, value_shape
 
-_DIRECT_WORK = 2e8  # past this, the samples are binned first
+_NODES_PER_WIDTH = 2.4  # coarser than usual, so that the lattice of three columns fits
+_FAR_SHARE = 0.01
 _QUADRATURE_CELLS = 2**22
 _POINTS_PER_WIDTH = (32, 16, 8, 6, 4, 3, 2)
 
@@ -53,28 +53,10 @@ class DifferenceFunction:
 
 def kernel_estimates(setting: Setting, axes: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each distinct derivative of the measure, of the marginals' product and of the joint density."""
-    Z, (N, n) = setting.Z, setting.Z.shape
-    work = N * (sum(map(len, axes)) + prod(map(len, axes)) // 100)  # in kernel values; products are cheaper
-    lattice = Lattice.of(setting) if work > _DIRECT_WORK else None
-
-    def kernels(points: Sequence[np.ndarray], derivative: Derivative) -> list[np.ndarray]:
-        return [gaussian(axes[k][:, None] - points[k], setting.widths[k], derivative[k]) for k in range(n)]
-
-    def from_samples(derivative: Derivative) -> tuple[np.ndarray, np.ndarray]:
-        marginals = [np.zeros(len(axis)) for axis in axes]
-        for rows in row_blocks(N, sum(map(len, axes))):
-            for marginal, values in zip(marginals, kernels(list(Z[rows].T), derivative), strict=True):
-                marginal += values.sum(axis=1) / N
-        return outer(marginals), outer_sum(lambda rows: kernels(list(Z[rows].T), derivative), N) / N
-
-    if lattice is None or not lattice.fits:
-        require_affordable(work * len(setting.derivatives), "Use fewer samples, or a wider bandwidth.")
-        yield from map(from_samples, setting.derivatives)
-        return
-    joint, marginals = lattice.masses()
+    averages = Averages(setting, direct_work(len(setting.Z), list(map(len, axes)), "grid"), _NODES_PER_WIDTH)
     for derivative in setting.derivatives:
-        K = kernels(lattice.positions(), derivative)
-        yield outer(list(map(np.matmul, K, marginals))), along_axes(K, joint)
+        factor = kernel_factor(axes, setting.widths, derivative)
+        yield averages.product(factor, "grid"), averages.joint(factor, "grid")
 
 
 def quadrature_grid(Z: np.ndarray, widths: np.ndarray, reach: float = 6) -> tuple[list[np.ndarray], float]:
@@ -96,6 +78,13 @@ def quadrature_grid(Z: np.ndarray, widths: np.ndarray, reach: float = 6) -> tupl
     return axes, float(np.prod(widths / fine))
 
 
+def bulk_axes(Z: np.ndarray, widths: np.ndarray, count: int) -> list[np.ndarray]:
+    """Even axes that leave out the tips of the tails, or far points would leave no node for the rest."""
+    far = int(_FAR_SHARE * len(Z))
+    low, high = np.partition(Z, [far, -1 - far], axis=0)[[far, -1 - far]]
+    return list(np.linspace(low - 3 * widths, high + 3 * widths, count).T)
+
+
 def difference_function(
     X: ArrayLike, measure: str = "fd", bandwidth: Bandwidth = "rot", *, grid: int | Sequence[ArrayLike] = 64
 ) -> DifferenceFunction:
@@ -106,8 +95,8 @@ def difference_function(
     X, measure, bandwidth
         As in :func:`density_difference`.
     grid : int or list of arrays
-        The number of points along each axis, which then reach three bandwidths beyond the samples; or
-        the standardized coordinates for each column.
+        The number of points along each axis, which then reach three bandwidths beyond all but the
+        outermost 1% of the samples on each side; or the standardized coordinates for each column.
 
     Examples
     --------
@@ -126,10 +115,7 @@ def difference_function(
                 f"grid must be a count, or a vector of finite coordinates for each of the {n} columns."
             )
     else:
-        margin = 3 * setting.widths
-        axes = list(
-            np.linspace(Z.min(axis=0) - margin, Z.max(axis=0) + margin, require_count(grid, "grid", 2)).T
-        )
+        axes = bulk_axes(Z, setting.widths, require_count(grid, "grid", 2))
     shape = (*value_shape(measure, n), *map(len, axes))
     if prod(shape) > MAX_CELLS:
         raise ValueError(

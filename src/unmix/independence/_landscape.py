@@ -1,6 +1,7 @@
 """The landscape of a contrast over all rotations of two whitened columns."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,11 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import require_count
+from .._core.threads import own_threads
 from ..moments.whitening import whiten
+from ._binned import FINE, Lattice
 from ._input import varying_columns
-from ._measures import density_difference
+from ._measures import density_difference, difference_of
 from ._rotation import by_angle
-from ._setting import prepare
+from ._setting import Bandwidth, prepare
 
 
 class Landscape(NamedTuple):
@@ -31,6 +34,21 @@ class Landscape(NamedTuple):
         below, here, above = self.values.take([lowest - 1, lowest, lowest + 1], mode="wrap")
         shift = (below - above) / (2 * (below + above - 2 * here) or 1)
         return float((self.angles[lowest] + shift * 90 / len(self.angles) + 45) % 90 - 45)
+
+
+def _measure(
+    Z: np.ndarray, measure: str, estimator: str = "auto", bandwidth: Bandwidth = "rot", **options: Any
+) -> tuple[np.ndarray, Callable[[np.ndarray], float]]:
+    """The points to turn, and their measure. A large sample is binned once, and only its nodes are turned."""
+    setting = prepare(Z, measure, bandwidth)
+    if estimator in ("auto", "binned") and not options:
+        lattice = Lattice.of(replace(setting, widths=np.full(2, setting.widths.min())), FINE)
+        if lattice.fits and len((nodes := lattice.condensed())[0]) < len(Z) / 2:
+            points, shares = nodes
+            return points, lambda Y: difference_of(Lattice.of(replace(setting, Z=Y)).terms(shares))
+    return Z, partial(
+        density_difference, measure=measure, estimator=estimator, bandwidth=setting.widths, **options
+    )
 
 
 def landscape(
@@ -59,9 +77,15 @@ def landscape(
     samples = varying_columns(X, min_samples=3)
     if samples.shape[1] != 2:
         raise ValueError(f"A landscape is of two columns, and X has {samples.shape[1]}. Pick a pair.")
-    Z = whiten(samples, 2).in_order()
-    if not callable(contrast):
-        options["bandwidth"] = prepare(Z, contrast, options.get("bandwidth", "rot")).widths
-        contrast = partial(density_difference, measure=contrast)
+    Z = whiten(samples).in_order()
+    if Z.shape[1] < 2:
+        raise ValueError(
+            "One column of X is a linear function of the other, so there is no plane to turn in."
+        )
     angles = np.linspace(-45, 45, require_count(n_angles, "n_angles", 3), endpoint=False)
-    return Landscape(angles, by_angle(partial(contrast, **options))(Z.T, np.radians(angles)))
+    if callable(contrast):
+        contrast = partial(contrast, **options)
+    else:
+        Z, contrast = _measure(Z, contrast, **options)
+    with own_threads():
+        return Landscape(angles, by_angle(contrast)(Z.T, np.radians(angles)))

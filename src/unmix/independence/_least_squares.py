@@ -7,10 +7,11 @@ from numpy.typing import ArrayLike
 
 from .._core.checks import finite_samples, require_choice, require_positive
 from .._core.threads import own_threads
-from ..density.gaussian import gaussian, overlap
-from ._ridge import Ridge, basis_sums, centre_rows, per_axis
-from ._setting import Bandwidth, Derivative, Setting, derivatives, prepare, value_shape
-from ._tensor import contract_samples, outer, row_blocks
+from ..density.gaussian import gaussian, kernel_factor, overlap
+from ._averages import Averages, direct_work, per_axis
+from ._ridge import Ridge, centre_rows
+from ._setting import Bandwidth, Setting, derivatives, prepare, value_shape
+from ._tensor import contract_samples, row_blocks
 
 _SMOOTHING = {"kde": np.sqrt(2), "empirical": 1.0}
 
@@ -54,20 +55,6 @@ class FittedDifference:
         return values.reshape(len(T), *value_shape(self.measure, n))
 
 
-def _target(
-    setting: Setting, C: np.ndarray, derivative: Derivative, basis: str, smoothing: float
-) -> np.ndarray:
-    """h: the integral of each basis function against this derivative of the density difference."""
-    Z, (N, n) = setting.Z, setting.Z.shape
-    widths = smoothing * setting.widths
-
-    def factors(rows: slice) -> list[np.ndarray]:
-        return [gaussian(C[:, k, None] - Z[rows, k], widths[k], derivative[k]) for k in range(n)]
-
-    marginals = sum(np.sum(factors(rows), axis=2) for rows in row_blocks(N, C.size)) / N
-    return outer(per_axis(list(marginals), basis)) - basis_sums(factors, N, basis) / N
-
-
 def least_squares(
     setting: Setting,
     basis: str,
@@ -82,9 +69,11 @@ def least_squares(
     ridge = Ridge(
         per_axis([overlap(c, c, width) for c, width in zip(C.T, setting.widths, strict=True)], basis)
     )
+    averages = Averages(setting, direct_work(len(setting.Z), [len(C)] * C.shape[1], basis))
     value, thetas = 0.0, {}
     for derivative, count in setting.derivatives.items():
-        h = _target(setting, C, derivative, basis, smoothing)
+        factor = kernel_factor(list(C.T), smoothing * setting.widths, derivative)
+        h = averages.product(factor, basis) - averages.joint(factor, basis)  # each function against it
         theta = thetas[derivative] = ridge.solve(h, regularization)
         value += count * float(np.vdot(theta, h + regularization * theta))  # = 2 h.theta - theta.V.theta
     coefficients = np.array([thetas[derivative] for derivative in derivatives(setting.measure, C.shape[1])])
@@ -104,6 +93,8 @@ def fit_difference(
     mode: str = "kde",
 ) -> FittedDifference:
     """Fit the density difference, or its derivatives, by a sum of Gaussians (Dharmani).
+
+    Large samples of two or three columns are binned first, which keeps the value within 1%.
 
     Parameters
     ----------

@@ -1,52 +1,61 @@
 """Least-squares mutual information, the density-ratio counterpart of the density difference."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import require_positive
 from .._core.resampling import generator
-from .._core.threads import own_threads
+from .._core.threads import own_threads, parallel_map
 from ..density.gaussian import gaussian
-from ._ridge import Ridge, basis_sums, centre_rows, per_axis
-from ._setting import Bandwidth, prepare
-from ._tensor import along_axes, row_blocks
+from ._averages import Averages, direct_work, per_axis
+from ._ridge import Ridge, centre_rows
+from ._setting import Bandwidth, Setting, prepare
+from ._tensor import along_axes
 
 _CENTRES = 200
 _MOST_VALIDATED = 2**20  # functions
 _N_FOLDS = 5
+_WIDEST_RESOLVED = 0.15  # wider functions are nearly collinear, so their sums need more digits
 _WIDTHS = np.geomspace(0.01, 100, 9)
 _REGULARIZATIONS = np.geomspace(0.001, 10, 9)
 
 
-def _sums(Z: np.ndarray, C: np.ndarray, widths: np.ndarray, basis: str) -> tuple[np.ndarray, np.ndarray]:
-    """Over the rows of Z, the sums behind each coordinate's Gram matrix and behind h."""
+def _means(Z: np.ndarray, C: np.ndarray, widths: np.ndarray, basis: str) -> tuple[np.ndarray, np.ndarray]:
+    """Over the rows of Z, each coordinate's Gram matrix, and h."""
 
-    def factors(rows: slice) -> np.ndarray:  # with a peak of 1
-        return np.sqrt(2 * np.pi) * gaussian(
-            (C.T[:, :, None] - Z.T[:, None, rows]) / widths[:, None, None], 1
+    def factor(k: int, values: np.ndarray) -> np.ndarray:  # with a peak of 1
+        return np.sqrt(2 * np.pi) * gaussian((C[:, k, None] - values) / widths[k], 1)
+
+    def gram(k: int) -> np.ndarray:  # products of two functions are narrower than either
+        column = Averages(
+            Setting(Z[:, [k]], resolved[[k]] / np.sqrt(2)), direct_work(N, [len(C)] * 2, "grid")
         )
+        return column.gram(partial(factor, k))
 
-    grams = sum(F @ F.mT for F in map(factors, row_blocks(len(Z), C.size)))
-    return np.asarray(grams), basis_sums(lambda rows: list(factors(rows)), len(Z), basis)
+    (N, n), resolved = Z.shape, np.minimum(widths, _WIDEST_RESOLVED)
+    h = Averages(Setting(Z, resolved), direct_work(N, [len(C)] * n, basis)).joint(factor, basis)
+    return np.array([gram(k) for k in range(n)]), h
 
 
 def _held_out_loss(
-    Z: np.ndarray, C: np.ndarray, widths: np.ndarray, basis: str, penalties: np.ndarray
+    folds: list[np.ndarray], C: np.ndarray, basis: str, penalties: np.ndarray, widths: np.ndarray
 ) -> np.ndarray:
     """The ratio's squared error on held-out folds, up to a constant, for each regularization."""
-    folds = np.array_split(generator(None).permutation(len(Z)), _N_FOLDS)
-    sums = [_sums(Z[fold], C, widths, basis) for fold in folds]
-    all_grams, all_h = (np.sum(parts, axis=0) for parts in zip(*sums, strict=True))
+    sizes = np.array(list(map(len, folds)))
+    all_grams, all_h = map(np.array, zip(*(_means(fold, C, widths, basis) for fold in folds), strict=True))
     loss = np.zeros(len(penalties))
-    for fold, (grams, h) in zip(folds, sums, strict=True):
-        rest = len(Z) - len(fold)
-        ridge, H = (
-            Ridge(per_axis((all_grams - grams) / rest, basis)),
-            per_axis(list(grams / len(fold)), basis),
+    for fold, (grams, h) in enumerate(zip(all_grams, all_h, strict=True)):
+        rest = np.where(np.arange(len(folds)) == fold, 0, sizes / (sizes.sum() - sizes[fold]))
+        ridge, target = (
+            Ridge(per_axis(list(np.tensordot(rest, all_grams, 1)), basis)),
+            np.tensordot(rest, all_h, 1),
         )
+        H = per_axis(list(grams), basis)
         for index, penalty in enumerate(penalties):
-            theta = ridge.solve((all_h - h) / rest, penalty)
-            loss[index] += np.vdot(theta, along_axes(H, theta) / 2 - h / len(fold))
+            theta = ridge.solve(target, penalty)
+            loss[index] += np.vdot(theta, along_axes(H, theta) / 2 - h)
     return loss
 
 
@@ -106,8 +115,9 @@ def lsmi(
                     f"A grid of {len(C)}^{n_axes} functions is too large to cross-validate. "
                     "Ask for fewer centres, or give numbers for bandwidth and regularization."
                 )
-            losses = np.array([_held_out_loss(Z, C, candidate, basis, penalties) for candidate in widths])
-            best = divmod(int(losses.argmin()), len(penalties))
-        grams, h = _sums(Z, C, widths[best[0]], basis)
-        theta = Ridge(per_axis(list(grams / len(Z)), basis)).solve(h / len(Z), penalties[best[1]])
-    return float(np.vdot(h / len(Z), theta) - 1) / 2
+            folds = [Z[rows] for rows in np.array_split(generator(None).permutation(len(Z)), _N_FOLDS)]
+            losses = parallel_map(partial(_held_out_loss, folds, C, basis, penalties), list(widths))
+            best = divmod(int(np.argmin(losses)), len(penalties))
+        grams, h = _means(Z, C, widths[best[0]], basis)
+        theta = Ridge(per_axis(list(grams), basis)).solve(h, penalties[best[1]])
+    return float(np.vdot(h, theta) - 1) / 2

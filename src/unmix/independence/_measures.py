@@ -11,35 +11,48 @@ from ._binned import Lattice
 from ._exact import QuadraticTerms, exact_gradient, exact_terms, exact_work, require_affordable
 from ._least_squares import least_squares
 from ._setting import Bandwidth, Setting, prepare
+from ._wide import column_lattices, wide_terms, wide_work
 
 PLUG_IN = ("auto", "exact", "binned")
 ESTIMATORS = (*PLUG_IN, "ls_paired", "ls_grid")
 
 _KINDS = ("euclidean", "cauchy_schwarz")
-_ALWAYS_EXACT = 500  # samples
+ALWAYS_EXACT = 500  # samples
+_TOO_WIDE = "X is too wide to bin. Use fewer columns or rows, estimator='ls_paired', or independence_test."
 _DIFFERENCE = QuadraticTerms(joint=1, marginal=1, cross=-2)
+
+
+def _may_bin(setting: Setting, estimator: str) -> bool:
+    automatic = require_choice(estimator, "estimator", PLUG_IN) == "auto"
+    return len(setting.Z) > ALWAYS_EXACT if automatic else estimator == "binned"
 
 
 def plug_in_terms(setting: Setting, estimator: str = "auto") -> QuadraticTerms:
     """The kernel estimate's three integrals, by the exact sum or on a lattice."""
-    require_choice(estimator, "estimator", PLUG_IN)
-    way_out = "Use estimator='auto' or 'ls_paired', or a subsample."
-    if estimator == "binned" or (estimator == "auto" and len(setting.Z) > _ALWAYS_EXACT):
-        lattice = Lattice.of(setting)
-        if estimator == "binned" or (lattice.fits and lattice.work() < exact_work(setting)):
+    work, way_out = exact_work(setting), "Use estimator='auto' or 'ls_paired', or a subsample."
+    if _may_bin(setting, estimator):
+        lattice, way_out = Lattice.of(setting), _TOO_WIDE
+        if estimator == "binned" or lattice.beats(wide_work(setting)):
             return lattice.terms()
-        way_out = (
-            "X is too wide to bin. Use fewer columns or rows, estimator='ls_paired', or independence_test."
-        )
-    require_affordable(exact_work(setting), way_out)
+        if (columns := column_lattices(setting)) is not None:
+            require_affordable(wide_work(setting), way_out)
+            return wide_terms(setting, columns)
+        if lattice.beats(work):
+            return lattice.terms()
+    require_affordable(work, way_out)
     return exact_terms(setting)
+
+
+def difference_of(terms: ArrayLike) -> float:
+    """``joint + marginal - 2 * cross``, which only rounding could make negative."""
+    return max(float(np.dot(_DIFFERENCE, terms)), 0.0)
 
 
 def squared_norm(setting: Setting, estimator: str, **options: Any) -> float:
     """:func:`density_difference` on prepared samples."""
     if require_choice(estimator, "estimator", ESTIMATORS) not in PLUG_IN:
         return least_squares(setting, estimator.removeprefix("ls_"), **options).value
-    return max(float(np.dot(_DIFFERENCE, plug_in_terms(setting, estimator))), 0.0)
+    return difference_of(plug_in_terms(setting, estimator))
 
 
 def density_difference(
@@ -67,8 +80,9 @@ def density_difference(
         along every coordinate.
     estimator : {"auto", "exact", "binned", "ls_paired", "ls_grid"}
         ``"exact"`` is the norm for a Gaussian kernel estimate, in quadratic time. ``"binned"`` is the same
-        within 1%, in linear time, for up to about four columns; ``"auto"`` takes it above 500 samples where
-        it is quicker. The other two are the least-squares fits of :func:`fit_difference`.
+        within 1%, in linear time, for up to about four columns; above 500 samples ``"auto"`` takes it
+        where it is quicker, and else bins each column alone.
+        The other two are the least-squares fits of :func:`fit_difference`.
     bandwidth : {"rot", "exrot", "exrot_tensor", "cv"}, float or one float for each column
         The kernel's standard deviation, or a rule of :func:`select_bandwidth`.
     standardize : bool
@@ -105,30 +119,44 @@ def qmi(
     """
     require_choice(kind, "kind", _KINDS)
     terms = quadratic_terms(X, "fd", estimator, bandwidth)
-    return max(float(np.dot(_DIFFERENCE, terms if kind == "euclidean" else np.log(terms))), 0.0)
+    return difference_of(terms if kind == "euclidean" else np.log(terms))
 
 
-def _for_gradient(X: ArrayLike, measure: str, bandwidth: Bandwidth, standardize: bool) -> Setting:
-    setting = prepare(X, measure, bandwidth, standardize=standardize)
-    require_affordable(3 * exact_work(setting), "Use a subsample.")
-    return setting
+def _gradient(setting: Setting, estimator: str, *, logarithms: bool = False) -> np.ndarray:
+    """The gradient of the difference of the three integrals, or of their ``logarithms``."""
+    work, weights = 3 * exact_work(setting), _DIFFERENCE
+    lattice = Lattice.of(setting, gradient=True) if _may_bin(setting, estimator) else None
+    if lattice is None or not (estimator == "binned" or lattice.beats(work)):
+        require_affordable(work, "Use fewer columns or rows." if lattice else "Use estimator='auto'.")
+        lattice = None
+    with own_threads():
+        if logarithms:
+            weights = QuadraticTerms(
+                *np.divide(weights, lattice.terms() if lattice else exact_terms(setting))
+            )
+        return lattice.gradient(weights) if lattice else exact_gradient(setting, weights)
 
 
 def density_difference_gradient(
-    X: ArrayLike, measure: str = "fd", bandwidth: Bandwidth = "rot", *, standardize: bool = True
+    X: ArrayLike,
+    measure: str = "fd",
+    estimator: str = "auto",
+    bandwidth: Bandwidth = "rot",
+    *,
+    standardize: bool = True,
 ) -> np.ndarray:
-    """The derivative of the exact :func:`density_difference` with respect to each standardized value.
+    """The derivative of :func:`density_difference` with respect to each standardized value.
 
-    It has the shape of ``X``, and takes quadratic time. The bandwidth and the standardization are held
-    fixed, which is right for rotations of whitened data.
+    It has the shape of ``X``. ``estimator`` is ``"auto"``, ``"exact"`` or ``"binned"``, whose errors are
+    below 1% of the largest entry. The bandwidth and the standardization are held fixed, which is right
+    for rotations of whitened data.
     """
-    return exact_gradient(_for_gradient(X, measure, bandwidth, standardize), _DIFFERENCE)
+    return _gradient(prepare(X, measure, bandwidth, standardize=standardize), estimator)
 
 
-def qmi_gradient(X: ArrayLike, kind: str = "euclidean", bandwidth: Bandwidth = "rot") -> np.ndarray:
+def qmi_gradient(
+    X: ArrayLike, kind: str = "euclidean", estimator: str = "auto", bandwidth: Bandwidth = "rot"
+) -> np.ndarray:
     """The derivative of :func:`qmi`, in the manner of :func:`density_difference_gradient`."""
-    require_choice(kind, "kind", _KINDS)
-    setting = _for_gradient(X, "fd", bandwidth, standardize=True)
-    if kind == "euclidean":
-        return exact_gradient(setting, _DIFFERENCE)
-    return exact_gradient(setting, QuadraticTerms(*np.divide(_DIFFERENCE, exact_terms(setting))))
+    logarithms = require_choice(kind, "kind", _KINDS) == "cauchy_schwarz"
+    return _gradient(prepare(X, "fd", bandwidth), estimator, logarithms=logarithms)

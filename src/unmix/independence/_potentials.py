@@ -2,33 +2,39 @@
 
 Every function takes one variable ``(n_samples,)`` or several ``(n_samples, n)``, and standardizes it.
 References are points in the units of ``x``, often some of its rows, and are standardized along with it.
-``bandwidth`` is as in :func:`density_difference`.
+``bandwidth`` is as in :func:`density_difference`. Large samples of up to three columns are binned, which
+takes linear time and errs by less than 1% of the largest value.
 """
 
 from dataclasses import replace
+from itertools import starmap
 from math import prod
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import finite_samples, require_positive
+from .._core.columns import as_table
 from .._core.threads import own_threads
-from ..density.gaussian import gaussian, overlap
+from ..density.gaussian import kernel_factor, overlap
+from ._averages import Averages, direct_work
+from ._binned import Lattice
 from ._exact import require_affordable
 from ._functions import kernel_estimates, quadrature_grid
-from ._measures import plug_in_terms
-from ._setting import Bandwidth, Setting, as_columns, prepare
-from ._tensor import contract_samples, row_blocks
+from ._measures import ALWAYS_EXACT, plug_in_terms
+from ._setting import Bandwidth, Derivative, Setting, derivatives, prepare
+from ._tensor import along_axes, row_blocks
 
 _MAX_MATRIX_VALUES = 2**27
+_NODES_PER_WIDTH = 2.4  # the kernel of a potential is wider than that of a density
 
 
 def _prepare(x: ArrayLike, references: ArrayLike | None, bandwidth: Bandwidth) -> tuple[Setting, Setting]:
     """The samples and the references, which are the samples again if there are none."""
-    setting = prepare(as_columns(x), "fd", bandwidth, min_columns=1)
+    setting = prepare(as_table(x), "fd", bandwidth, min_columns=1)
     if references is None:
         return setting, setting
-    points = finite_samples(as_columns(references), name="references")
+    points = finite_samples(as_table(references), name="references")
     if points.shape[1] != setting.Z.shape[1]:
         raise ValueError(f"references has {points.shape[1]} columns, but x has {setting.Z.shape[1]}.")
     return setting, replace(setting, Z=(points - setting.mean) / setting.scale)
@@ -43,8 +49,23 @@ def _forces(Z: np.ndarray, references: Setting) -> np.ndarray:
 
 
 def _affordable_blocks(samples: Setting, references: Setting) -> list[slice]:
-    require_affordable(len(samples.Z) * references.Z.size, "Use fewer samples or references.")
-    return list(row_blocks(len(samples.Z), references.Z.size))
+    require_affordable(len(samples.Z) * references.Z.size, "Use fewer samples, references or columns.")
+    return row_blocks(len(samples.Z), references.Z.size)
+
+
+def _binned_fields(samples: Setting, references: Setting, orders: list[Derivative]) -> np.ndarray | None:
+    """At the samples, these derivatives of the references' potential; None if the exact sum is quicker."""
+    work = len(samples.Z) * references.Z.size
+    if len(samples.Z) * len(references.Z) <= ALWAYS_EXACT**2:
+        return None
+    lattice = Lattice.of(samples, _NODES_PER_WIDTH)
+    source = lattice if references is samples else Lattice.of(references, _NODES_PER_WIDTH)
+    if not (lattice.beats(work) and source.beats(work)):
+        return None
+    mass, widths = source.masses()[0], np.sqrt(2) * samples.widths
+    factors = (kernel_factor(lattice.positions, widths, order) for order in orders)
+    fields = (along_axes(list(starmap(factor, enumerate(source.positions))), mass) for factor in factors)
+    return np.column_stack(list(map(lattice.read, fields)))
 
 
 def _require_small(*shape: int) -> None:
@@ -110,6 +131,8 @@ def sample_potentials(
 ) -> np.ndarray:
     """The potential at each sample: the row means of :func:`interaction_matrix`, which is never stored."""
     samples, points = _prepare(x, references, bandwidth)
+    if (binned := _binned_fields(samples, points, derivatives("fd", samples.Z.shape[1]))) is not None:
+        return np.maximum(binned[:, 0], 0)
     blocks = _affordable_blocks(samples, points)
     return np.concatenate([_interactions(samples.Z[rows], points).mean(axis=1) for rows in blocks])
 
@@ -117,21 +140,18 @@ def sample_potentials(
 def information_forces(x: ArrayLike, bandwidth: Bandwidth = "rot", *, alpha: float = 2) -> np.ndarray:
     """The force on each standardized sample, in the shape of ``x``: N / 2 times the potential's gradient."""
     setting = _prepare(x, None, bandwidth)[0]
-    Z, (N, n) = setting.Z, setting.Z.shape
-    if require_positive(alpha, "alpha") == 2:
+    (N, n), slopes = setting.Z.shape, derivatives("gfd", setting.Z.shape[1])
+    if require_positive(alpha, "alpha") != 2:
+        axes, volume = _grid(alpha, setting)
+        field = -alpha / 2 * volume * _density(setting, axes) ** (alpha - 1)
+        averages = Averages(setting, n * direct_work(N, field.shape, "grid"))
+        factors = (kernel_factor(axes, setting.widths, slope) for slope in slopes)
+        forces = np.column_stack([averages.at_samples(factor, field) for factor in factors])
+    elif (binned := _binned_fields(setting, setting, slopes)) is not None:
+        forces = binned
+    else:
         blocks = _affordable_blocks(setting, setting)
-        return np.concatenate([_forces(Z[rows], setting).mean(axis=1) for rows in blocks]).reshape(
-            np.shape(x)
-        )
-    axes, volume = _grid(alpha, setting)
-    field, forces = -alpha / 2 * volume * _density(setting, axes) ** (alpha - 1), np.empty((N, n))
-    require_affordable(N * n * field.size // 100, "Use fewer samples.")
-    for rows in row_blocks(N, max(field[..., 0].size, *field.shape)):
-        for along in range(n):
-            kernels = [
-                gaussian(axes[k][:, None] - Z[rows, k], setting.widths[k], int(k == along)) for k in range(n)
-            ]
-            forces[rows, along] = contract_samples(field, kernels)
+        forces = np.concatenate([_forces(setting.Z[rows], setting).mean(axis=1) for rows in blocks])
     return forces.reshape(np.shape(x))
 
 

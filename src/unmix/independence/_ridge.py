@@ -1,10 +1,9 @@
 """Gaussian bases centred on samples, and the ridge solution that all least-squares estimators share.
 
-A *paired* basis has one function per centre. A *grid* basis has one for every way to take each
-coordinate from some centre, and its Gram matrix is the Kronecker product of the coordinates' own.
+The Gram matrix of a grid basis is the Kronecker product of the coordinates' own.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +11,7 @@ from numpy.typing import ArrayLike
 from .._blocks.shuffle import fair_rows
 from .._core.checks import require_choice, require_count
 from ._setting import MAX_CELLS
-from ._tensor import along_axes, outer, outer_sum, row_blocks
+from ._tensor import along_axes, outer
 
 BASES = ("paired", "grid")
 
@@ -37,19 +36,6 @@ def centre_rows(centres: int | ArrayLike, shape: tuple[int, ...], basis: str) ->
             f"many for {N:,} samples. Pass centres={int(most ** (1 / n))} or fewer, or use the paired basis."
         )
     return rows
-
-
-def basis_sums(factors: Callable[[slice], Sequence[np.ndarray]], n_samples: int, basis: str) -> np.ndarray:
-    """Each basis function's sum over samples, from ``factors`` as for :func:`outer_sum`."""
-    if basis == "grid":
-        return outer_sum(factors, n_samples)
-    blocks = row_blocks(n_samples, sum(map(len, factors(slice(1)))))
-    return np.sum([np.prod(factors(rows), axis=0).sum(axis=1) for rows in blocks], axis=0)
-
-
-def per_axis(parts: Sequence[np.ndarray], basis: str) -> list[np.ndarray]:
-    """From a vector or Gram matrix for each coordinate, one for each axis of the coefficients."""
-    return list(parts) if basis == "grid" else [np.prod(parts, axis=0)]
 
 
 class Ridge:

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import require_choice
+from .._core.columns import as_table
 from ..density.bandwidth import cross_validated, extended_rule_of_thumb, rule_of_thumb
 from ..moments.whitening import whiten
 from ._input import varying_columns
@@ -141,11 +142,4 @@ def select_bandwidth(X: ArrayLike, rule: str = "rot", measure: str = "fd") -> fl
     >>> round(select_bandwidth(np.random.default_rng(0).normal(size=(300, 2))), 4)
     0.3865
     """
-    return float(
-        prepare(as_columns(X), measure, require_choice(rule, "rule", RULES), min_columns=1).widths[0]
-    )
-
-
-def as_columns(x: Any) -> Any:
-    """``x``, with a single variable made a column."""
-    return np.asanyarray(x)[:, None] if np.ndim(x) == 1 else x
+    return float(prepare(as_table(X), measure, require_choice(rule, "rule", RULES), min_columns=1).widths[0])

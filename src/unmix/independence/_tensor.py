@@ -1,18 +1,19 @@
 """Sums of outer products, and maps along each axis of the result."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from math import prod
 
 import numpy as np
 
+from .._blocks.memory import runs
+
 _BLOCK_VALUES = 2**19
 
 
-def row_blocks(n_rows: int, width: int) -> Iterator[slice]:
+def row_blocks(n_rows: int, width: int) -> list[slice]:
     """Runs of rows so short that ``width`` values for each row fit the cache."""
-    step = max(_BLOCK_VALUES // width, 8)
-    return (slice(start, start + step) for start in range(0, n_rows, step))
+    return runs(n_rows, max(_BLOCK_VALUES // width, 8))
 
 
 def outer(vectors: Sequence[np.ndarray]) -> np.ndarray:

@@ -129,7 +129,7 @@ def independence_test(
     *,
     method: str = "auto",
     autocorrelated: bool = False,
-    n_permutations: int = 999,
+    n_resamples: int = 999,
     random_state: RandomState = None,
 ) -> IndependenceTest:
     """Test whether the columns of ``X`` are jointly independent.
@@ -149,7 +149,8 @@ def independence_test(
         Set this when the rows are successive times of stationary series. Permutations are then
         circular shifts, which keep each series' own structure. Sets of three or more columns are judged
         by such shifts under every method.
-    n_permutations : int
+    n_resamples : int
+        The number of permutations.
     random_state : int or Generator, optional
         For the permutations. The default is a fixed seed.
 
@@ -162,7 +163,7 @@ def independence_test(
     True
     """
     require_choice(method, "method", ("auto", "analytic", "permutation"))
-    require_count(n_permutations, "n_permutations")
+    require_count(n_resamples, "n_resamples")
     with own_threads():
         ranked = Ranked.from_cells(_cells(X, MAX_JOINT_COLUMNS, "Use pairwise_dependence."))
         n, N = ranked.cells.shape
@@ -172,7 +173,7 @@ def independence_test(
         def permuted(deviate: Callable[[np.ndarray], float], observed: float) -> float:
             reorder = partial(decouple, ranked.cells, keep_order=autocorrelated)
             return float(
-                resampled_pvalue(observed, lambda rng: deviate(reorder(rng)), n_permutations, random_state)
+                resampled_pvalue(observed, lambda rng: deviate(reorder(rng)), n_resamples, random_state)
             )
 
         def largest_deviate(cells: np.ndarray) -> float:

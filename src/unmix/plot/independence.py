@@ -10,6 +10,7 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 
 from ..independence import DifferenceFunction, FittedDifference, Landscape, PairwiseDependence
+from ..independence._functions import bulk_axes
 from .axes import axes_or_new
 
 _MOST_NAMES = 64
@@ -58,10 +59,7 @@ def density_difference(
     if n != 2:
         raise ValueError(f"Only a function of two columns can be drawn, and this one has {n}.")
     if isinstance(function, FittedDifference):
-        margin = 3 * function.bandwidth
-        x, y = np.linspace(
-            function.centres.min(axis=0) - margin, function.centres.max(axis=0) + margin, _POINTS
-        ).T
+        x, y = bulk_axes(function.centres, function.bandwidth, _POINTS)
         values = np.moveaxis(function(np.column_stack([x.repeat(_POINTS), np.tile(y, _POINTS)])), 0, -1)
         values = values.reshape(*values.shape[:-1], _POINTS, _POINTS)
     else:
@@ -77,7 +75,7 @@ def density_difference(
     else:
         mesh = ax.pcolormesh(x, y, values.T, cmap="RdBu_r", norm=CenteredNorm())
     ax.set(xlabel="First column, standardized", ylabel="Second column, standardized")
-    ax.figure.colorbar(mesh, ax=ax, label=f"{label}: product of marginals minus joint")
+    ax.figure.colorbar(mesh, ax=ax, label=f"{label} (product minus joint)")
     return mesh
 
 
