@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import unmix
 from unmix import AMUSE, JADE, PUT, SOBI, SUT, FastICA, JointDiagonalizationBSS, NonstationaryBSS, jointdiag
-from unmix._solvers import complex_fastica
+from unmix._solvers import complex_fastica, statistics
 from unmix.datasets import make_mixture
 from unmix.jointdiag import NotUniqueWarning
 from unmix.metrics import amari_error, match_sources, sir
@@ -281,3 +281,35 @@ def test_real_only_estimators_name_those_that_take_complex_data():
     with pytest.raises(ValueError, match="Complex data not supported") as raised:
         unmix.ICA().fit(mixture(modulated, 0)[0])
     assert all(estimator.__name__ in str(raised.value) for estimator in [*ESTIMATORS, FastICA])
+
+
+@pytest.mark.parametrize("real", [True, False])
+@pytest.mark.parametrize(
+    "statistic",
+    [
+        statistics.Lagged([0, 1, 5]),
+        statistics.Lagged([0, 2], pseudo=True),
+        statistics.Windowed(7, n_means=3),
+        statistics.Windowed(7, pseudo=True),
+        statistics.Variances(7),
+        statistics.ThirdCumulants(),
+        statistics.FourthCumulants(),
+    ],
+)
+def test_the_noise_of_outputs_follows_from_the_sums_over_their_inputs(statistic, real):
+    rng = np.random.default_rng(0)
+    Z, W = normal(rng, 900, 3, real=real), normal(rng, 3, 3, real=real)
+    direct = statistic.measure(Z @ W.T).scatters(np.eye(3, dtype=W.dtype))
+    for found, expected in zip(statistic.measure(Z).scatters(W), direct, strict=True):
+        for part, same in zip(found[:4], expected[:4], strict=True):
+            np.testing.assert_allclose(part, same, atol=1e-10 * abs(same).max())
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_lags_too_many_to_keep_give_the_same_fit_and_no_fit_keeps_its_samples(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(900, 3)).cumsum(axis=0)
+    kept = SOBI().fit(X)
+    monkeypatch.setattr(statistics, "_KEPT_VALUES", 0)
+    monkeypatch.setattr(statistics, "_TERM_VALUES", 1000)
+    np.testing.assert_allclose(SOBI().fit(X).collinearity_, kept.collinearity_, atol=1e-9)
+    assert not [name for name in vars(kept) if name.startswith("_")]

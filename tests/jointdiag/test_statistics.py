@@ -103,3 +103,11 @@ def test_a_lagged_slice_is_the_plain_slice_of_shifted_channels():
 def test_bad_input_is_named(name, arguments, message):
     with pytest.raises(ValueError, match=message):
         getattr(jointdiag, name)(skewed(10, 2, True)[0], *arguments)
+
+
+@pytest.mark.parametrize("value", [0.1, 0.1 + 0.7j])
+def test_a_constant_channel_has_exactly_no_covariance(value):
+    X = np.asfortranarray(np.column_stack([np.full(999, value), np.arange(999)]))
+    assert not jointdiag.covariance(X)[0].any()
+    with pytest.raises(ValueError, match="channel 0 is constant"):
+        jointdiag.circularity(X)

@@ -7,7 +7,7 @@ from .._core.progress import Progress
 from .._solvers.solution import Solution
 from .._solvers.statistics import Lagged, Statistic, collect
 from ..jointdiag._closed import put, sut
-from ..jointdiag._statistics import circularity
+from ..jointdiag._matrices import MatrixSet
 from ..moments.whitening import Whitened
 from .diagonalizing import DiagonalizingSeparator
 
@@ -51,14 +51,17 @@ class SUT(DiagonalizingSeparator):
     def _statistics(self, data: Whitened) -> list[Statistic]:
         return [Lagged([0]), Lagged([0], pseudo=True)]
 
-    def _solve(self, data: Whitened, progress: Progress) -> Solution:
-        if data.whitening.mean.dtype.kind != "c":  # or rounding would choose the rotation
-            return Solution(np.eye(data.shape[1]))
-        return Solution(sut(*collect(self._statistics(data), data.in_order()).stack).diagonalizer)
+    def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
+        C, R = collect(sets).stack
+        if R.dtype.kind != "c":  # or rounding would choose the rotation
+            return Solution(np.eye(len(R)))
+        return Solution(sut(C, R).diagonalizer)
 
-    def _describe_outputs(self, data: Whitened, Y: np.ndarray) -> None:
-        super()._describe_outputs(data, Y)
-        self.circularity_ = circularity(Y)
+    def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
+        super()._describe(data, unmixing)
+        outputs = collect([measured.matrices for measured in self._measured]).transformed(unmixing)
+        power, square = abs(outputs.stack.diagonal(0, 1, 2))
+        self.circularity_ = np.minimum(square / power, 1)
 
 
 class PUT(DiagonalizingSeparator):
@@ -106,8 +109,8 @@ class PUT(DiagonalizingSeparator):
             Lagged([require_count(self.pseudo_lag, "pseudo_lag", minimum=0)], pseudo=True),
         ]
 
-    def _solve(self, data: Whitened, progress: Progress) -> Solution:
-        C, R = collect(self._statistics(data), data.in_order()).stack
+    def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
+        C, R = collect(sets).stack
         if np.linalg.svdvals(R)[-1] < 1e-12:
             raise ValueError(
                 f"The pseudo-covariance at lag {self.pseudo_lag} is singular, as when a source is exactly "

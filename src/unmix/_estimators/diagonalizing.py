@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -10,7 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import require_count
+from .._core.progress import Progress
+from .._solvers.solution import Solution
 from .._solvers.statistics import Statistic, judge
+from ..jointdiag._matrices import MatrixSet
 from ..jointdiag._uniqueness import NotUniqueWarning, linked_groups
 from ..moments.covariances import Lags, require_lags, require_windows
 from ..moments.whitening import Whitened
@@ -58,17 +60,25 @@ class DiagonalizingSeparator(LinearSeparator):
         """All that the fit makes diagonal, with the covariance if whitening has fixed it."""
         raise NotImplementedError
 
-    def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
-        outputs = replace(data, whitening=replace(data.whitening, matrix=self.components_))
-        self._describe_outputs(data, outputs.in_order())
+    def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
+        """The unmixing matrix, given the matrices of each of :meth:`_statistics`."""
+        raise NotImplementedError
 
-    def _describe_outputs(self, data: Whitened, Y: np.ndarray) -> None:
-        self.collinearity_, confused = judge(self._statistics(data), Y)
+    def _solve(self, data: Whitened, progress: Progress) -> Solution:
+        statistics, Z = self._statistics(data), data.in_order()
+        self._measured = [statistic.measure(Z) for statistic in statistics]
+        return self._diagonalize([measured.matrices for measured in self._measured], progress)
+
+    def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
+        self.collinearity_, confused = judge(self._measured, unmixing)
         self.mixed_groups_, self.identifiable_ = linked_groups(confused), ~confused.any(axis=1)
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Estimate the unmixing of ``X``, real or complex, of shape ``(n_samples, n_channels)``."""
-        super().fit(X)
+        try:
+            super().fit(X)
+        finally:
+            self.__dict__.pop("_measured", None)  # it holds the whitened samples
         if self.mixed_groups_:
             groups = "; nor components ".join(map(_listed, self.mixed_groups_))
             warnings.warn(

@@ -4,6 +4,7 @@ from .._core.progress import Progress
 from .._solvers.diagonalizing import by_rotation
 from .._solvers.solution import Solution
 from .._solvers.statistics import FourthCumulants, Lagged, Statistic
+from ..jointdiag._matrices import MatrixSet
 from ..moments.cumulants import require_room
 from ..moments.whitening import Whitened
 from .diagonalizing import DiagonalizingSeparator
@@ -58,11 +59,9 @@ class JADE(DiagonalizingSeparator):
         self.verbose = verbose
 
     def _statistics(self, data: Whitened) -> list[Statistic]:
-        return [Lagged([0]), FourthCumulants()]
-
-    def _solve(self, data: Whitened, progress: Progress) -> Solution:
         is_complex = data.whitening.mean.dtype.kind == "c"
         require_room(data.shape[1], is_complex, f", or use {'FastICA' if is_complex else 'ICA or FastICA'}")
-        return by_rotation(
-            [FourthCumulants()], data.in_order(), max_iter=self.max_iter, tol=self.tol, progress=progress
-        )
+        return [Lagged([0]), FourthCumulants()]
+
+    def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
+        return by_rotation(sets[1], max_iter=self.max_iter, tol=self.tol, progress=progress)

@@ -6,7 +6,8 @@ from .._core.checks import require_choice
 from .._core.progress import Progress
 from .._solvers.diagonalizing import by_any_matrix
 from .._solvers.solution import Solution
-from .._solvers.statistics import FourthCumulants, Lagged, Statistic, ThirdCumulants, Windowed
+from .._solvers.statistics import FourthCumulants, Lagged, Statistic, ThirdCumulants, Windowed, collect
+from ..jointdiag._matrices import MatrixSet
 from ..moments.covariances import Lags
 from ..moments.cumulants import require_room
 from ..moments.whitening import Whitened
@@ -122,7 +123,5 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
     def _statistics(self, data: Whitened) -> list[Statistic]:
         return [self._statistic(name, data) for name in self._names(data.whitening.mean.dtype.kind == "c")]
 
-    def _solve(self, data: Whitened, progress: Progress) -> Solution:
-        return by_any_matrix(
-            self._statistics(data), data.in_order(), max_iter=self.max_iter, tol=self.tol, progress=progress
-        )
+    def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
+        return by_any_matrix(collect(sets), max_iter=self.max_iter, tol=self.tol, progress=progress)

@@ -8,6 +8,7 @@ from .._core.progress import Progress
 from .._solvers.diagonalizing import by_changing_variance, by_rotation
 from .._solvers.solution import Solution
 from .._solvers.statistics import Lagged, Statistic, Variances
+from ..jointdiag._matrices import MatrixSet
 from ..moments.covariances import Lags
 from ..moments.whitening import Whitened
 from .diagonalizing import DiagonalizingSeparator, chosen_lags, chosen_windows
@@ -66,11 +67,10 @@ class SOBI(DiagonalizingSeparator):
         self.verbose = verbose
 
     def _statistics(self, data: Whitened) -> list[Statistic]:
-        return [Lagged([0, *chosen_lags(self.lags, data.shape[0])])]
+        return [Lagged([0]), Lagged(chosen_lags(self.lags, data.shape[0]))]
 
-    def _solve(self, data: Whitened, progress: Progress) -> Solution:
-        lagged = Lagged(chosen_lags(self.lags, data.shape[0]))
-        return by_rotation([lagged], data.in_order(), max_iter=self.max_iter, tol=self.tol, progress=progress)
+    def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
+        return by_rotation(sets[1], max_iter=self.max_iter, tol=self.tol, progress=progress)
 
 
 class AMUSE(DiagonalizingSeparator):
@@ -109,11 +109,10 @@ class AMUSE(DiagonalizingSeparator):
         self.lag = lag
 
     def _statistics(self, data: Whitened) -> list[Statistic]:
-        return [Lagged([0, self.lag], skew=False)]
+        return [Lagged([0, require_count(self.lag, "lag")], skew=False)]
 
-    def _solve(self, data: Whitened, progress: Progress) -> Solution:
-        lagged = Lagged([require_count(self.lag, "lag")], skew=False).matrices(data.in_order())
-        return Solution(adjoint(np.linalg.eigh(lagged.hermitian[0]).eigenvectors))
+    def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
+        return Solution(adjoint(np.linalg.eigh(sets[0].hermitian[1]).eigenvectors))
 
 
 class NonstationaryBSS(DiagonalizingSeparator):
@@ -168,15 +167,13 @@ class NonstationaryBSS(DiagonalizingSeparator):
         self.verbose = verbose
 
     def _statistics(self, data: Whitened) -> list[Statistic]:
-        return [Variances(chosen_windows(self.n_windows, data.shape, _MOST_WINDOWS))]
-
-    def _solve(self, data: Whitened, progress: Progress) -> Solution:
         (n_samples, n), n_windows = data.shape, chosen_windows(self.n_windows, data.shape, _MOST_WINDOWS)
         if self.n_windows is not None and n_samples // n_windows <= n:
             raise ValueError(
                 f"{n_windows} windows have {n_samples // n_windows} samples each, and the covariance of "
                 f"{n} components needs more than {n}. Use at most {n_samples // (n + 1)} windows."
             )
-        return by_changing_variance(
-            n_windows, data.in_order(), max_iter=self.max_iter, tol=self.tol, progress=progress
-        )
+        return [Variances(n_windows)]
+
+    def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
+        return by_changing_variance(sets[0], max_iter=self.max_iter, tol=self.tol, progress=progress)

@@ -2,32 +2,38 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cache, partial
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from .._blocks import pieces
 from .._core.linalg import adjoint
 from .._core.threads import parallel_map
-from ..jointdiag._matrices import MatrixSet, hermitian_part, map_chunks, symmetric_part
+from ..jointdiag._matrices import MatrixSet, congruent, hermitian_part, map_chunks, symmetric_part
 from ..jointdiag._sampling import N_STRETCHES, Scatter, resolve_pairs
-from ..moments.covariances import equal_runs, lagged_covariances, lagged_sums
+from ..moments.covariances import equal_runs, lagged_covariances, lagged_sums, require_lags
 from ..moments.cumulants import fourth_cumulant_matrices, third_cumulant_matrices
 
 _SILENCE = 1e-8  # of its mean: the floor of a variance in a window
 _LEAST_RUN = 8
 _TERM_VALUES = 2**22
+_KEPT_VALUES = 2**24
 _THREADED_VALUES = 2**17
+
+
+class Measured(NamedTuple):
+    """A statistic's matrices, and a map from an unmixing matrix to the sampling noise of its outputs."""
+
+    matrices: MatrixSet
+    scatters: Callable[[np.ndarray], list[Scatter]]
 
 
 class Statistic(Protocol):
     """Matrices that independent sources make diagonal."""
 
-    def matrices(self, Z: np.ndarray) -> MatrixSet:
+    def measure(self, Z: np.ndarray) -> Measured:
         """Those of the recording."""
-
-    def scatters(self, Y: np.ndarray) -> list[Scatter]:
-        """Their sampling noise, for the outputs of a fit."""
 
 
 def _of_one_type(stack: np.ndarray, symmetric: bool = False) -> MatrixSet:
@@ -45,6 +51,12 @@ def _energy(terms: np.ndarray) -> np.ndarray:
     return np.einsum("abkl,abkl->akl", terms, terms.conj()).real
 
 
+def _of_outputs(terms: np.ndarray, W: np.ndarray, pseudo: bool) -> np.ndarray:
+    """Sums of products of two channels, as those of the outputs of ``W``: no second pass is needed."""
+    stack = terms.reshape(-1, *W.shape)
+    return congruent(stack, W, W if pseudo else W.conj()).reshape(terms.shape)
+
+
 def _single(Z: np.ndarray) -> np.ndarray:
     """Single precision halves the work of a cumulant, and its rounding is far below the sampling error."""
     return Z.astype(np.complex64 if Z.dtype.kind == "c" else np.float32, copy=False)
@@ -58,9 +70,6 @@ class Lagged:
     pseudo: bool = False
     skew: bool = True
 
-    def _is_symmetric(self, Z: np.ndarray) -> bool:
-        return self.pseudo and Z.dtype.kind == "c"
-
     def _parts(self, matrices: np.ndarray, lags: np.ndarray) -> np.ndarray:
         if self.pseudo:
             return symmetric_part(matrices)
@@ -68,23 +77,27 @@ class Lagged:
             matrices = np.concatenate([matrices, -1j * matrices[..., lags != 0, :, :]], axis=-3)
         return hermitian_part(matrices)
 
-    def matrices(self, Z: np.ndarray) -> MatrixSet:
-        stack = self._parts(lagged_covariances(Z, self.lags, pseudo=self.pseudo), np.array(self.lags))
-        return _of_one_type(stack, self._is_symmetric(Z))
+    def measure(self, Z: np.ndarray) -> Measured:
+        lags, symmetric = require_lags(self.lags, len(Z)), self.pseudo and Z.dtype.kind == "c"
+        per_lag = N_STRETCHES * Z.shape[1] ** 2
+        step = max(_TERM_VALUES // per_lag, 1)
+        groups = [tuple(lags[first : first + step]) for first in range(0, len(lags), step)]
 
-    def scatters(self, Y: np.ndarray) -> list[Scatter]:
-        def scatter(lags: np.ndarray) -> Scatter:
-            sums = _by_stretch(lambda times: lagged_sums(Y, lags, times, pseudo=self.pseudo), Y)
-            sums /= (len(Y) - lags)[:, None, None]
-            terms = self._parts(sums, lags)
+        def by_stretch(group: tuple[int, ...]) -> np.ndarray:
+            sums = _by_stretch(lambda times: lagged_sums(Z, group, times, pseudo=self.pseudo), Z)
+            sums /= (len(Z) - np.array(group))[:, None, None]
+            return sums
+
+        terms_of = cache(by_stretch) if per_lag * len(lags) <= _KEPT_VALUES else by_stretch
+
+        def scatter(group: tuple[int, ...], W: np.ndarray) -> Scatter:
+            terms = self._parts(_of_outputs(terms_of(group), W, self.pseudo), np.array(group))
             d = terms.diagonal(0, 2, 3).sum(axis=0)
             correlations = np.einsum("sakl,al->skl", terms, d.conj())
-            return Scatter.unweighted(d, correlations, _energy(terms).sum(axis=0), self._is_symmetric(Y))
+            return Scatter.unweighted(d, correlations, _energy(terms).sum(axis=0), symmetric)
 
-        step = max(_TERM_VALUES // (N_STRETCHES * Y.shape[1] ** 2), 1)
-        return [
-            scatter(np.array(self.lags[first : first + step])) for first in range(0, len(self.lags), step)
-        ]
+        stack = self._parts(np.concatenate([terms_of(group).sum(axis=0) for group in groups]), lags)
+        return Measured(_of_one_type(stack, symmetric), lambda W: [scatter(group, W) for group in groups])
 
 
 @dataclass(frozen=True)
@@ -101,32 +114,36 @@ class Windowed:
     pseudo: bool = False
     n_means: int = 1
 
-    def _terms(self, Z: np.ndarray, n_terms: int) -> np.ndarray:
-        """``(n_windows, n_terms, n, n)``: each matrix as a sum over runs of its window."""
-        length, n = len(Z) // self.n_windows, Z.shape[1]
+    def _terms(self, Z: np.ndarray) -> np.ndarray:
+        """``(n_windows, n_terms, n, n)``: each covariance as a sum over runs of its window."""
+        length, n, n_terms = len(Z) // self.n_windows, Z.shape[1], -(-N_STRETCHES // self.n_windows)
         windows = Z[: self.n_windows * length].reshape(-1, length, n)
         n_means = max(min(self.n_means, length // _LEAST_RUN), 1)
         run = np.arange(length) * n_means // length
         averages = (run == np.arange(n_means)[:, None]) / np.bincount(run)[:, None]
+        sums = np.empty((self.n_windows, n_terms, n, n), Z.dtype)
 
-        def terms(chunk: slice) -> np.ndarray:
-            centred = windows[chunk] - (averages @ windows[chunk]).take(run, axis=1)
-            blocks = [centred[:, rows] for rows in equal_runs(0, length, n_terms)]
-            return np.stack([z.mT @ (z if self.pseudo else z.conj()) for z in blocks], axis=1)
+        def fill(chunk: slice) -> None:
+            centred = (averages @ windows[chunk]).take(run, axis=1)
+            np.subtract(windows[chunk], centred, out=centred)
+            for term, rows in enumerate(equal_runs(0, length, n_terms)):
+                z = centred[:, rows]
+                sums[chunk, term] = z.mT @ (z if self.pseudo else z.conj()) / length
 
-        sums = np.concatenate(map_chunks(terms, windows))
-        sums *= 1 / (length * np.sqrt(self.n_windows))
+        map_chunks(fill, windows)
         return sums
 
-    def matrices(self, Z: np.ndarray) -> MatrixSet:
-        part = symmetric_part if self.pseudo else hermitian_part
-        return _of_one_type(part(self._terms(Z, 1)[:, 0]), self.pseudo)
+    def measure(self, Z: np.ndarray) -> Measured:
+        sums = self._terms(Z) / np.sqrt(self.n_windows)
 
-    def scatters(self, Y: np.ndarray) -> list[Scatter]:
-        terms = self._terms(Y, -(-N_STRETCHES // self.n_windows))
-        d = terms.diagonal(0, 2, 3).sum(axis=1)
-        correlations = _gathered(terms * d.conj()[:, None, None])
-        return [Scatter.unweighted(d, correlations, _energy(terms).sum(axis=0), self.pseudo)]
+        def scatters(W: np.ndarray) -> list[Scatter]:
+            terms = _of_outputs(sums, W, self.pseudo)
+            d = terms.diagonal(0, 2, 3).sum(axis=1)
+            correlations = _gathered(terms * d.conj()[:, None, None])
+            return [Scatter.unweighted(d, correlations, _energy(terms).sum(axis=0), self.pseudo)]
+
+        part = symmetric_part if self.pseudo else hermitian_part
+        return Measured(_of_one_type(part(sums.sum(axis=1)), self.pseudo), scatters)
 
 
 def _gathered(terms: np.ndarray) -> np.ndarray:
@@ -139,19 +156,24 @@ def _gathered(terms: np.ndarray) -> np.ndarray:
 class Variances(Windowed):
     """The covariances of windows as Pham's criterion sees them: each entry relative to its two variances."""
 
-    def weighted(self, Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Positive definite covariances, and their weights."""
-        stack = hermitian_part(self._terms(Z, 1)[:, 0]) * np.sqrt(self.n_windows)
-        return stack + _SILENCE * np.eye(Z.shape[1]), _audible(stack.diagonal(0, 1, 2).real)
+    def measure(self, Z: np.ndarray) -> Measured:
+        sums = self._terms(Z)
 
-    def scatters(self, Y: np.ndarray) -> list[Scatter]:
-        terms = self._terms(Y, -(-N_STRETCHES // self.n_windows)) * np.sqrt(self.n_windows)
-        variances = terms.diagonal(0, 2, 3).sum(axis=1).real
-        d = variances + _SILENCE
-        precision = _audible(variances)[:, None] / d
-        energy = np.einsum("akl,ak,al->kl", _energy(terms), precision, 1 / d)
-        correlations = _gathered(terms * precision[:, None, :, None])
-        return [Scatter(precision.T @ d, np.ones_like(energy), correlations, energy)]
+        def scatters(W: np.ndarray) -> list[Scatter]:
+            terms = _of_outputs(sums, W, pseudo=False)
+            variances = terms.diagonal(0, 2, 3).sum(axis=1).real
+            d = variances + _SILENCE
+            precision = _audible(variances)[:, None] / d
+            energy = np.einsum("akl,akl->kl", _energy(terms), precision[:, :, None] / d[:, None])
+            correlations = _gathered(terms * precision[:, None, :, None])
+            return [Scatter(precision.T @ d, np.ones_like(energy), correlations, energy)]
+
+        return Measured(_of_one_type(hermitian_part(sums.sum(axis=1))), scatters)
+
+
+def definite_and_weighted(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The matrices of :class:`Variances`, lifted to be positive definite, and their weights."""
+    return covariances + _SILENCE * np.eye(covariances.shape[1]), _audible(covariances.diagonal(0, 1, 2).real)
 
 
 def _audible(variances: np.ndarray) -> np.ndarray:
@@ -161,19 +183,30 @@ def _audible(variances: np.ndarray) -> np.ndarray:
     return weights / weights.sum()
 
 
-def _own_slices(feature: Callable[[np.ndarray], np.ndarray], Y: np.ndarray, weight: float) -> Scatter:
+def _own_slices(
+    feature: Callable[[np.ndarray], np.ndarray], Z: np.ndarray, W: np.ndarray, weight: float
+) -> Scatter:
     """The scatter of the slice of a cumulant along each output k, whose row k is E feature(y_k) y^H.
 
     Independent outputs give no other slice a diagonal, and this one no other entry that bears on B.
     """
 
     def sums(times: slice) -> np.ndarray:
-        blocks = [Y[times][rows] for rows in pieces(Y[times])] or [Y[times]]
+        blocks = (Z[times][rows] @ W.T for rows in [*pieces(Z[times])] or [slice(0)])
         return np.sum([feature(y).T @ y.conj() for y in blocks], axis=0)
 
-    rows = _by_stretch(sums, Y) * (weight / len(Y))
+    rows = _by_stretch(sums, Z) * (weight / len(Z))
     own, energy = rows.diagonal(0, 1, 2).sum(axis=0).real, (abs(rows) ** 2).sum(axis=0)
     return Scatter.unweighted(np.diag(own), adjoint(rows) * own, energy + energy.T)
+
+
+def _real_cube(y: np.ndarray) -> np.ndarray:
+    return (y * y - 3) * y
+
+
+def _complex_cube(y: np.ndarray, square: np.ndarray) -> np.ndarray:
+    """|y|^2 y, less what a Gaussian of unit variance and with E y^2 = ``square`` would give."""
+    return (y.real**2 + y.imag**2 - 2) * y - square * y.conj()
 
 
 @dataclass(frozen=True)
@@ -182,16 +215,17 @@ class FourthCumulants:
 
     weight: float = 1
 
-    def matrices(self, Z: np.ndarray) -> MatrixSet:
+    def measure(self, Z: np.ndarray) -> Measured:
         stack = fourth_cumulant_matrices(_single(Z))
         stack *= self.weight
-        return _of_one_type(stack)
+        if Z.dtype.kind != "c":
+            return Measured(_of_one_type(stack), lambda W: [_own_slices(_real_cube, Z, W, self.weight)])
+        R = lagged_covariances(Z, [0], pseudo=True)[0]
 
-    def scatters(self, Y: np.ndarray) -> list[Scatter]:
-        if Y.dtype.kind != "c":
-            return [_own_slices(lambda y: (y * y - 3) * y, Y, self.weight)]
-        square = np.einsum("tk,tk->k", Y, Y) / len(Y)
-        return [_own_slices(lambda y: (y.real**2 + y.imag**2 - 2) * y - square * y.conj(), Y, self.weight)]
+        def scatters(W: np.ndarray) -> list[Scatter]:
+            return [_own_slices(partial(_complex_cube, square=(W @ R * W).sum(axis=1)), Z, W, self.weight)]
+
+        return Measured(_of_one_type(stack), scatters)
 
 
 @dataclass(frozen=True)
@@ -200,22 +234,19 @@ class ThirdCumulants:
 
     weight: float = 1
 
-    def matrices(self, Z: np.ndarray) -> MatrixSet:
-        return _of_one_type(third_cumulant_matrices(_single(Z)) * self.weight)
+    def measure(self, Z: np.ndarray) -> Measured:
+        features = [lambda y: y * y.real, lambda y: y * y.imag] if Z.dtype.kind == "c" else [np.square]
+        return Measured(
+            _of_one_type(third_cumulant_matrices(_single(Z)) * self.weight),
+            lambda W: [_own_slices(feature, Z, W, self.weight) for feature in features],
+        )
 
-    def scatters(self, Y: np.ndarray) -> list[Scatter]:
-        features = [lambda y: y * y.real, lambda y: y * y.imag] if Y.dtype.kind == "c" else [np.square]
-        return [_own_slices(feature, Y, self.weight) for feature in features]
 
-
-def collect(statistics: Sequence[Statistic], Z: np.ndarray) -> MatrixSet:
-    """All matrices of these statistics."""
-    sets = [statistic.matrices(Z) for statistic in statistics]
-    if len(sets) == 1:
-        return sets[0]
+def collect(sets: Sequence[MatrixSet]) -> MatrixSet:
+    """All matrices of these sets."""
     return MatrixSet(np.concatenate([s.hermitian for s in sets]), np.concatenate([s.symmetric for s in sets]))
 
 
-def judge(statistics: Sequence[Statistic], Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The collinearity of each pair of outputs under these statistics, and whether it stays mixed."""
-    return resolve_pairs([scatter for statistic in statistics for scatter in statistic.scatters(Y)])
+def judge(statistics: Sequence[Measured], W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The collinearity of each pair of outputs of ``W`` under these statistics, and if it stays mixed."""
+    return resolve_pairs([scatter for statistic in statistics for scatter in statistic.scatters(W)])

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from .._core.linalg import adjoint
 from .._core.threads import own_threads
+from ..moments.scatter import two_scatter_unmixing
 from ._matrices import MatrixSet, as_matrix, channel_sizes, hermitian_part, symmetric_part
 from ._mixed import solve_mixed
 from ._result import Diagonalization
@@ -133,9 +134,7 @@ def gevd(first: ArrayLike, second: ArrayLike, *, symmetric: bool = False) -> Clo
     both = np.stack([C1, C2])
     matrices = MatrixSet.prepared(both[:0], both) if symmetric else MatrixSet.prepared(both)
     if len(matrices.hermitian) == 2 and np.linalg.eigvalsh(matrices.hermitian[0])[0] > 0:
-        white = np.linalg.inv(np.linalg.cholesky(matrices.hermitian[0]))
-        B = adjoint(np.linalg.eigh(white @ matrices.hermitian[1] @ adjoint(white)).eigenvectors) @ white
-        result = Diagonalization(B, 0, True, matrices)
+        result = Diagonalization(two_scatter_unmixing(*matrices.hermitian), 0, True, matrices)
     else:
         result = _mended(np.linalg.eig(np.linalg.solve(C1.T, C2.T)).eigenvectors.T, matrices)
     d1, d2 = (_diagonal(result.diagonalizer, C, symmetric=symmetric) for C in both)

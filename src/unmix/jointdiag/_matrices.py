@@ -141,8 +141,8 @@ def contract(
     return diagonals, B @ add_up(map_chunks(partial_sum, stack)).T
 
 
-def _congruent(
-    stack: np.ndarray, B: np.ndarray, right: np.ndarray, part: Callable[[np.ndarray], np.ndarray]
+def congruent(
+    stack: np.ndarray, B: np.ndarray, right: np.ndarray, part: Callable[[np.ndarray], np.ndarray] = np.asarray
 ) -> np.ndarray:
     """``part(B C right^T)`` for each matrix C."""
     moved = np.empty(stack.shape, np.result_type(stack, B))
@@ -204,8 +204,8 @@ class MatrixSet:
     def transformed(self, B: np.ndarray) -> Self:
         """Every B C B^H and B R B^T, exactly symmetric, since a collinear pair magnifies any lack of it."""
         return type(self)(
-            _congruent(self.hermitian, B, B.conj(), hermitian_part),
-            _congruent(self.symmetric, B, B, symmetric_part),
+            congruent(self.hermitian, B, B.conj(), hermitian_part),
+            congruent(self.symmetric, B, B, symmetric_part),
         )
 
     def diagonals(self) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from .._core.checks import require_count, require_positive
 from .._core.linalg import adjoint
 from .._core.progress import Progress, silent
 from .._core.threads import own_threads
+from ..moments.scatter import two_scatter_unmixing
 from ._descent import DAMPING, Point, descend
 from ._matrices import (
     MatrixSet,
@@ -43,8 +44,7 @@ def solve_pham(
     # The start diagonalizes two means of the matrices, and so solves an exact set at once.
     others = weights * fixed_weights(len(stack))
     mean, other = (np.array([weights, others]) @ stack.reshape(len(stack), -1)).reshape(2, *stack.shape[1:])
-    white = np.linalg.inv(np.linalg.cholesky(mean))
-    start = adjoint(np.linalg.eigh(white @ other @ adjoint(white)).eigenvectors) @ white
+    start = two_scatter_unmixing(mean, other)
     stack = MatrixSet(stack, stack[:0]).transformed(start).hermitian
     identity = np.eye(len(start), dtype=stack.dtype)
     search = descend(

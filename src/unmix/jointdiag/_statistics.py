@@ -8,6 +8,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
+from .._blocks.arrays import column_sums, minus_row
 from .._core.checks import channel_names, describe_channel, finite_samples
 from ..moments import covariances
 from ..moments.cumulants import fourth_cumulant_matrices
@@ -18,7 +19,9 @@ MAX_ORDER = 12  # the work triples with each order
 
 def _centred(X: ArrayLike) -> np.ndarray:
     samples = finite_samples(X, allow_complex=True, min_samples=2)
-    return samples - samples.mean(axis=0)
+    # Measured from one of its own rows, a constant channel is exactly zero and an offset costs no digits.
+    Z = minus_row(samples, samples[len(samples) // 2])
+    return minus_row(Z, column_sums(Z) / len(Z), Z)
 
 
 def covariance(X: ArrayLike, lag: int = 0) -> np.ndarray:
@@ -64,11 +67,12 @@ def circularity(X: ArrayLike) -> np.ndarray:
     >>> circularity([[1, 1j], [1j, -1j], [-1, 1j], [-1j, -1j]]).tolist()
     [0.0, 1.0]
     """
-    Z = _centred(X)
-    if (constant := np.flatnonzero((Z[0] == Z).all(axis=0))).size:
+    Z = np.ascontiguousarray(_centred(X).T)
+    size = abs(Z.view(float)).max(axis=1, keepdims=True)
+    if (constant := np.flatnonzero(size == 0)).size:
         raise ValueError(f"In X, {describe_channel(constant[0], channel_names(X))} is constant.")
-    Z /= abs(Z).max(axis=0)
-    return np.minimum(abs((Z * Z).sum(axis=0)) / np.vecdot(Z.T, Z.T).real, 1)
+    Z *= 1 / size
+    return np.minimum(abs(np.einsum("kt,kt->k", Z, Z)) / np.vecdot(Z, Z).real, 1)
 
 
 def circularity_coefficients(X: ArrayLike) -> np.ndarray:

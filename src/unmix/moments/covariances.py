@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 
 from .._blocks import add_up, map_shares, pieces
-from .._core.checks import require_count, working_type
+from .._core.checks import require_count
 
 Lags = Sequence[int] | np.ndarray
 
@@ -28,22 +28,31 @@ def require_lags(lags: Lags, n_samples: int) -> np.ndarray:
     return array
 
 
+def _complex_sums(parts: np.ndarray, pseudo: bool) -> np.ndarray:
+    """Sums of complex products, from those of all real and imaginary parts."""
+    second = parts.view(complex) if pseudo else parts.view(complex).conj()
+    return second[:, ::2] + 1j * second[:, 1::2]
+
+
 def lagged_sums(Z: np.ndarray, lags: Lags, times: slice, *, pseudo: bool = False) -> np.ndarray:
-    """For each lag, the sum of z(t + lag) z(t)^H over those of the ``times`` t where both exist."""
-    sums = np.zeros((len(lags), Z.shape[1], Z.shape[1]), working_type(Z))
+    """For each lag, the sum of z(t + lag) z(t)^H over those of the ``times`` t where both exist.
+
+    Complex rows must be contiguous. They are multiplied as real ones, which needs no conjugate copy.
+    """
+    is_complex = Z.dtype.kind == "c"
+    Z = Z.view(Z.real.dtype) if is_complex else Z
+    sums = np.zeros((len(lags), Z.shape[1], Z.shape[1]))
     for rows in pieces(Z[times]):
-        first = times.start + rows.start
-        present = Z[times][rows] if pseudo else Z[times][rows].conj()
         for total, lag in zip(sums, map(int, lags), strict=True):
-            start, stop = max(first, -lag), min(first + len(present), len(Z) - lag)
+            start, stop = max(times.start + rows.start, -lag), min(times.start + rows.stop, len(Z) - lag)
             if start < stop:
-                total += Z[start + lag : stop + lag].T @ present[start - first : stop - first]
-    return sums
+                total += Z[start + lag : stop + lag].T @ Z[start:stop]
+    return _complex_sums(sums, pseudo) if is_complex else sums
 
 
 def lagged_covariances(Z: np.ndarray, lags: Lags, *, pseudo: bool = False) -> np.ndarray:
     """E z(t + lag) z(t)^H for each lag, over the products that exist: ``(n_lags, n, n)``, not symmetrized."""
-    lags = require_lags(lags, len(Z))
+    lags, Z = require_lags(lags, len(Z)), np.ascontiguousarray(Z) if Z.dtype.kind == "c" else Z
     sums = add_up(map_shares(lambda times: lagged_sums(Z, lags, times, pseudo=pseudo), Z.shape))
     return sums / (len(Z) - abs(lags))[:, None, None]
 

@@ -1,17 +1,16 @@
 """Scatter matrices that are diagonal for independent components, and the unmixing that two of them give.
 
 After Oja, Sirkia and Eriksson (2006), *Scatter matrices and independent component analysis*, Austrian
-Journal of Statistics 35. All take whitened samples ``(n_samples, n)``.
+Journal of Statistics 35. The scatters take whitened samples ``(n_samples, n)``.
 """
 
 from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-import scipy.linalg
 
 from .._blocks import add_up, pieces, sum_shares
-from .._core.linalg import inverse_root
+from .._core.linalg import adjoint, inverse_root
 
 Weight = Callable[[np.ndarray], np.ndarray]
 """Maps the squared length of each row to its weight."""
@@ -71,8 +70,9 @@ SCATTERS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 
 def two_scatter_unmixing(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """B with B first B^T = I and B second B^T diagonal. It separates where that diagonal has no ties."""
+    """B with B first B^H = I and B second B^H diagonal. It separates where that diagonal has no ties."""
     try:
-        return scipy.linalg.eigh(second, first)[1].T
+        white = np.linalg.inv(np.linalg.cholesky(first))
     except np.linalg.LinAlgError:
         raise ValueError("The first scatter matrix must be positive definite.") from None
+    return adjoint(np.linalg.eigh(white @ second @ adjoint(white)).eigenvectors) @ white
