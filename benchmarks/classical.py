@@ -104,7 +104,7 @@ def accuracy():
     eights = [make_mixture(8, 4000, random_state=SEED + k) for k in range(30)]
     models = [
         unmix.KernelICA(),
-        unmix.KernelICA(kernel_width=0.5, regularization=0.002),
+        unmix.KernelICA(bandwidth=0.5, regularization=0.002),
         unmix.KernelICA(contrast="kcca"),
         unmix.ProjectionPursuit(),
         unmix.ProjectionPursuit(index="cumulant"),

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import check_estimator
 import unmix
 from unmix import FOBI, FastICA, Infomax, KernelICA, ProjectionPursuit
 from unmix._core.linalg import inverse_root
-from unmix._solvers import kernel_ica
+from unmix._solvers import kernel_ica, pair_histogram
 from unmix._solvers.pursuit_indices import INDICES
 from unmix.datasets import make_mixing, make_mixture
 from unmix.information import entropy, kurtosis
@@ -149,8 +149,13 @@ def test_binned_kernel_contrasts_converge_to_the_gram_matrices(width, kappa, nod
 
 def test_pair_histogram_stays_in_bounds():
     values, mass = np.array([-1e9, -2, -0.5, 2, 1e9], np.float32), np.zeros((5, 5))
-    kernel_ica._count_pairs.py_func(values, values, 1.0, 0.0, mass)
+    pair_histogram._bin_turned.py_func(values, values, np.float32(1), np.float32(0), mass)
     assert mass.sum() == pytest.approx(5) and mass[1:3, 1:3] == pytest.approx(0.25)
+
+
+def test_pair_histogram_loses_no_mass_in_a_crowded_cell():
+    pair = np.full((2, 2_000_000), 0.013, np.float32)
+    assert pair_histogram.turned_histograms(pair, np.zeros(1), 0.1, np.float32).sum() == pytest.approx(1)
 
 
 def test_kernel_ica_separates_skewed_sources_without_kurtosis():
@@ -168,7 +173,7 @@ def test_kernel_ica_separates_skewed_sources_without_kurtosis():
     ("model", "shape", "message"),
     [
         (KernelICA(), (400, 300), "at most 256.*use ICA"),
-        (KernelICA(kernel_width=1e-3), (400, 2), "kernel_width"),
+        (KernelICA(bandwidth=1e-3), (400, 2), "bandwidth"),
         (ProjectionPursuit(index="fisher"), (400, 200), "index='negentropy'"),
         (ProjectionPursuit(index=np.sort), (400, 2), "one finite number"),
         (ProjectionPursuit(keep=3), (400, 2), "only 2"),

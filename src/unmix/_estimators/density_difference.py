@@ -21,7 +21,7 @@ class DensityDifferenceICA(LinearSeparator):
     measure : {"fd", "gfd", "hfd", "mixed"}
         See :func:`unmix.independence.density_difference`.
     estimator : {"auto", "binned", "exact", "ls_paired", "ls_grid"}
-        ``"auto"`` is ``"binned"``. The others are hundreds of times slower, and no more accurate.
+        ``"auto"`` is ``"binned"``. The others are far slower, and no more accurate.
     bandwidth : {"rot", "exrot", "exrot_tensor", "cv"} or float
         A rule is applied once, before the sweeps.
     centres, regularization, mode

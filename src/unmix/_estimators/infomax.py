@@ -9,10 +9,13 @@ from .._blocks import Samples, Stream
 from .._core.checks import Names, finite_samples
 from .._core.linalg import unit_rows
 from .._core.progress import Progress
+from .._solvers.fixed_point import rough_fastica
 from .._solvers.infomax import infomax
 from .._solvers.solution import Solution
 from ..moments.whitening import Whitened, whiten
 from .linear import LinearSeparator
+
+_START_STEPS = 15
 
 
 class Infomax(LinearSeparator):
@@ -30,7 +33,8 @@ class Infomax(LinearSeparator):
         it (Bell and Sejnowski 1995), flat sources such as mains hum are not separated.
     w_init : array of shape (n_components, n_channels), optional
         An unmixing matrix to start from, such as another model's ``components_``. By default the start
-        is the sphered channels. From a given start, the steps are Picard's, in double precision.
+        is the sphered channels, after a few steps of FastICA unless ``extended``. From a given start, the
+        steps are Picard's, in double precision.
     max_iter : int
     tol : float
         Stop when no entry of the relative gradient is above this; from a given start, above a tenth of it,
@@ -77,9 +81,10 @@ class Infomax(LinearSeparator):
     def _whiten(self, X: Samples, names: Names) -> Whitened:
         return whiten(X, self.n_components, names, tame=self.w_init is None)
 
-    def _start(self, data: Whitened) -> np.ndarray:
-        if self.w_init is None:
-            return np.eye(data.shape[1])
+    def _start(self, data: Whitened, Z: Samples) -> np.ndarray:
+        if self.w_init is None:  # on EEG, FastICA's outputs lead the extended form to poorer optima
+            head = Z.head if isinstance(Z, Stream) else Z
+            return np.eye(data.shape[1]) if self.extended else rough_fastica(head, max_iter=_START_STEPS)
         W, shape = finite_samples(self.w_init, name="w_init"), data.whitening.matrix.shape
         if W.shape != shape:
             raise ValueError(f"w_init must be (n_components, n_channels), here {shape}, not {W.shape}.")
@@ -93,7 +98,8 @@ class Infomax(LinearSeparator):
             raise ValueError(f"extended must be True or False, not {self.extended!r}.")
         # Which of a real recording's many optima a start leads to depends on every step, and on rounding.
         exact = self.w_init is not None and isinstance(data.X, np.ndarray)
-        W, Z = self._start(data), data.in_order() if exact else data.shuffled()
+        Z = data.in_order() if exact else data.shuffled()
+        W = self._start(data, Z)
         solve = partial(
             infomax,
             extended=bool(self.extended),

@@ -23,7 +23,7 @@ class KernelICA(LinearSeparator):
         By default, the rank of the data.
     contrast : {"kgv", "kcca"}
         The kernel generalized variance weighs all canonical correlations, KCCA only the largest.
-    kernel_width : float, optional
+    bandwidth : float, optional
         Of the Gaussian kernel, in standard deviations. By default 0.7, or 1 below 1,000 samples.
     regularization : float, optional
         The paper's kappa. By default 0.005, or 0.02 below 1,000 samples.
@@ -52,7 +52,7 @@ class KernelICA(LinearSeparator):
         n_components: int | None = None,
         *,
         contrast: str = "kgv",
-        kernel_width: float | None = None,
+        bandwidth: float | None = None,
         regularization: float | None = None,
         max_iter: int = 100,
         tol: float = 1e-3,
@@ -60,7 +60,7 @@ class KernelICA(LinearSeparator):
     ) -> None:
         self.n_components = n_components
         self.contrast = contrast
-        self.kernel_width = kernel_width
+        self.bandwidth = bandwidth
         self.regularization = regularization
         self.max_iter = max_iter
         self.tol = tol
@@ -68,13 +68,13 @@ class KernelICA(LinearSeparator):
 
     def _contrast(self, n_samples: int) -> KernelContrast:
         width, regularization = (0.7, 0.005) if n_samples >= 1000 else (1.0, 0.02)
-        if self.kernel_width is not None:
-            width = require_positive(self.kernel_width, "kernel_width")
+        if self.bandwidth is not None:
+            width = require_positive(self.bandwidth, "bandwidth")
         if self.regularization is not None:
             regularization = require_positive(self.regularization, "regularization")
         if not _LEAST_WIDTH <= width <= _MOST_WIDTH:
             raise ValueError(
-                f"kernel_width must be from {_LEAST_WIDTH} to {_MOST_WIDTH} deviations, not {width}."
+                f"bandwidth must be from {_LEAST_WIDTH} to {_MOST_WIDTH} deviations, not {width}."
             )
         if regularization < _LEAST_REGULARIZATION:
             raise ValueError(

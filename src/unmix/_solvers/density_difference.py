@@ -1,75 +1,41 @@
 """Separation by the least density difference between every two outputs."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
 
 from .._core.checks import require_choice, require_positive
-from .._core.kernel import kernel
 from .._core.progress import Progress, silent
 from ..density.gaussian import overlap
 from ..independence._exact import require_affordable
 from ..independence._measures import ESTIMATORS, squared_norm
 from ..independence._setting import ORDERS, RULES, Setting, derivatives
-from .fixed_point import log_cosh, newton_update, symmetric_fixed_points
+from .fixed_point import rough_fastica
+from .pair_histogram import count_nodes, turned_histograms
 from .pair_sweep import Profile, by_angle, sweep_pairs
 from .solution import Solution
 
 _SCAN_ROWS = 4000
 _VALUES_PER_PAIR = 20  # of the contrast, in a whole search
-_REACH = 6.0  # deviations; an output is clipped there, which leaves independent outputs independent
 _NODES_PER_WIDTH = 2
 _MOST_NODES = 1000
-
-
-@kernel
-def _bin_turned(x: np.ndarray, y: np.ndarray, cos: np.float32, sin: np.float32, mass: np.ndarray) -> None:
-    """Add the turned points to the square ``mass`` by linear binning. The unit is a cell, 0 the middle."""
-    middle, last = np.float32((len(mass) - 1) / 2), np.float32(len(mass) - 1.001)
-    zero, one, width = np.float32(0), np.float32(1), np.int32(len(mass))
-    flat, cells, shares = mass.reshape(-1), np.empty(512, np.uint32), np.empty((2, 512), np.float32)
-    for start in range(0, len(x), 512):
-        xs, ys = x[start : start + 512], y[start : start + 512]
-        for t in range(len(xs)):  # vectorises only while it is a loop of its own
-            u = min(max(middle + cos * xs[t] + sin * ys[t], zero), last)
-            v = min(max(middle + cos * ys[t] - sin * xs[t], zero), last)
-            row, column = np.int32(u), np.int32(v)
-            cells[t], shares[0, t], shares[1, t] = (
-                row * width + column,
-                u - np.float32(row),
-                v - np.float32(column),
-            )
-        for t in range(len(xs)):
-            low, u, v = np.uint64(cells[t]), shares[0, t], shares[1, t]
-            high = low + np.uint64(width)
-            flat[low] += (one - u) * (one - v)
-            flat[low + np.uint64(1)] += (one - u) * v
-            flat[high] += u * (one - v)
-            flat[high + np.uint64(1)] += u * v
 
 
 def binned_profile(measure: str, width: float) -> Profile:
     """The measure of a turned pair on one fixed grid: cruder than the general lattice, and far faster."""
     step = width / _NODES_PER_WIDTH
-    n_nodes = 2 * int(np.ceil(_REACH / step)) + 1
+    n_nodes = count_nodes(step)
     if n_nodes > _MOST_NODES:
         raise ValueError(
             f"A bandwidth of {width:g} is too narrow to bin. Widen it, or use estimator='exact'."
         )
     nodes = step * np.arange(n_nodes)
-    K = [
-        overlap(nodes, nodes, np.sqrt(width**2 - step**2 / 6), order) for order in range(3)
-    ]  # binning smooths too
-    K = [np.where(abs(matrix) > 1e-9, matrix, 0).astype(np.float32) for matrix in K]
+    narrowed = np.sqrt(width**2 - step**2 / 6)  # binning smooths too
+    overlaps = (overlap(nodes, nodes, narrowed, order) for order in range(3))
+    K = [np.where(abs(matrix) > 1e-9, matrix, 0).astype(np.float32) for matrix in overlaps]
 
     def profile(pair: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        D = np.zeros((len(angles), n_nodes, n_nodes), np.float32)
-        for angle, mass in zip(angles, D, strict=True):
-            _bin_turned(
-                pair[0], pair[1], np.float32(np.cos(angle) / step), np.float32(np.sin(angle) / step), mass
-            )
-        D /= pair.shape[1]
+        D = turned_histograms(pair, angles, step, np.float32)
         ones = np.ones(n_nodes, np.float32)
         D -= (D @ ones)[:, :, None] * (ones @ D)[:, None]
         smoothed = sum(K[first] @ D @ K[second] for first, second in derivatives(measure, 2))
@@ -120,9 +86,7 @@ def minimize_density_difference(
 
     head = Z[:_SCAN_ROWS]
     if len(W) > 2:  # among many sources, mixtures are too nearly normal for any pair to show a direction
-        W = symmetric_fixed_points(
-            partial(newton_update, Z, log_cosh), W, max_iter=100, tol=1e-3, summary=np.mean
-        ).unmixing
+        W = rough_fastica(Z, tol=1e-3, summary=np.mean)
     if len(head) == len(Z):
         return sweep(Z, W, max_iter=max_iter, tol=tol)
     W = sweep(head, W, max_iter=min(max_iter, 10), tol=np.pi / 24).unmixing

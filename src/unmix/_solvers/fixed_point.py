@@ -79,6 +79,14 @@ def symmetric_fixed_points(
     return Solution(W, max_iter, change, converged=False)
 
 
+def rough_fastica(
+    Z: Samples, *, max_iter: int = 100, tol: float = 1e-4, summary: Callable[[np.ndarray], float] = np.max
+) -> np.ndarray:
+    """Where FastICA gets to from the identity, converged or not: a start for a dearer method."""
+    update, W = partial(newton_update, Z, log_cosh), np.eye(Z.shape[1])
+    return symmetric_fixed_points(update, W, max_iter=max_iter, tol=tol, summary=summary).unmixing
+
+
 def _update_apart(update: Callable[[np.ndarray], np.ndarray], found: np.ndarray, w: np.ndarray) -> np.ndarray:
     w = update(w)
     return w - w @ found.T @ found

@@ -17,6 +17,7 @@ from .._core.progress import Progress, silent
 from .descent import Style, descend
 from .solution import Solution
 
+_FOLD = 16
 _EARLY_STEPS = 12  # these move far
 _MOST_FLIPS = 12  # a nearly Gaussian source may ask for the other k at each optimum, for ever
 
@@ -34,8 +35,13 @@ def _piece_sums(Y: Any, signs: Any, curvature: bool) -> tuple[Any, ...]:
         sums += [squares.T @ (Y * Y), like(Y, column_sums(squares), float)]
     Y, T = xp.abs(Y, out=Y), xp.abs(T, out=T)
     T += 1
-    Y -= xp.log(T, out=T)  # log cosh y, in a form that cannot overflow
-    return (Y @ signs).sum(dtype=xp.float64), *sums  # the line search needs these digits
+    # log cosh y = |y| - log(1 + |t|), which cannot overflow. One logarithm serves a product of many rows.
+    fold = len(T) // _FOLD
+    products = T[: _FOLD * fold].reshape(_FOLD, fold, T.shape[1]).prod(0)
+    parts = [
+        (part @ signs).sum(dtype=xp.float64) for part in (Y, xp.log(products), xp.log(T[_FOLD * fold :]))
+    ]
+    return parts[0] - parts[1] - parts[2], *sums  # the line search needs double precision
 
 
 def _sums(Z: Any, W: np.ndarray, signs: np.ndarray, curvature: bool) -> tuple[Any, ...]:

@@ -6,36 +6,17 @@ factorisation for each, and a sample costs only its place in a two-way histogram
 independent noise of a tenth of the kernel's width, which lowers a contrast by a few percent.
 """
 
-from functools import partial
-
 import numpy as np
 
-from .._core.kernel import kernel
 from .._core.progress import Progress, silent
-from .fixed_point import log_cosh, newton_update, symmetric_fixed_points
+from .fixed_point import rough_fastica
+from .pair_histogram import count_nodes, turned_histograms
 from .pair_sweep import sweep_pairs
 from .solution import Solution
 
-_REACH = 6.0  # deviations; an output beyond is counted at the edge
 _NODES_PER_WIDTH = 4
 _NEGLIGIBLE = 1e-5  # of the Gram matrix's largest eigenvalue
 _N_ANGLES = 16
-
-
-@kernel
-def _count_pairs(first: np.ndarray, second: np.ndarray, cos: float, sin: float, mass: np.ndarray) -> None:
-    """Add the turned pair to ``mass``, about its middle. ``cos`` and ``sin`` carry the grid's scale."""
-    middle, last = (len(mass) - 1) / 2, len(mass) - 1.001
-    for t in range(len(first)):
-        u, v = middle + cos * first[t] + sin * second[t], middle - sin * first[t] + cos * second[t]
-        u, v = u if u < last else last, v if v < last else last
-        u, v = u if u > 0 else 0.0, v if v > 0 else 0.0
-        i, j = np.uint32(u), np.uint32(v)
-        a, b = u - i, v - j
-        mass[i, j] += (1 - a) * (1 - b)
-        mass[i, j + 1] += (1 - a) * b
-        mass[i + 1, j] += a * (1 - b)
-        mass[i + 1, j + 1] += a * b
 
 
 class KernelContrast:
@@ -44,7 +25,7 @@ class KernelContrast:
     def __init__(self, contrast: str, width: float, regularization: float) -> None:
         self.contrast, self.ridge = contrast, regularization / 2
         self.spacing = min(width, 1.0) / _NODES_PER_WIDTH
-        nodes = self.spacing * np.arange(-(half := round(_REACH / self.spacing)), half + 1)
+        nodes = self.spacing * np.arange(count_nodes(self.spacing))
         values, vectors = np.linalg.eigh(np.exp(-(((nodes - nodes[:, None]) / width) ** 2) / 2))
         kept = values > _NEGLIGIBLE * values[-1]
         self.features = vectors[:, kept] * np.sqrt(values[kept])
@@ -57,19 +38,10 @@ class KernelContrast:
         return mean, inverse - self.ridge * inverse @ inverse
 
     def __call__(self, pair: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        first, second = (np.ascontiguousarray(output, np.float32) for output in pair)
-        mass = np.zeros((len(angles), len(self.features), len(self.features)))
-        for angle, histogram in zip(angles, mass, strict=True):
-            _count_pairs(first, second, np.cos(angle) / self.spacing, np.sin(angle) / self.spacing, histogram)
-        mass /= len(first)
-        (mean_1, weight_1), (mean_2, weight_2) = (
-            self._moments(mass.sum(axis=2)),
-            self._moments(mass.sum(axis=1)),
-        )
+        mass = turned_histograms(pair, angles, self.spacing, float)
+        (mean_1, weight_1), (mean_2, weight_2) = map(self._moments, (mass.sum(axis=2), mass.sum(axis=1)))
         cross = self.features.T @ mass @ self.features - mean_1[:, :, None] * mean_2[:, None]
-        squares = (
-            weight_1 @ cross @ weight_2 @ cross.mT
-        )  # its eigenvalues are the squared kernel correlations
+        squares = weight_1 @ cross @ weight_2 @ cross.mT  # its eigenvalues are the squared correlations
         if self.contrast == "kgv":
             return -np.linalg.slogdet(np.eye(squares.shape[1]) - squares)[1] / 2
         return -np.log1p(-np.sqrt(abs(np.linalg.eigvals(squares)).max(axis=1))) / 2
@@ -79,7 +51,5 @@ def kernel_ica(
     Z: np.ndarray, contrast: KernelContrast, *, max_iter: int, tol: float, progress: Progress = silent
 ) -> Solution:
     """Sweep over the pairs of outputs of whitened ``Z``, from FastICA's."""
-    W = np.eye(Z.shape[1])
-    if len(W) > 2:
-        W = symmetric_fixed_points(partial(newton_update, Z, log_cosh), W, max_iter=100, tol=1e-4).unmixing
+    W = rough_fastica(Z) if Z.shape[1] > 2 else np.eye(Z.shape[1])
     return sweep_pairs(Z, contrast, W, n_angles=_N_ANGLES, max_iter=max_iter, tol=tol, progress=progress)

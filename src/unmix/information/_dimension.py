@@ -95,7 +95,7 @@ def non_gaussian_dimension(
     X: Any,
     method: str = "asymptotic",
     *,
-    alpha: float = 0.05,
+    level: float = 0.05,
     n_resamples: int = 199,
     random_state: RandomState = None,
 ) -> Dimension:
@@ -107,7 +107,7 @@ def non_gaussian_dimension(
     ----------
     X : array of shape (n_samples, n_channels)
     method : {"asymptotic", "bootstrap"}
-    alpha : float
+    level : float
         The level of each test, and so about the chance of counting too many.
     n_resamples : int
     random_state : int or Generator, optional
@@ -119,14 +119,14 @@ def non_gaussian_dimension(
     >>> non_gaussian_dimension(make_mixture("bceuuu", 5000, random_state=0).X).dimension
     3
     """
-    if require_positive(alpha, "alpha") >= 1:
-        raise ValueError(f"alpha must be below 1, not {alpha!r}.")
+    if require_positive(level, "level") >= 1:
+        raise ValueError(f"level must be below 1, not {level!r}.")
     components = _Components(X, method, n_resamples, random_state)
-    if components.bootstrap and alpha * (require_count(n_resamples, "n_resamples") + 1) < 1:
-        raise ValueError(f"With n_resamples={n_resamples}, no p-value can reach alpha={alpha}. Take more.")
+    if components.bootstrap and level * (require_count(n_resamples, "n_resamples") + 1) < 1:
+        raise ValueError(f"With n_resamples={n_resamples}, no p-value can reach level={level}. Take more.")
     pvalues = []
     for k in range(len(components.kurtosis)):
         pvalues.append(components.test(k).pvalue)
-        if pvalues[-1] > alpha:
+        if pvalues[-1] > level:
             break
-    return Dimension(sum(p <= alpha for p in pvalues), np.array(pvalues), components.kurtosis)
+    return Dimension(sum(p <= level for p in pvalues), np.array(pvalues), components.kurtosis)

@@ -4,15 +4,18 @@ The spacing estimators carry constants that make each term unbiased on uniform d
 distance across k gaps between n sorted values follows Beta(k, n + 1 - k).
 """
 
+from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 from scipy.interpolate import BSpline
 
+from .._blocks.memory import runs
 from ._law import Law, Unmeasurable, normal_log_density
 
 _LEAST_SAMPLES = 4
+_RUN = 15_000
 _SCORE_POINTS = 16_384  # so many quantiles stand for a larger sample in the score's regression
 
 
@@ -122,9 +125,13 @@ class Sample:
 
     def moment(self, order: float, unit: float, *, signed: bool = True) -> float:
         """E z^order or E |z|^order, for z = (x - mean) / unit."""
-        z = (self.values - self.mean) / unit
-        size = abs(z) ** order  # a negative base is many times slower
-        return float((np.copysign(size, z) if signed and order % 2 else size).mean())
+
+        def powers(run: np.ndarray) -> np.ndarray:
+            z = (run - self.mean) / unit
+            size = abs(z) ** order  # a negative base is many times slower
+            return np.copysign(size, z) if signed and order % 2 else size
+
+        return _mean(powers, self.values)
 
     def lower_deviations(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The integral of q - mean from 0 to each ``u``, and its standard error."""
@@ -207,8 +214,15 @@ class Sample:
             )
 
 
+def _mean(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> float:
+    """The mean of ``function(values)``, in runs whose intermediate results stay in the cache."""
+    return float(sum(function(values[rows]).sum() for rows in runs(len(values), _RUN)) / len(values))
+
+
 def _deviation(values: np.ndarray) -> float:
     """The standard deviation: exactly 0 for a constant, and right where squares would overflow."""
-    centred = values - values[len(values) // 2]
-    size = abs(centred).max()
-    return float(size * (centred / size).std()) if size else 0.0
+    origin = values[len(values) // 2]
+    if not (size := max(values.max() - origin, origin - values.min())):
+        return 0.0
+    mean = _mean(lambda run: (run - origin) / size, values)
+    return float(size * np.sqrt(_mean(lambda run: np.square((run - origin) / size - mean), values)))

@@ -56,10 +56,10 @@ def _order(order: int, minimum: int) -> int:
     return order
 
 
-def cumulant(x: Any, order: int, *, standardized: bool = False) -> Measure:
+def cumulant(x: Any, order: int, *, standardize: bool = False) -> Measure:
     """The cumulant of any order: 1 is the mean, 2 the variance. Sample moments divide by n.
 
-    Cumulants add over independent terms. ``standardized`` takes them of (x - mean) / deviation.
+    Cumulants add over independent terms. ``standardize`` takes them of (x - mean) / deviation.
     One that a distribution lacks is infinite, or NaN if it has no sign.
 
     Examples
@@ -71,11 +71,11 @@ def cumulant(x: Any, order: int, *, standardized: bool = False) -> Measure:
 
     def measure(x: Variable) -> float:
         if order == 1:
-            return 0.0 if standardized else x.mean
-        if x.deviation == 0 and not standardized:
+            return 0.0 if standardize else x.mean
+        if x.deviation == 0 and not standardize:
             return 0.0
         return (1.0 if order == 2 else unit_cumulant(x, order)) * (
-            1.0 if standardized else float(np.power(x.deviation, order))
+            1.0 if standardize else float(np.power(x.deviation, order))
         )
 
     _order(order, 1)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import channel_names, describe_channel, finite_samples
+from .._core.columns import as_table
 from .._core.threads import parallel_map
 from ._law import Law, Unmeasurable
 from ._sample import Sample
@@ -26,10 +27,7 @@ def as_columns(x: Any, name: str = "x") -> tuple[np.ndarray, bool]:
     """A sample as a finite ``(n_samples, n_columns)`` array, and whether it came as a single 1-D column."""
     if np.iscomplexobj(x):
         raise ValueError(f"{name} is complex. Pass its real and imaginary parts as columns.")
-    single = np.ndim(x) == 1
-    if single:
-        x = x.to_frame() if hasattr(x, "to_frame") else np.asanyarray(x)[:, None]
-    return finite_samples(x, min_samples=2, name=name), single
+    return finite_samples(as_table(x), min_samples=2, name=name), np.ndim(x) == 1
 
 
 def _measured(measure: Callable[..., Any], place: str, *variables: Variable) -> Any:
