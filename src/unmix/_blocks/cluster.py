@@ -36,6 +36,9 @@ def _sample_chunk(maps: tuple[RowMap, ...], fraction: float, chunk: np.ndarray) 
 class DaskStream(Stream):
     """A stream whose source is a Dask array with whole rows in every chunk."""
 
+    def _read(self, rows: slice) -> np.ndarray:
+        return self.source[rows].compute()  # which, unlike a conversion, keeps a mask
+
     def _on_chunks(self, function: Callable[[np.ndarray], Any]) -> list[Any]:
         import dask
 

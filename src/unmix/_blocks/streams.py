@@ -47,9 +47,12 @@ class Stream:
     def __len__(self) -> int:
         return self.shape[0]
 
+    def _read(self, rows: slice) -> np.ndarray:
+        return np.asanyarray(self.source[rows])
+
     def __getitem__(self, rows: slice) -> Any:
         if self.head is None:
-            return apply_maps(self.maps, np.asanyarray(self.source[rows]))
+            return apply_maps(self.maps, self._read(rows))
         return self if rows.indices(len(self)) == (0, len(self), 1) else self.head[rows]
 
     def map(self, function: RowMap) -> Self:
