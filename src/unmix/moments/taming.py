@@ -62,7 +62,8 @@ class Taming:
         apart = self._misalignment(offsets, patterns)
         on, near = (apart < 1).sum(axis=0) - own, (apart < 9).sum(axis=0) - own
         chance = 3.0 ** (1 - max(len(self.metric), 2))
-        return (on > 0) & (bdtrc(np.maximum(on - 1, 0), near, chance) < _BY_CHANCE / max(len(offsets), 1))
+        level = _BY_CHANCE / max(own * len(offsets), 1)  # where every row is a pattern, each is one more try
+        return (on > 0) & (bdtrc(np.maximum(on - 1, 0), near, chance) < level)
 
     def wild(self, X: np.ndarray) -> np.ndarray:
         """The numbers of the rows to be set aside."""
