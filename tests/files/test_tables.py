@@ -63,6 +63,9 @@ SAVED = {
     "trailing separator below the header": lambda X: read([lines(X)[0], *(x + "," for x in lines(X)[1:])]),
     "remark below": lambda X: read([*lines(X), "", "Source: the lab"]),
     "total": lambda X: read([f"who,{lines(X)[0]}", *(f"me,{x}" for x in lines(X)[1:]), "Total,1.5,2.5,3.5"]),
+    "statistics": lambda X: read(
+        [f"who,{lines(X)[0]}", *(f"Max,{x}" for x in lines(X)[1:]), "Mean,1,2,3", "Std,4,5,6"]
+    ),
     "dates": lambda X: read([f"day,{lines(X)[0]}", *(f"31 Jan 2024,{line}" for line in lines(X)[1:])]),
     "R's row names": lambda X: read([lines(X)[0], *(f'"{i}",{x}' for i, x in enumerate(lines(X)[1:], 1))]),
 }
@@ -76,7 +79,7 @@ def test_every_way_of_saving_gives_the_same_table(saved, n_rows):
     np.testing.assert_array_equal(recording.data, values(n_rows))
 
 
-@pytest.mark.parametrize("top", [[], ["My table"], ["0,1,2"], ["40000,50000,60000"]])
+@pytest.mark.parametrize("top", [[], ["My table"], ["0,1,2"], ["2019,2020,2021"], ["40000,50000,60000"]])
 @pytest.mark.parametrize("separator", [",", "   ", "\t"])
 def test_no_row_of_data_is_taken_for_a_header_nor_the_reverse(top, separator):
     X = values(30) / 8
@@ -100,7 +103,7 @@ def test_a_bad_cell_is_reported_by_row_and_column(row, column, cell, header):
 
 
 def test_a_column_of_mostly_gaps_or_of_numbers_with_units_is_not_dropped():
-    for column in (["1.5"] + [""] * 29, ["1.5 mV"] * 30):
+    for column in (["1.5"] + [""] * 29, ["1.5 mV"] * 30, ["<0.1"] * 25 + ["0.4"] * 5):
         cells = values(30).astype(object)
         cells[:, 1] = column
         with pytest.raises(ValueError, match="column 'mid µV'"):
@@ -292,3 +295,8 @@ def test_cleaning_keeps_a_tables_spelling_and_the_sources_have_points(run, separ
     assert unmix.read("c.csv").data == pytest.approx(unmix.clean("t.csv", 0, diagnose=False).data)
     run("separate", "t.csv", "-o", "out", "--no-report")
     np.testing.assert_array_equal(np.loadtxt("out/sources.csv", delimiter=",", skiprows=1)[:, 0], table[:, 0])
+
+
+def test_a_name_that_two_columns_share_chooses_neither():
+    with pytest.raises(ValueError, match="Several channels are named 'a'"):
+        read(["a,a,b", *lines(values(30))[1:]], ignore="a")

@@ -2,6 +2,7 @@
 
 import copy
 import os
+import re
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +15,9 @@ from .biosignals.channels import typed_by_name
 from .reading import aside_notes, read
 from .recording import Options, Recording, listed, numbered
 from .rows import select_columns
+
+# Names such as F1 to F9 may also be those of features.
+_SURELY_ELECTRODE = re.compile(r"(?<![a-z])(?:fp[12z]|af[3478]|[fcpo]z)(?![a-z\d])", re.IGNORECASE)
 
 
 def is_mne(data: Any) -> bool:
@@ -37,9 +41,10 @@ def as_recording(data: Any) -> Recording:
 
 
 def with_electrodes(recording: Recording) -> Recording:
-    """A table of EEG with its types and positions, if the ``eeg`` extra is there to know them."""
-    with suppress(ModuleNotFoundError):
-        return typed_by_name(recording)
+    """A table that is surely EEG with its types and positions, if the ``eeg`` extra is there to know them."""
+    if any(map(_SURELY_ELECTRODE.search, recording.channels)):
+        with suppress(ModuleNotFoundError):
+            return typed_by_name(recording)
     return recording
 
 

@@ -138,6 +138,8 @@ class Options:
 
 def place_of(channel: str | int, names: Sequence[str]) -> int:
     """The place of a channel given by its name, or by its number from 0."""
+    if names.count(channel) > 1:
+        raise ValueError(f"Several channels are named {channel!r}. Give the number of one, from 0.")
     if channel in names:
         return names.index(channel)
     if str(channel).isdecimal() and int(channel) < len(names):

@@ -24,7 +24,6 @@ _TYPES = {
     r"|^(?:resp|plet|temp|spo2|sao2|pulse|photic|acc|gyro|flow|thor|abd)",
 }
 _LEADS = ("eog", "ecg", "emg")
-_SURELY_ELECTRODE = re.compile(r"\b(?:fp[12z]|af[3478]|[fcpo]z)(?![a-z\d])")  # F1 to F9 may be features
 _RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
 
 
@@ -123,8 +122,7 @@ def assemble(
 
 def typed_by_name(recording: Recording) -> Recording:
     """A table whose columns are named after electrodes, with types and positions; any other as it is."""
-    words = " ".join(recording.channels).lower().replace("_", " ")
-    if recording.types or not recording.named or not _SURELY_ELECTRODE.search(words):
+    if recording.types or not recording.named:
         return recording
     types = [type_by_name(name) for name in recording.channels]
     positions = scalp_positions(recording.channels, types)

@@ -19,7 +19,9 @@ _PLAIN = str.maketrans({"\u2212": "-", "%": None, "$": None, "€": None, "£": 
 _GROUPING = re.compile(r"[\s'\u2019]")
 _MISSING = re.compile(r"|[-+]?(?:nan|inf|infinity)|n/?a|null|none|[-?.]|#\S+", re.IGNORECASE)
 _COMPLEX = re.compile(r"\(?[-+]?\d[-+\d.eE ]*[ij]\)?")
-_DRESSED = re.compile(r"\([\d.,]+\)|[\d.,]+-|[-+]?[\d.,]+ [^\d\s]+|[-+]?\d+[.,]\d+[^\d\s.,]+")
+_DRESSED = re.compile(
+    r"[<>≤≥]=? ?-?[\d.,]+|\([\d.,]+\)|[\d.,]+-|[-+]?[\d.,]+ [^\d\s]+|[-+]?\d+[.,]\d+[^\d\s.,]+"
+)
 
 
 def _plain(cell: str) -> str:

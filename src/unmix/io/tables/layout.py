@@ -14,6 +14,9 @@ HEAD_ROWS = 400
 """The layout is judged from this many rows."""
 
 _TOTAL = re.compile(r"(?:grand )?(?:totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
+_STATISTIC = re.compile(
+    r"(?:std?\.? ?(?:dev\w*)?|sd|sem|var\w*|min\w*|max\w*|median|count|n):?", re.IGNORECASE
+)
 
 
 class Row(NamedTuple):
@@ -47,10 +50,11 @@ def _numbers_as_names(row: Row, below: Sequence[Row], numeric: list[int]) -> boo
     cells = [other.cell(column) for other in (row, *below) for column in columns]
     values = to_numbers(cells, decimal_mark(cells) or ".").reshape(-1, len(columns))
     names, data = values[0], np.where(np.isfinite(values[1:]), values[1:], 0)
-    if names[0] in (0, 1) and (np.diff(names) == 1).all():
+    if (names[0] in (0, 1) or len(columns) >= 3) and (np.diff(names) == 1).all():
         by_chance = len(columns) < 3 or np.log10(np.ptp(data, axis=0) + 1).sum() < 4
         unlike_data = not row.cell(0) or not by_chance or bool((data % 1).any(axis=0).all())
-        return unlike_data and all(map(str.isdecimal, cells[: len(columns)]))
+        if unlike_data and all(map(str.isdecimal, cells[: len(columns)])):
+            return True
     far = abs(names - data.mean(axis=0)) > 2 * np.ptp(data, axis=0)
     return len(columns) >= 3 and bool(far.all() and (np.diff(names) > 0).all())
 
@@ -139,8 +143,10 @@ def transposed(rows: Iterable[Row]) -> list[Row]:
 def without_footer(rows: list[Row]) -> tuple[list[Row], list[str]]:
     """The rows of data without the totals and remarks below them, and a note on those."""
     end = len(rows)
-    while end > 1 and _is_footer(rows[end - 1], rows[0]):
+    while end > 1 and (_is_footer(rows[end - 1], rows[0]) or _STATISTIC.fullmatch(rows[end - 1].filled[0])):
         end -= 1
+    while end < len(rows) and not _is_footer(rows[end], rows[0]):  # above the total, Max may be a person
+        end += 1
     return rows[:end], _skipped(rows[end:], "below the data")
 
 
