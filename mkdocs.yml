@@ -31,7 +31,7 @@ nav:
       - Command line: command-line.md
       - Files: files.md
       - Cleaning EEG: cleaning-eeg.md
-      - Coming from scikit-learn: from-scikit-learn.md
+      - Coming from scikit-learn or MNE: from-scikit-learn.md
       - Reading the diagnostics: diagnostics.md
       - Hard input: hard-input.md
       - Large data: large-data.md

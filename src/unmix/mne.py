@@ -91,8 +91,7 @@ def _pre_whitener(model: Any, types: list[str]) -> np.ndarray:
     share their scale wherever they can.
     """
     scale = _size_of_type((model.mixing_**2).sum(axis=1), types)
-    rank = getattr(model, "rank_", len(types) if model.n_components else model.n_components_)
-    if model.n_components_ >= rank:  # the data has nothing that a projection could drop
+    if model.n_components_ >= model.rank_:  # the data has nothing that a projection could drop
         return scale
     # A projection is orthogonal where its matrix is symmetric, so each pair of entries gives a ratio
     # of two scales. Their logarithms are found by weighted least squares.

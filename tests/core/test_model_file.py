@@ -14,7 +14,7 @@ def test_format_1_opens_whole():
     model = unmix.load_model(STORED / "format_1.npz")
     expected = json.loads((STORED / "format_1.json").read_text())
     assert isinstance(model, unmix.ICA) and model.get_params().items() >= expected["parameters"].items()
-    assert model.identifiable_.all() and model.converged_ and model.n_glitches_ == 0
+    assert model.identifiable_.all() and model.converged_ and (model.rank_, model.n_glitches_) == (3, 0)
     frame = pd.DataFrame(expected["X"], columns=["left", "middle", "right"])
     np.testing.assert_allclose(model.transform(frame), expected["sources"], rtol=1e-12)
     np.testing.assert_allclose(model.remove(frame, [1]), expected["without_1"], rtol=1e-12)

@@ -40,6 +40,8 @@ class LinearSeparator(Separator):
         relative to its own size, carries it with a positive sign.
     mean_ : ndarray of shape (n_channels,)
     n_components_ : int
+    rank_ : int
+        The number of directions in X that stand above its rounding.
     n_glitches_ : int
         How many wild rows the fit set aside. The mean and the unit variance are those of the others.
     """
@@ -71,7 +73,7 @@ class LinearSeparator(Separator):
             if solution.identifiable is not None:
                 order = abs(unmixing.conj() @ unit_rows(solution.unmixing).T).argmax(axis=1)
                 self.identifiable_ = solution.identifiable[order]
-        self.n_glitches_ = data.n_glitches
+        self.rank_, self.n_glitches_ = data.whitening.rank, data.n_glitches
         if hasattr(self, "max_iter"):
             self._record_convergence(solution.n_iter, solution.converged, solution.residual)
         return self

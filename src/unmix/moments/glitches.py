@@ -72,7 +72,7 @@ def _ordinary_whitening(probe: np.ndarray, whitening: Whitening, at_most: int | 
         inside[Taming(ordinary.mean, ordinary.matrix, probe[:0]).wild(probe)] = False
         if (inside | filled).mean() < 1 - _MOST_FAR:
             break
-        if count == (count := np.count_nonzero(inside)):
+        if count == (count := int(inside.sum())):
             owned = _owned((probe[inside] - ordinary.mean) @ whitening.matrix.T)
             return _whitening_of(probe[inside], at_most, exact=True) if owned else None
         ordinary = _whitening_of(probe[inside], at_most)
