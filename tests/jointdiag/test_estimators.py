@@ -313,3 +313,15 @@ def test_lags_too_many_to_keep_give_the_same_fit_and_no_fit_keeps_its_samples(mo
     monkeypatch.setattr(statistics, "_TERM_VALUES", 1000)
     np.testing.assert_allclose(SOBI().fit(X).collinearity_, kept.collinearity_, atol=1e-9)
     assert not [name for name in vars(kept) if name.startswith("_")]
+
+
+@pytest.mark.parametrize("real", [True, False])
+@pytest.mark.parametrize("order", "CF")
+def test_whitening_the_sums_of_windows_equals_whitening_the_samples(real, order):
+    rng = np.random.default_rng(0)
+    S = normal(rng, 3000, 3, real=real) * rng.uniform(0.2, 2, (10, 3)).repeat(300, axis=0)
+    X = np.asarray(S @ normal(rng, 3, 3, real=real) + 1e4, order=order)
+    X[:300] = X[0]
+    by_sums, by_samples = (NonstationaryBSS().fit(X * unit) for unit in (1, 2.0**400))
+    np.testing.assert_allclose(by_sums.components_, by_samples.components_ * 2.0**400, rtol=1e-6)
+    np.testing.assert_allclose(by_sums.collinearity_, by_samples.collinearity_, atol=1e-6)

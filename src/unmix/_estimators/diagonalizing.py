@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from .._core.checks import require_count
 from .._core.progress import Progress
 from .._solvers.solution import Solution
-from .._solvers.statistics import Statistic, judge
+from .._solvers.statistics import Measured, Statistic, judge
 from ..jointdiag._matrices import MatrixSet
 from ..jointdiag._uniqueness import NotUniqueWarning, linked_groups
 from ..moments.covariances import Lags, require_lags, require_windows
@@ -56,7 +56,7 @@ class DiagonalizingSeparator(LinearSeparator):
     takes_complex = True
     _likeness: ClassVar[str]  # what components that stay mixed have in common, and what to try
 
-    def _statistics(self, data: Whitened) -> list[Statistic]:
+    def _statistics(self, data: Whitened) -> Sequence[Statistic]:
         """All that the fit makes diagonal, with the covariance if whitening has fixed it."""
         raise NotImplementedError
 
@@ -64,9 +64,12 @@ class DiagonalizingSeparator(LinearSeparator):
         """The unmixing matrix, given the matrices of each of :meth:`_statistics`."""
         raise NotImplementedError
 
-    def _solve(self, data: Whitened, progress: Progress) -> Solution:
+    def _measure(self, data: Whitened) -> list[Measured]:
         statistics, Z = self._statistics(data), data.in_order()
-        self._measured = [statistic.measure(Z) for statistic in statistics]
+        return [statistic.measure(Z) for statistic in statistics]
+
+    def _solve(self, data: Whitened, progress: Progress) -> Solution:
+        self._measured = self._measure(data)
         return self._diagonalize([measured.matrices for measured in self._measured], progress)
 
     def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:

@@ -7,7 +7,7 @@ from .._core.linalg import adjoint
 from .._core.progress import Progress
 from .._solvers.diagonalizing import by_changing_variance, by_rotation
 from .._solvers.solution import Solution
-from .._solvers.statistics import Lagged, Statistic, Variances
+from .._solvers.statistics import Lagged, Measured, Statistic, Variances
 from ..jointdiag._matrices import MatrixSet
 from ..moments.covariances import Lags
 from ..moments.whitening import Whitened
@@ -166,7 +166,7 @@ class NonstationaryBSS(DiagonalizingSeparator):
         self.tol = tol
         self.verbose = verbose
 
-    def _statistics(self, data: Whitened) -> list[Statistic]:
+    def _statistics(self, data: Whitened) -> list[Variances]:
         (n_samples, n), n_windows = data.shape, chosen_windows(self.n_windows, data.shape, _MOST_WINDOWS)
         if self.n_windows is not None and n_samples // n_windows <= n:
             raise ValueError(
@@ -174,6 +174,14 @@ class NonstationaryBSS(DiagonalizingSeparator):
                 f"{n} components needs more than {n}. Use at most {n_samples // (n + 1)} windows."
             )
         return [Variances(n_windows)]
+
+    def _measure(self, data: Whitened) -> list[Measured]:
+        matrix, size = data.whitening.matrix, data.whitening.deviation
+        square = matrix.shape[0] == matrix.shape[1] and data.X.dtype == matrix.dtype
+        if square and size.min() > 1e-100 and size.max() < 1e100 and abs(matrix * size).max() < 300:
+            # Well conditioned, so whitening the sums loses no digit that matters, and spares a copy of X.
+            return [variances.measure(data.X, matrix) for variances in self._statistics(data)]
+        return super()._measure(data)
 
     def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
         return by_changing_variance(sets[0], max_iter=self.max_iter, tol=self.tol, progress=progress)

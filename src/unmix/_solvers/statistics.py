@@ -156,8 +156,9 @@ def _gathered(terms: np.ndarray) -> np.ndarray:
 class Variances(Windowed):
     """The covariances of windows as Pham's criterion sees them: each entry relative to its two variances."""
 
-    def measure(self, Z: np.ndarray) -> Measured:
-        sums = self._terms(Z)
+    def measure(self, Z: np.ndarray, whitening: np.ndarray | None = None) -> Measured:
+        """Given a ``whitening`` matrix, ``Z`` is the recording itself, and only its sums are whitened."""
+        sums = self._terms(Z) if whitening is None else _of_outputs(self._terms(Z), whitening, pseudo=False)
 
         def scatters(W: np.ndarray) -> list[Scatter]:
             terms = _of_outputs(sums, W, pseudo=False)
