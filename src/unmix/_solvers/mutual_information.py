@@ -15,6 +15,7 @@ from .start import covariance, first_guess
 from .untangle import Untangler
 
 _GROWTH = 4
+_WORTH_A_LEVEL = 2**20  # values saved in each pass
 _COARSE_TOL = 0.3  # times the tolerance: steps on a subsample are cheap, and save steps on all
 _TRUST = 1.0  # a step within the sampling error can do no harm
 _PATIENCE = 2
@@ -45,9 +46,11 @@ def _levels(Z: Samples) -> tuple[list[int], np.ndarray]:
     n, levels = Z.shape[1], [len(Z)]
     if isinstance(Z, Stream) and Z.head is not None:
         levels.insert(0, len(Z.head))
-    in_memory = levels[0]
-    while levels[0] // _GROWTH >= max(2000, 100 * n, 4 * n * n):
+    in_memory, fewest = levels[0], max(2000, 100 * n, 4 * n * n)  # on fewer, the start stalls
+    while levels[0] // _GROWTH >= fewest:
         levels.insert(0, levels[0] // _GROWTH)
+    if (levels[0] - fewest) * n > _WORTH_A_LEVEL:  # most steps are taken on the first level
+        levels.insert(0, fewest)
     C = covariance(Z[: levels[0]])
     while levels[0] < in_memory and np.linalg.eigvalsh(C)[0] < 1 / 3:
         levels.pop(0)

@@ -63,13 +63,15 @@ def gaussian_outputs(mass: np.ndarray, stretch: np.ndarray) -> np.ndarray:
     searched a group of k for its least Gaussian directions, so the limits grow with k. In simulations
     with 2 to 25 Gaussian sources, about 99% of the groups stayed within them.
     """
-    statistic = smooth_test(mass)
+    statistic, k = smooth_test(mass), np.arange(1, len(mass) + 1)
+    largest = 20 + 4 * k
     lumpy = np.flatnonzero(statistic > _LUMPY * mass[0].sum())
     statistic /= serial_inflation(stretch)
+    if np.count_nonzero(statistic < largest[-1]) < 2:
+        return np.empty(0, int)
     # A short piece of a slow Gaussian series has a lumpy histogram too, but it never jumps.
-    if (lumpy := lumpy[statistic[lumpy] < 20 + 4 * len(mass)]).size:
+    if (lumpy := lumpy[statistic[lumpy] < largest[-1]]).size:
         statistic[lumpy[_jumps(stretch[:, lumpy])]] = np.inf
-    order, k = np.argsort(statistic), np.arange(1, len(mass) + 1)
-    ordered = statistic[order]
-    plausible = (ordered < 20 + 4 * k) & (ordered.cumsum() / k < 14 + 2 * k) & (k > 1)
+    ordered = statistic[order := np.argsort(statistic)]
+    plausible = (ordered < largest) & (ordered.cumsum() / k < 14 + 2 * k) & (k > 1)
     return order[: k[plausible].max(initial=0)]

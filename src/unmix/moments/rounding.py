@@ -40,6 +40,14 @@ def _channel_step(values: np.ndarray, resolution: float) -> float:
     return max(_lattice_step(np.diff(levels), size * resolution), printed, size * resolution)
 
 
+def largest_step(probe: np.ndarray) -> np.ndarray:
+    """A quick upper bound on :func:`rounding_step`: the mean gap between the values of a few rows."""
+    if probe.dtype.kind == "c":
+        return np.hypot(largest_step(probe.real), largest_step(probe.imag))
+    ordered = np.sort(probe[:: len(probe) // 128 + 1].T.astype(float))
+    return (ordered[:, -1] - ordered[:, 0]) / np.maximum(np.count_nonzero(np.diff(ordered), axis=1), 1)
+
+
 def rounding_step(probe: np.ndarray) -> np.ndarray:
     """Per channel, the spacing of the values that it can take, judged from some of its rows.
 

@@ -1,11 +1,12 @@
 """Which directions of a recording are real, which are strongest, and the matrix that whitens them."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from .._core.linalg import adjoint, leading_phase
-from .rounding import rounding_step
+from .rounding import largest_step, rounding_step
 from .summary import Summary
 
 _RESOLVED = 1e-12  # of the largest eigenvalue of the correlation
@@ -61,14 +62,17 @@ def _full_whitening(summary: Summary, probe: np.ndarray | None) -> tuple[np.ndar
     """The matrix and basis, for standardized channels, of every direction that stands above rounding."""
     correlation, live = summary.correlation, summary.deviation > 0
     values, vectors = np.linalg.eigh(correlation)
-    if values[0] < _BEYOND_ROUNDING:
-        step = (0 if probe is None else rounding_step(probe)) / np.where(live, summary.deviation, 1)
-        noise = np.sqrt(np.minimum(_ABOVE_ROUNDING * step**2 / 12, _BEYOND_ROUNDING) + _RESOLVED * values[-1])
-        if values[0] <= noise.max() ** 2:
-            power, axes = _principal_axes(correlation / noise / noise[:, None])
-            if power[-1] <= 1:
-                axes, root = axes[:, power > 1] * live[:, None], np.sqrt(power[power > 1])
-                return adjoint(axes / root) / noise, noise[:, None] * axes * root
+
+    def noise_by(step_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        step = (0 if probe is None else step_of(probe)) / np.where(live, summary.deviation, 1)
+        return np.sqrt(np.minimum(_ABOVE_ROUNDING * step**2 / 12, _BEYOND_ROUNDING) + _RESOLVED * values[-1])
+
+    if values[0] < _BEYOND_ROUNDING and values[0] <= noise_by(largest_step).max() ** 2:
+        noise = noise_by(rounding_step)
+        power, axes = _principal_axes(correlation / noise / noise[:, None])
+        if power[-1] <= 1:
+            axes, root = axes[:, power > 1] * live[:, None], np.sqrt(power[power > 1])
+            return adjoint(axes / root) / noise, noise[:, None] * axes * root
     # The symmetric root does not depend on how the eigenvectors happen to come out.
     root = np.sqrt(values)
     return (vectors / root) @ adjoint(vectors), (vectors * root) @ adjoint(vectors)
