@@ -55,7 +55,7 @@ def cost(n, n_samples):
     return f"{n} x {n_samples:,}", fit, full / fit, quick / fit
 
 
-def main(runs=300, seed=2027):
+def main(runs=300, seed=2028):
     rng = np.random.default_rng(seed)
     rows = (
         (name, *calibration(memory, runs, rng)) for name, memory in [("independent", 0), ("AR(1), 0.8", 0.8)]

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,6 +13,7 @@ from benchmarks.hard_sources import HARD_SOURCES, mixed
 from benchmarks.scorecard import bound, error
 from unmix import ICA
 from unmix._blocks.shuffle import fair_places, fair_rows
+from unmix._solvers.descent import Style, descend
 from unmix._solvers.likelihood import MutualInformation
 from unmix._solvers.untangle import Untangler
 from unmix.datasets import make_mixing, make_mixture
@@ -139,3 +142,15 @@ def test_a_wrong_argument_is_named(wrong):
 def test_verbose_shows_progress(capsys):
     ICA(verbose=True).fit(make_mixture(3, random_state=0).X)
     assert "residual" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("losses", "unseen"), [([3, 2, 1], True), ([3, 4, 2, 1], False)])
+def test_a_last_step_is_taken_unseen_only_after_a_full_one(losses, unseen):
+    losses, residuals = list(losses), [3, 0.05, 0]
+    objective = SimpleNamespace(
+        loss=lambda W: (W, losses.pop(0)),
+        slope=lambda: (0.01 * (1 - np.eye(2)), np.full((2, 2), 3.0)),
+        settled=lambda G, D: residuals.pop(0),
+    )
+    assert descend(objective, np.eye(2), max_iter=9, tol=0.01, style=Style(trust=1)).n_iter == 2
+    assert bool(losses) == unseen

@@ -27,9 +27,11 @@ def _add(*terms: Any) -> Any:
     return add_up((first, *terms[1:]))
 
 
-def _sample_chunk(maps: tuple[RowMap, ...], fraction: float, chunk: np.ndarray) -> np.ndarray:
+def _sample_chunk(maps: tuple[RowMap, ...], fraction: float, number: int, chunk: np.ndarray) -> np.ndarray:
+    """A fair sample of one chunk, at other rows than the next chunk's: chunks are often repeated trials."""
+    rows = fair_rows(len(chunk), int(np.ceil(fraction * len(chunk)))) + 7919 * number
     with own_threads():
-        return apply_maps(maps, chunk[fair_rows(len(chunk), int(np.ceil(fraction * len(chunk))))])
+        return apply_maps(maps, chunk[np.sort(rows % len(chunk))])
 
 
 @dataclass(frozen=True)
@@ -39,16 +41,14 @@ class DaskStream(Stream):
     def _read(self, rows: slice) -> np.ndarray:
         return self.source[rows].compute()  # which, unlike a conversion, keeps a mask
 
-    def _on_chunks(self, function: Callable[[np.ndarray], Any]) -> list[Any]:
-        import dask
-
-        task, chunks = dask.delayed(function, pure=False), self.source.to_delayed().ravel()
-        return [task(chunk) for chunk, length in zip(chunks, self.source.chunks[0], strict=True) if length]
+    def _chunks(self) -> list[Any]:
+        chunks = self.source.to_delayed().ravel()
+        return [chunk for chunk, length in zip(chunks, self.source.chunks[0], strict=True) if length]
 
     def sum(self, function: Callable[[np.ndarray], Total]) -> Total:
         import dask
 
-        terms = self._on_chunks(partial(_sum_chunk, function, self.maps))
+        terms = list(map(dask.delayed(partial(_sum_chunk, function, self.maps), pure=False), self._chunks()))
         while len(terms) > 1:  # a fixed tree, so the order of addition is fixed too
             terms = [dask.delayed(_add, pure=False)(*terms[group]) for group in runs(len(terms), _FAN_IN)]
         return terms[0].compute()
@@ -56,6 +56,5 @@ class DaskStream(Stream):
     def excerpt(self, count: int) -> np.ndarray:
         import dask
 
-        return np.concatenate(
-            dask.compute(*self._on_chunks(partial(_sample_chunk, self.maps, count / len(self))))
-        )
+        sample = dask.delayed(partial(_sample_chunk, self.maps, count / len(self)), pure=False)
+        return np.concatenate(dask.compute(*(sample(*chunk) for chunk in enumerate(self._chunks()))))

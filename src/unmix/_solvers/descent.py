@@ -119,7 +119,8 @@ def descend(
         for size in style.step_sizes:
             trial, trial_loss = objective.loss(W + size * D @ W)
             if trial_loss < loss:
-                W, loss, previous, before, failed = trial, trial_loss, G, residual, False
+                W, loss, previous, failed = trial, trial_loss, G, False
+                before = min(residual, 10 * style.trust) * (size == 1)  # only a sound step predicts the next
                 G, h = objective.slope()
                 if gradient is None:
                     newton.learn(*(last := (size * D, G - previous)))
