@@ -65,10 +65,12 @@ def bound(mixture):
 
 
 def accuracy(options, rng):
-    pairs = [
-        datasets.make_mixture(2 * name, 1000, random_state=rng) for name in 20 * datasets.DISTRIBUTIONS[:18]
-    ]
-    eights = [datasets.make_mixture(8, 4000, random_state=rng) for _ in range(30)]
+    def draw():
+        names = 20 * datasets.DISTRIBUTIONS[:18]
+        pairs = [datasets.make_mixture(2 * name, 1000, random_state=rng) for name in names]
+        return pairs, [datasets.make_mixture(8, 4000, random_state=rng) for _ in range(30)]
+
+    pairs, eights = draw()
     methods = {
         "unmix.ICA": ours,
         "scikit-learn FastICA": peers.fastica,
@@ -83,6 +85,21 @@ def accuracy(options, rng):
             yield name, *(np.mean([error(fit(m.X), m) for m in work]) for work in (pairs, eights))
 
     print_table("Accuracy: mean of 100 x Amari error", ["Method", "Pairs", "Eights"], rows())
+    scores = np.array(
+        [
+            [np.mean([(error(ours(m.X), m), bound(m)) for m in work], axis=0) for work in draw()]
+            for _ in range(30)
+        ]
+    )
+    errors, bounds = scores.T
+    summary = zip(
+        ("Pairs", "Eights"),
+        errors.mean(1),
+        errors.std(1) / 30**0.5,
+        errors.mean(1) / bounds.mean(1),
+        strict=True,
+    )
+    print_table("unmix.ICA over 30 such draws", ["Work", "Error", "Standard error", "Error / bound"], summary)
 
 
 def speed(options, rng):

@@ -24,13 +24,13 @@ _BASIS = np.stack([(1 - _t) ** 3, 3 * _t**3 - 6 * _t**2 + 4, 3 * (_t + _t**2 - _
 _differences = np.diff(np.eye(_N_BASIS), 3, axis=0)
 _PENALTY = np.stack([np.pad(np.diag(_differences.T @ _differences, d), (0, d)) for d in range(4)])  # by band
 _RIDGE = 1e-4  # pins the coefficients far from any sample
-_LEAST_SMOOTHING, _FIRST_SMOOTHING, _MOST_SMOOTHING = 0.3, 3e3, 3e6
+_LEAST_SMOOTHING, _FIRST_SMOOTHING, _MOST_SMOOTHING = 0.3, 100.0, 3e6
 # The rule's own weight suits the density. Separation lives on its slope at edges and peaks, and the
-# error is lowest at about a third of that weight.
-_RELAXED = 0.35
+# error is lowest at about half of that weight.
+_RELAXED = 0.5
 
 _LOG_WIDTHS = np.log(NODE_WIDTHS)
-_base = NODE_WIDTHS * (1 + NODES**2 / 2) ** -1.5  # Student's t with two degrees of freedom
+_base = NODE_WIDTHS * (1 + NODES**2 / 64) ** -1.5  # a wide Student's t, with two degrees of freedom
 _BASE = np.log(_base / _base.sum())
 # Kernels hold nodes as [place in span, span], which lets their loops vectorise across spans.
 _BASE_BY_SPAN = _BASE.reshape(_N_SPANS, _PER_SPAN).T.copy()
