@@ -1,6 +1,7 @@
 """Every example in the manual runs: each page's blocks in order, in an empty folder."""
 
 import re
+from importlib import import_module
 from pathlib import Path
 
 import matplotlib.pyplot as plt
@@ -23,3 +24,11 @@ def test_examples_run(page, tmp_path, monkeypatch):
     for block in BLOCK.findall(page.read_text("utf-8")):
         exec(compile(block, str(page), "exec"), namespace)
     plt.close("all")
+
+
+@pytest.mark.parametrize("package", ["_estimators", "independence", "information", "jointdiag", "plot"])
+def test_the_reference_lists_every_public_name(package):
+    listed = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/reference/*.md"))
+    assert set(re.findall(rf"::: unmix\.{package}\.\S+\.(\w+)", listed)) >= set(
+        import_module(f"unmix.{package}").__all__
+    )

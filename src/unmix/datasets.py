@@ -65,7 +65,7 @@ DISTRIBUTIONS = "".join(_SAMPLERS)
 
 
 def sample(distribution: str, n_samples: int, random_state: RandomState = None) -> np.ndarray:
-    """Draw from one of the :data:`DISTRIBUTIONS`, with mean 0 and variance 1."""
+    """Draw from one of the ``DISTRIBUTIONS``, with mean 0 and variance 1."""
     sampler = _SAMPLERS[require_choice(distribution, "distribution", _SAMPLERS)]
     return sampler(np.random.default_rng(random_state), require_count(n_samples, "n_samples"))
 
@@ -102,7 +102,7 @@ def make_mixture(
     Parameters
     ----------
     sources : int or str
-        A letter of :data:`DISTRIBUTIONS` for each source, or how many to pick from ``a`` to ``r``.
+        A letter of ``DISTRIBUTIONS`` for each source, or how many to pick from ``a`` to ``r``.
     n_samples : int
     n_channels : int, optional
         As many as there are sources, by default.

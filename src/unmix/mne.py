@@ -29,7 +29,7 @@ def fit_ica(
     n_components : int, optional
         By default, the rank of the data.
     estimator : linear estimator, optional
-        By default :class:`unmix.ICA`. A copy of it is fitted.
+        By default ``unmix.ICA``. A copy of it is fitted.
     picks : optional
         Channels, as MNE names them. By default, the good data channels of every type.
     reject_by_annotation : bool

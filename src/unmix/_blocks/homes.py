@@ -13,7 +13,7 @@ from .shuffle import fair_rows
 from .streams import RowMap, Stream
 
 Samples = Any
-"""``(n_samples, n_channels)`` as a NumPy array, a :class:`Stream` or a PyTorch tensor."""
+"""``(n_samples, n_channels)`` as a NumPy array, a ``Stream`` or a PyTorch tensor."""
 
 
 def is_dask(X: Any) -> bool:

@@ -26,7 +26,7 @@ def describe_channel(channel: int, names: Names) -> str:
 def as_samples(X: Any, *, allow_complex: bool = False, min_samples: int = 1, name: str = "X") -> np.ndarray:
     """``X`` as a numeric ``(n_samples, n_channels)`` array, in its own dtype and without a copy.
 
-    Values are not read here. Follow with :func:`require_finite`, or call :func:`finite_samples`.
+    Values are not read here. Follow with ``require_finite``, or call ``finite_samples``.
     """
     if scipy.sparse.issparse(X):
         raise TypeError(f"Sparse input is not supported, as centring fills it. Pass {name}.toarray().")

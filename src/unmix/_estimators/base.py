@@ -39,7 +39,7 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     n_components_: int
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fitted model to ``path``, for :func:`unmix.load_model`. The file holds no pickle."""
+        """Write the fitted model to ``path``, for ``unmix.load_model``. The file holds no pickle."""
         check_is_fitted(self)
         save_model(self, path)
 
@@ -75,7 +75,7 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return samples
 
     def _samples_like_fitted(self, X: Any, *, load: bool = True) -> Samples:
-        """``X`` as :meth:`_samples` gives it, if it has the channels of the fit."""
+        """``X`` as ``_samples`` gives it, if it has the channels of the fit."""
         check_is_fitted(self)
         samples = self._samples(X, load=load)
         names, given = (

@@ -28,7 +28,7 @@ class SUT(DiagonalizingSeparator):
     circularity_ : ndarray of shape (n_components_,)
         ``|E s^2| / E |s|^2`` of each component.
     collinearity_, mixed_groups_, identifiable_
-        Which components the statistics tell apart; see :class:`JointDiagonalizationBSS`.
+        Which components the statistics tell apart; see ``JointDiagonalizationBSS``.
 
     References
     ----------
@@ -67,8 +67,8 @@ class SUT(DiagonalizingSeparator):
 class PUT(DiagonalizingSeparator):
     """The pseudo-uncorrelating transform: the closed form for a lagged covariance and a pseudo-covariance.
 
-    It separates non-circular sources that :class:`SUT` cannot, if the ratio of the two statistics differs
-    in modulus from source to source. With both lags 0 it is SUT; on real data it is :class:`AMUSE`.
+    It separates non-circular sources that ``SUT`` cannot, if the ratio of the two statistics differs
+    in modulus from source to source. With both lags 0 it is SUT; on real data it is ``AMUSE``.
 
     Parameters
     ----------
@@ -82,7 +82,7 @@ class PUT(DiagonalizingSeparator):
     Attributes
     ----------
     collinearity_, mixed_groups_, identifiable_
-        Which components the statistics tell apart; see :class:`JointDiagonalizationBSS`.
+        Which components the statistics tell apart; see ``JointDiagonalizationBSS``.
 
     References
     ----------

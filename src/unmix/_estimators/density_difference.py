@@ -19,13 +19,13 @@ class DensityDifferenceICA(LinearSeparator):
     n_components : int, optional
         The rank of the data, by default.
     measure : {"fd", "gfd", "hfd", "mixed"}
-        See :func:`unmix.independence.density_difference`.
+        See ``unmix.independence.density_difference``.
     estimator : {"auto", "binned", "exact", "ls_paired", "ls_grid"}
         ``"auto"`` is ``"binned"``. The others are far slower, and no more accurate.
     bandwidth : {"rot", "exrot", "exrot_tensor", "cv"} or float
         A rule is applied once, before the sweeps.
     centres, regularization, mode
-        For the least-squares estimators; see :func:`unmix.independence.fit_difference`.
+        For the least-squares estimators; see ``unmix.independence.fit_difference``.
     max_iter : int
         The most sweeps over all pairs.
     tol : float
@@ -36,7 +36,7 @@ class DensityDifferenceICA(LinearSeparator):
     Attributes
     ----------
     components_, mixing_, mean_, n_components_, n_iter_, converged_
-        As for :class:`ICA`.
+        As for ``ICA``.
 
     Examples
     --------

@@ -47,10 +47,10 @@ def _listed(items: Sequence[object]) -> str:
 
 
 class DiagonalizingSeparator(LinearSeparator):
-    """A linear estimator that makes some statistics diagonal. A subclass names them in :meth:`_statistics`.
+    """A linear estimator that makes some statistics diagonal. A subclass names them in ``_statistics``.
 
     It sets ``collinearity_``, ``mixed_groups_`` and ``identifiable_``, as described for
-    :class:`JointDiagonalizationBSS`.
+    ``JointDiagonalizationBSS``.
     """
 
     takes_complex = True
@@ -61,7 +61,7 @@ class DiagonalizingSeparator(LinearSeparator):
         raise NotImplementedError
 
     def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
-        """The unmixing matrix, given the matrices of each of :meth:`_statistics`."""
+        """The unmixing matrix, given the matrices of each of ``_statistics``."""
         raise NotImplementedError
 
     def _measure(self, data: Whitened) -> list[Measured]:

@@ -28,7 +28,7 @@ class JADE(DiagonalizingSeparator):
     Attributes
     ----------
     collinearity_, mixed_groups_, identifiable_
-        Which components the statistics tell apart; see :class:`JointDiagonalizationBSS`.
+        Which components the statistics tell apart; see ``JointDiagonalizationBSS``.
 
     References
     ----------

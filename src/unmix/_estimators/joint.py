@@ -59,7 +59,7 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
         of a pair grows like ``1 / sqrt(1 - collinearity**2)``.
     mixed_groups_ : list of list of int
         The groups of components whose differences are within the sampling noise, so that they may still
-        be mixed with one another. ``fit`` names them in a :class:`~unmix.jointdiag.NotUniqueWarning`.
+        be mixed with one another. ``fit`` names them in a ``unmix.jointdiag.NotUniqueWarning``.
     identifiable_ : ndarray of bool, shape (n_components_,)
         Whether each component is in no such group.
 

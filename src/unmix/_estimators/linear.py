@@ -28,7 +28,7 @@ def conventional_order(mixing: np.ndarray, whitening: Whitening) -> tuple[np.nda
 
 
 class LinearSeparator(Separator):
-    """An estimator of the model X = S A^T + mean. A subclass supplies :meth:`_solve`.
+    """An estimator of the model X = S A^T + mean. A subclass supplies ``_solve``.
 
     Attributes
     ----------
@@ -126,7 +126,7 @@ class LinearSeparator(Separator):
         """``X`` without some components, given by number or as a mask. Nothing else changes.
 
         That holds after a reduction too. A pandas frame comes back as a frame. ``out`` is as in
-        :meth:`transform`.
+        ``transform``.
         """
         samples = self._samples_like_fitted(X, load=False)
         chosen = np.asarray(sorted(components) if isinstance(components, set) else components)

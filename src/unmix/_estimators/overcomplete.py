@@ -24,7 +24,7 @@ class OvercompleteICA(MixingFirstSeparator):
 
     The mixing matrix is identified if every source has an excess kurtosis other than zero. The sources are
     not: many values of them give the same sample, and ``recovery`` says which to return. With no more
-    sources than the rank of X, the result is that of :class:`ICA`.
+    sources than the rank of X, the result is that of ``ICA``.
 
     Parameters
     ----------

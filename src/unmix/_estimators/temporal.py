@@ -35,7 +35,7 @@ class SOBI(DiagonalizingSeparator):
     Attributes
     ----------
     collinearity_, mixed_groups_, identifiable_
-        Which components the statistics tell apart; see :class:`JointDiagonalizationBSS`.
+        Which components the statistics tell apart; see ``JointDiagonalizationBSS``.
 
     References
     ----------
@@ -88,7 +88,7 @@ class AMUSE(DiagonalizingSeparator):
     Attributes
     ----------
     collinearity_, mixed_groups_, identifiable_
-        Which components the statistics tell apart; see :class:`JointDiagonalizationBSS`.
+        Which components the statistics tell apart; see ``JointDiagonalizationBSS``.
 
     References
     ----------
@@ -135,7 +135,7 @@ class NonstationaryBSS(DiagonalizingSeparator):
     Attributes
     ----------
     collinearity_, mixed_groups_, identifiable_
-        Which components the statistics tell apart; see :class:`JointDiagonalizationBSS`.
+        Which components the statistics tell apart; see ``JointDiagonalizationBSS``.
 
     References
     ----------

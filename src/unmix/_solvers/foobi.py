@@ -70,7 +70,7 @@ def scaled_to_covariance(B: np.ndarray) -> np.ndarray:
 
 
 def foobi(values: np.ndarray, matrices: np.ndarray, n: int) -> np.ndarray:
-    """The mixing matrix of n sources of unit variance, from the :func:`eigenmatrices` of whitened samples."""
+    """The mixing matrix of n sources of unit variance, from the ``eigenmatrices`` of whitened samples."""
     return scaled_to_covariance(rank_one_directions(np.sqrt(abs(values[:n, None, None])) * matrices[:n]))
 
 

@@ -20,7 +20,7 @@ _N_ANGLES = 16
 
 
 class KernelContrast:
-    """KGV or KCCA of two standardized outputs, as a :data:`Profile` over angles."""
+    """KGV or KCCA of two standardized outputs, as a ``Profile`` over angles."""
 
     def __init__(self, contrast: str, width: float, regularization: float) -> None:
         self.contrast, self.ridge = contrast, regularization / 2

@@ -44,7 +44,7 @@ def forward(table: np.ndarray, x: np.ndarray) -> np.ndarray:
 
 
 def backward(table: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The inverse of :func:`forward`."""
+    """The inverse of ``forward``."""
     x = np.interp(y, *table[::-1])
     for argument, value, run, rise in _ends(table):
         if run:

@@ -19,11 +19,11 @@ from scipy.special import chdtri
 
 from .._core.linalg import unit_rows
 from .._core.progress import Progress, silent
+from ..information._measures import NORMAL_ENTROPY
 from .bounded_search import minimize_within
 from .mutual_information import minimize_mutual_information
 from .output_entropy import OutputEntropy
 
-_GAUSSIAN_ENTROPY = np.log(2 * np.pi * np.e) / 2
 _START_ROWS = 20_000
 _FREE_STEPS = 5
 _SHARPEST = 30  # caps a direction's precision, which a discrete source without noise would make infinite
@@ -92,7 +92,7 @@ def count_sources(Z: np.ndarray, G: np.ndarray) -> int:
     (N, m), head = Z.shape, Z[: 4 * _START_ROWS]
     W = unit_rows(minimize_mutual_information(head, max_iter=100, tol=0.1).unmixing)
     deviation = np.sqrt(np.vecdot(W @ (head.T @ head), W) / len(head))
-    evidence = len(head) * (_GAUSSIAN_ENTROPY - OutputEntropy(head, W / deviation[:, None]).entropies())
+    evidence = len(head) * (NORMAL_ENTROPY - OutputEntropy(head, W / deviation[:, None]).entropies())
     by_chance = 8 + 2 * m  # above what a search among m Gaussian directions finds, in simulations
     low, high = max(int(np.sum(evidence > by_chance)), 1), m
     while low < high:

@@ -45,7 +45,7 @@ def _evaluate(U: np.ndarray, cells: np.ndarray, lines: np.ndarray, G: np.ndarray
 
 @kernel
 def _add_by_cell(U: np.ndarray, cells: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
-    """The adjoint of :func:`_evaluate`: per cell, the sums of the weights and of the weights times u."""
+    """The adjoint of ``_evaluate``: per cell, the sums of the weights and of the weights times u."""
     for t in range(len(U)):
         for i in range(U.shape[1]):
             sums[i, cells[t, i], 0] += weights[t, i]

@@ -55,7 +55,7 @@ def _add_products(z: np.ndarray, weight: np.ndarray, V: np.ndarray) -> None:
 def _add_weighted_products(
     Z: np.ndarray, W: np.ndarray, emphasis: np.ndarray, shared: float, reach: int, V: np.ndarray
 ) -> None:
-    """The sums behind :func:`weighted_covariances`."""
+    """The sums behind ``weighted_covariances``."""
     n, n_frequencies = W.shape[1], Z.shape[3]
     y = np.empty((2, n, n_frequencies), np.float32)
     power, weight = np.zeros(n_frequencies + 2 * reach, np.float32), np.empty(n_frequencies, np.float32)
@@ -92,7 +92,7 @@ def _parts(W: np.ndarray) -> np.ndarray:
 
 
 def _hermitian(packed: np.ndarray) -> np.ndarray:
-    """The complex matrices that :func:`_add_products` has packed."""
+    """The complex matrices that ``_add_products`` has packed."""
     V = packed.astype(np.complex64)
     for i, j in zip(*np.tril_indices(V.shape[-2], -1), strict=True):
         V.imag[..., i, j, :] = packed[..., j, i, :]

@@ -76,7 +76,7 @@ def _least_absolute(Z: Samples, W: np.ndarray) -> np.ndarray:
 
 
 def first_guess(Z: Samples, C: np.ndarray, rotation: np.ndarray, max_iter: int) -> Solution:
-    """Roughly converged FastICA on ``Z``, whose :func:`covariance` is ``C``, from a ``rotation`` of its axes.
+    """Roughly converged FastICA on ``Z``, whose ``covariance`` is ``C``, from a ``rotation`` of its axes.
 
     Sparse and bursting sources stall log cosh. Kurtosis is at its best on just those, so it takes over
     among the outputs with far tails.

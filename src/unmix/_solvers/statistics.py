@@ -173,7 +173,7 @@ class Variances(Windowed):
 
 
 def definite_and_weighted(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The matrices of :class:`Variances`, lifted to be positive definite, and their weights."""
+    """The matrices of ``Variances``, lifted to be positive definite, and their weights."""
     return covariances + _SILENCE * np.eye(covariances.shape[1]), _audible(covariances.diagonal(0, 1, 2).real)
 
 

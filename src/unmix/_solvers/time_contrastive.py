@@ -63,7 +63,7 @@ def surprises(weights: Weights, Z: np.ndarray, labels: np.ndarray) -> np.ndarray
 
 
 def write_gradient(weights: Weights, Z: np.ndarray, labels: np.ndarray, gradient: Weights) -> None:
-    """Back-propagate the sum of :func:`surprises` into the arrays of ``gradient``."""
+    """Back-propagate the sum of ``surprises`` into the arrays of ``gradient``."""
     *layers, H = _forward(weights, Z)
     statistics, logits = _classify(weights, H)
     error = np.exp(np.maximum(logits, -30, out=logits), out=logits)  # subnormal numbers are slow

@@ -1,6 +1,6 @@
 """What all commands share: the options for reading, errors in plain words, and ``--json``.
 
-A command takes ``as_json: Json``, ends with :func:`show`, and lets errors rise: :class:`PlainErrors`
+A command takes ``as_json: Json``, ends with ``show``, and lets errors rise: ``PlainErrors``
 turns a user's mistake into one message and exit status 1. Commands import the library inside their
 bodies, which keeps ``--help`` quick.
 """
@@ -73,7 +73,7 @@ def read_input(
     image_shape: str | None = None,
     **options: Any,
 ) -> "Recording":
-    """:func:`unmix.read`, given the options as they were typed."""
+    """``unmix.read``, given the options as they were typed."""
     from ..io import read
 
     if image_shape is not None:

@@ -23,7 +23,7 @@ def overlap(first: np.ndarray, second: np.ndarray, width: float, order: int = 0)
 
 
 def overlap_slope(first: np.ndarray, second: np.ndarray, width: float, order: int = 0) -> np.ndarray:
-    """The derivative of :func:`overlap` with respect to the ``first`` centre."""
+    """The derivative of ``overlap`` with respect to the ``first`` centre."""
     values = gaussian(first[:, None] - second, np.sqrt(2) * width, 2 * order + 1)
     return -values if order % 2 else values
 

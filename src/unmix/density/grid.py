@@ -93,7 +93,7 @@ def spread_counters(counters: np.ndarray, mass: np.ndarray) -> None:
 
 
 def new_counters(n_columns: int) -> np.ndarray:
-    """Empty counters for :func:`count_values`."""
+    """Empty counters for ``count_values``."""
     return np.zeros((n_columns, N_NODES), np.uint64)
 
 
@@ -105,7 +105,7 @@ def node_mass(counters: np.ndarray) -> np.ndarray:
 
 
 def histograms(values: np.ndarray) -> np.ndarray:
-    """:func:`node_mass` of the columns of a small ``(n_samples, n_columns)`` array of standardized values."""
+    """``node_mass`` of the columns of a small ``(n_samples, n_columns)`` array of standardized values."""
     counters, flat = new_counters(values.shape[1]), np.ascontiguousarray(values, np.float32).ravel()
     count_values(flat, np.empty(len(flat), np.uint16), counters)
     return node_mass(counters)

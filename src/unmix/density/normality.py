@@ -39,7 +39,7 @@ def smooth_test(mass: np.ndarray) -> np.ndarray:
 
 
 def serial_inflation(Y: np.ndarray) -> np.ndarray:
-    """By how much autocorrelation can inflate :func:`smooth_test`, for each Gaussian column of ``Y``.
+    """By how much autocorrelation can inflate ``smooth_test``, for each Gaussian column of ``Y``.
 
     The features are of third and higher order, so theirs is at most the cube of the series' own.
     """

@@ -176,7 +176,7 @@ def label_components(
         Samples a second.
     patterns : array of shape (n_channels, n_components), optional
     positions : array of shape (n_channels, 2), optional
-        As in :class:`unmix.io.Recording`.
+        As in ``unmix.io.Recording``.
     eeg : array of int, optional
         The channels that are scalp EEG in volts. There, eye movements must also be large.
     eog, ecg : tuple of Lead

@@ -1,4 +1,4 @@
-"""The result of :func:`unmix.diagnose`, and its wording."""
+"""The result of ``unmix.diagnose``, and its wording."""
 
 import html
 from collections.abc import Sequence

@@ -93,7 +93,7 @@ def difference_function(
     Parameters
     ----------
     X, measure, bandwidth
-        As in :func:`density_difference`.
+        As in ``density_difference``.
     grid : int or list of arrays
         The number of points along each axis, which then reach three bandwidths beyond all but the
         outermost 1% of the samples on each side; or the standardized coordinates for each column.
@@ -133,7 +133,7 @@ def density_difference_norm(
 ) -> float:
     """The Lp norm of a kernel estimate's density difference, for two or three columns and ``p >= 1``.
 
-    This is the norm itself: ``p=2`` gives the square root of :func:`density_difference`, which describes
+    This is the norm itself: ``p=2`` gives the square root of ``density_difference``, which describes
     the other arguments. The L1 norm of ``"fd"`` lies between 0 and 2.
     """
     if require_positive(p, "p") < 1:

@@ -62,8 +62,8 @@ def landscape(
     ----------
     X : array of shape (n_samples, 2)
     contrast : {"fd", "gfd", "hfd", "mixed"} or callable
-        A measure of :func:`density_difference`, whose bandwidth is then chosen once for all angles; or any
-        function of an ``(n_samples, 2)`` array that is low for independent columns, such as :func:`lsmi`.
+        A measure of ``density_difference``, whose bandwidth is then chosen once for all angles; or any
+        function of an ``(n_samples, 2)`` array that is low for independent columns, such as ``lsmi``.
     n_angles : int
     **options
         Passed on to the contrast.

@@ -62,7 +62,7 @@ def least_squares(
     regularization: float = 0.01,
     mode: str = "kde",
 ) -> FittedDifference:
-    """:func:`fit_difference` on prepared samples."""
+    """``fit_difference`` on prepared samples."""
     regularization = require_positive(regularization, "regularization")
     smoothing = _SMOOTHING[require_choice(mode, "mode", _SMOOTHING)]
     C = setting.Z[centre_rows(centres, setting.Z.shape, basis)]
@@ -99,7 +99,7 @@ def fit_difference(
     Parameters
     ----------
     X, measure, bandwidth
-        As in :func:`density_difference`.
+        As in ``density_difference``.
     basis : {"grid", "paired"}
         ``"paired"`` puts a Gaussian on each centre (LSFD, LSGFD). ``"grid"`` puts one on every
         combination of the centres' coordinates (LSFD2, LSGFD2), which suits two or three columns.

@@ -76,7 +76,7 @@ def lsmi(
     ----------
     X : array of shape (n_samples, n_columns)
     basis : {"paired", "grid"}
-        LSMI or LSMI2; see :func:`fit_difference`.
+        LSMI or LSMI2; see ``fit_difference``.
     bandwidth : "cv", another rule's name, float or one float for each column
         ``"cv"`` here is five-fold cross-validation of the ratio, over nine widths from 0.01 to 100.
     centres : int or list of int, optional

@@ -49,7 +49,7 @@ def difference_of(terms: ArrayLike) -> float:
 
 
 def squared_norm(setting: Setting, estimator: str, **options: Any) -> float:
-    """:func:`density_difference` on prepared samples."""
+    """``density_difference`` on prepared samples."""
     if require_choice(estimator, "estimator", ESTIMATORS) not in PLUG_IN:
         return least_squares(setting, estimator.removeprefix("ls_"), **options).value
     return difference_of(plug_in_terms(setting, estimator))
@@ -69,7 +69,7 @@ def density_difference(
     """The squared L2 distance between the joint density of the columns and the product of their own.
 
     It is never negative, and in the population it is zero only under independence. A sample always
-    gives a little more; :func:`independence_test` says whether it is more than chance. See Dharmani,
+    gives a little more; ``independence_test`` says whether it is more than chance. See Dharmani,
     *Gradient of probability density functions based contrasts for blind source separation*.
 
     Parameters
@@ -82,13 +82,13 @@ def density_difference(
         ``"exact"`` is the norm for a Gaussian kernel estimate, in quadratic time. ``"binned"`` is the same
         within 1%, in linear time, for up to about four columns; above 500 samples ``"auto"`` takes it
         where it is quicker, and else bins each column alone.
-        The other two are the least-squares fits of :func:`fit_difference`.
+        The other two are the least-squares fits of ``fit_difference``.
     bandwidth : {"rot", "exrot", "exrot_tensor", "cv"}, float or one float for each column
-        The kernel's standard deviation, or a rule of :func:`select_bandwidth`.
+        The kernel's standard deviation, or a rule of ``select_bandwidth``.
     standardize : bool
         Scale the columns to unit variance first. Without it, the value falls as the columns grow.
     centres, regularization, mode
-        For the least-squares estimators; see :func:`fit_difference`.
+        For the least-squares estimators; see ``fit_difference``.
 
     Examples
     --------
@@ -104,7 +104,7 @@ def density_difference(
 def quadratic_terms(
     X: ArrayLike, measure: str = "fd", estimator: str = "auto", bandwidth: Bandwidth = "rot"
 ) -> QuadraticTerms:
-    """The three parts of :func:`density_difference`, which is ``joint + marginal - 2 * cross``."""
+    """The three parts of ``density_difference``, which is ``joint + marginal - 2 * cross``."""
     with own_threads():
         return plug_in_terms(prepare(X, measure, bandwidth), estimator)
 
@@ -114,8 +114,8 @@ def qmi(
 ) -> float:
     """Quadratic mutual information (Principe 2010).
 
-    ``kind="euclidean"`` is :func:`density_difference`. ``kind="cauchy_schwarz"`` is
-    ``log(joint * marginal / cross**2)`` of the :func:`quadratic_terms`.
+    ``kind="euclidean"`` is ``density_difference``. ``kind="cauchy_schwarz"`` is
+    ``log(joint * marginal / cross**2)`` of the ``quadratic_terms``.
     """
     require_choice(kind, "kind", _KINDS)
     terms = quadratic_terms(X, "fd", estimator, bandwidth)
@@ -145,7 +145,7 @@ def density_difference_gradient(
     *,
     standardize: bool = True,
 ) -> np.ndarray:
-    """The derivative of :func:`density_difference` with respect to each standardized value.
+    """The derivative of ``density_difference`` with respect to each standardized value.
 
     It has the shape of ``X``. ``estimator`` is ``"auto"``, ``"exact"`` or ``"binned"``, whose errors are
     below 1% of the largest entry. The bandwidth and the standardization are held fixed, which is right
@@ -157,6 +157,6 @@ def density_difference_gradient(
 def qmi_gradient(
     X: ArrayLike, kind: str = "euclidean", estimator: str = "auto", bandwidth: Bandwidth = "rot"
 ) -> np.ndarray:
-    """The derivative of :func:`qmi`, in the manner of :func:`density_difference_gradient`."""
+    """The derivative of ``qmi``, in the manner of ``density_difference_gradient``."""
     logarithms = require_choice(kind, "kind", _KINDS) == "cauchy_schwarz"
     return _gradient(prepare(X, "fd", bandwidth), estimator, logarithms=logarithms)

@@ -2,7 +2,7 @@
 
 Every function takes one variable ``(n_samples,)`` or several ``(n_samples, n)``, and standardizes it.
 References are points in the units of ``x``, often some of its rows, and are standardized along with it.
-``bandwidth`` is as in :func:`density_difference`. Large samples of up to three columns are binned, which
+``bandwidth`` is as in ``density_difference``. Large samples of up to three columns are binned, which
 takes linear time and errs by less than 1% of the largest value.
 """
 
@@ -129,7 +129,7 @@ def cross_reference_potential(
 def sample_potentials(
     x: ArrayLike, references: ArrayLike | None = None, bandwidth: Bandwidth = "rot"
 ) -> np.ndarray:
-    """The potential at each sample: the row means of :func:`interaction_matrix`, which is never stored."""
+    """The potential at each sample: the row means of ``interaction_matrix``, which is never stored."""
     samples, points = _prepare(x, references, bandwidth)
     if (binned := _binned_fields(samples, points, derivatives("fd", samples.Z.shape[1]))) is not None:
         return np.maximum(binned[:, 0], 0)

@@ -27,7 +27,7 @@ _PAIRS_SHARE = 2 / 3  # of the joint test's level; larger sets of columns have t
 
 
 class IndependenceTest(NamedTuple):
-    """The result of :func:`independence_test`.
+    """The result of ``independence_test``.
 
     ``statistic`` is the density difference, in standard deviations above its mean under independence;
     with more than two columns, that of the part that stands out most. ``method`` says how ``pvalue`` was
@@ -40,9 +40,9 @@ class IndependenceTest(NamedTuple):
 
 
 class PairwiseDependence(NamedTuple):
-    """The result of :func:`pairwise_dependence`: three ``(n_columns, n_columns)`` arrays.
+    """The result of ``pairwise_dependence``: three ``(n_columns, n_columns)`` arrays.
 
-    ``statistic`` is as in :class:`IndependenceTest`, and ``pvalue`` is adjusted for the number of pairs.
+    ``statistic`` is as in ``IndependenceTest``, and ``pvalue`` is adjusted for the number of pairs.
     ``strength`` runs from 0 (independent) to 1 (the same ranks), and does not grow with the sample.
     """
 
@@ -74,7 +74,7 @@ def _analytic(pairs: Pairs, series: Ranked | None) -> tuple[np.ndarray, np.ndarr
 def pairwise_dependence(X: ArrayLike, *, lag: int = 0, autocorrelated: bool = False) -> PairwiseDependence:
     """Test every pair of columns for dependence of any shape.
 
-    The test is the analytic one of :func:`independence_test`. Its p-values are adjusted by Holm's
+    The test is the analytic one of ``independence_test``. Its p-values are adjusted by Holm's
     method, so calling the pairs below 0.05 dependent makes any false claim at most 5% of the time.
 
     Parameters

@@ -22,7 +22,7 @@ _FARTHEST = 1e4  # widths across; beyond, squared distances lose too many digits
 
 
 def wide_work(setting: Setting) -> float:
-    """The cost of :func:`wide_terms`, in the time that one kernel value of an exact sum takes."""
+    """The cost of ``wide_terms``, in the time that one kernel value of an exact sum takes."""
     return len(setting.Z) ** 2 / 4
 
 
@@ -36,7 +36,7 @@ def _finest(z: np.ndarray, width: np.ndarray) -> Lattice:
 
 
 def column_lattices(setting: Setting) -> list[Lattice] | None:
-    """A lattice for each column, or None if :func:`wide_terms` does not apply."""
+    """A lattice for each column, or None if ``wide_terms`` does not apply."""
     Z, widths = setting.Z, setting.widths
     radial = setting.measure == "fd" or (setting.measure != "mixed" and np.ptp(widths) == 0)
     if not radial or (np.ptp(Z, axis=0) / widths).max() > _FARTHEST:

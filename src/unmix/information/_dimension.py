@@ -83,7 +83,7 @@ def dimension_test(
 ) -> DimensionTest:
     """Test that no more than ``dimension`` components of ``X`` are non-Gaussian.
 
-    The arguments and assumptions are those of :func:`non_gaussian_dimension`.
+    The arguments and assumptions are those of ``non_gaussian_dimension``.
     """
     components = _Components(X, method, n_resamples, random_state)
     if require_count(dimension, "dimension", 0) >= (rank := len(components.kurtosis)):

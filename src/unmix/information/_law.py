@@ -37,7 +37,7 @@ def _check_kind(distribution: Any) -> None:
 class Law:
     """A continuous distribution of either of SciPy's kinds: ``stats.laplace()``, or ``stats.Normal()``.
 
-    It has the methods of :class:`Sample`, so that each measure is written once for both.
+    It has the methods of ``Sample``, so that each measure is written once for both.
     """
 
     size = np.inf

@@ -101,7 +101,7 @@ def _unit_density(f: Any) -> UnitDensity:
 def decreasing_rearrangement(f: Any) -> UnitDensity:
     """The falling density on (0, 1) that spends as long at each height as ``f``, and so has its measures.
 
-    ``f`` is a :class:`UnitDensity`, a distribution on (0, 1), or the heights of equal steps.
+    ``f`` is a ``UnitDensity``, a distribution on (0, 1), or the heights of equal steps.
 
     Examples
     --------
@@ -125,7 +125,7 @@ def compare_information(p: Any, q: Any) -> str:
 
     The greater is the more concentrated, and has the larger value of every measure of information. Pass
     two vectors of probabilities or counts (the shorter is padded with zeros), or two densities on (0, 1),
-    each a :class:`UnitDensity` or a distribution.
+    each a ``UnitDensity`` or a distribution.
 
     Examples
     --------

@@ -10,7 +10,7 @@ from ._sample import is_smooth, spacing_entropy
 from ._shape import unit_cumulant
 from ._variable import THREADED_ROWS, Measure, Variable, as_columns, each, is_distribution
 
-NORMAL_ENTROPY = float(np.log(2 * np.pi * np.e) / 2)
+NORMAL_ENTROPY = float((np.log(2 * np.pi) + 1) / 2)
 
 
 def entropy(x: Any) -> Measure:

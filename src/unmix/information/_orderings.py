@@ -100,7 +100,7 @@ def compare(x: Any, y: Any, order: str, *, tolerance: float = 3.5) -> str | np.n
 
     | ``order`` | x is less than y when |
     |---|---|
-    | ``"location"`` | the :func:`shift_function` is nowhere negative |
+    | ``"location"`` | the ``shift_function`` is nowhere negative |
     | ``"dispersion"`` | it never falls |
     | ``"skewness"`` | it is convex |
     | ``"kurtosis"`` | it is concave below the median and convex above (meant for symmetric variables) |

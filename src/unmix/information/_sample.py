@@ -75,7 +75,7 @@ def spacing_entropy(ordered: np.ndarray) -> np.ndarray:
 
 
 class Sample:
-    """One finite column of data. It has the methods of :class:`Law`."""
+    """One finite column of data. It has the methods of ``Law``."""
 
     def __init__(self, values: np.ndarray) -> None:
         self.values, self.size = values, len(values)

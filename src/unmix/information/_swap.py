@@ -56,7 +56,7 @@ def density_swap(x: Any, a: float, b: float, width: float) -> Any:
     """Exchange the pieces of a density over [a, a + width) and [b, b + width).
 
     H, H*, H** and the measures of f* stay as they are, while variance and kurtosis move: information
-    is not a matter of spread. A sample, a distribution or a :class:`UnitDensity` comes back in its kind.
+    is not a matter of spread. A sample, a distribution or a ``UnitDensity`` comes back in its kind.
 
     Examples
     --------

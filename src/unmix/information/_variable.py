@@ -1,4 +1,4 @@
-"""From what the user passes, a distribution or columns of data, to a :class:`Law` or :class:`Sample` each."""
+"""From what the user passes, a distribution or columns of data, to a ``Law`` or ``Sample`` each."""
 
 from collections.abc import Callable
 from copy import copy

@@ -1,4 +1,4 @@
-"""Files: a :class:`Recording` comes in; sources, or the same recording cleaned, go out."""
+"""Files: a ``Recording`` comes in; sources, or the same recording cleaned, go out."""
 
 from .reading import read
 from .recording import Recording

@@ -38,7 +38,7 @@ def _raised_by_unmix(error: Exception) -> bool:
 
 
 def require_companion(path: Path) -> Path:
-    """``path``, if it exists. Within :func:`reading`, its absence is reported as a missing companion."""
+    """``path``, if it exists. Within ``reading``, its absence is reported as a missing companion."""
     path.stat()
     return path
 

@@ -116,7 +116,7 @@ class Recording:
 
 @dataclass(frozen=True)
 class Options:
-    """What the readers need of the arguments of :func:`unmix.read`."""
+    """What the readers need of the arguments of ``unmix.read``."""
 
     channels: Sequence[str | int] | None = None
     ignore: Sequence[str | int] = ()

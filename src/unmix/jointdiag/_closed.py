@@ -26,7 +26,7 @@ class Takagi(NamedTuple):
 
 @dataclass(frozen=True)
 class ClosedForm(Diagonalization):
-    """A :class:`Diagonalization` of two matrices.
+    """A ``Diagonalization`` of two matrices.
 
     Attributes
     ----------
@@ -186,7 +186,7 @@ def sut(hermitian: ArrayLike, symmetric: ArrayLike) -> ClosedForm:
 def put(hermitian: ArrayLike, symmetric: ArrayLike) -> ClosedForm:
     """The pseudo-uncorrelating transform: ``B R B^T = I`` and ``B C B^H = diag(values)``.
 
-    Unlike :func:`sut` it takes any C, such as a lagged covariance. The values must differ in modulus.
+    Unlike ``sut`` it takes any C, such as a lagged covariance. The values must differ in modulus.
     If all input is real, ``B R B^T`` keeps the signs of the eigenvalues of R.
 
     Parameters

@@ -104,7 +104,7 @@ def pham_criterion(B: ArrayLike, matrices: ArrayLike, weights: ArrayLike | None 
 def pham_diagonalize(
     matrices: ArrayLike, weights: ArrayLike | None = None, *, max_iter: int = 2000, tol: float = 1e-6
 ) -> Diagonalization:
-    """The B that minimizes :func:`pham_criterion`, scaled so that the mean matrix gets a unit diagonal.
+    """The B that minimizes ``pham_criterion``, scaled so that the mean matrix gets a unit diagonal.
 
     For the covariances of windows, weighted by their lengths, this is the maximum-likelihood separation
     of Gaussian sources whose variances change from window to window.

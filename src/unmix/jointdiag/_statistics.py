@@ -47,7 +47,7 @@ def pseudo_covariance(X: ArrayLike, lag: int = 0) -> np.ndarray:
 
 
 def lagged_covariances(X: ArrayLike, lags: covariances.Lags, *, pseudo: bool = False) -> np.ndarray:
-    """:func:`covariance`, or :func:`pseudo_covariance`, at each of ``lags``: ``(n_lags, n, n)``."""
+    """``covariance``, or ``pseudo_covariance``, at each of ``lags``: ``(n_lags, n, n)``."""
     return covariances.lagged_covariances(_centred(X), lags, pseudo=pseudo)
 
 
@@ -76,7 +76,7 @@ def circularity(X: ArrayLike) -> np.ndarray:
 
 
 def circularity_coefficients(X: ArrayLike) -> np.ndarray:
-    """The :func:`circularity` of the sources mixed in ``X``, in decreasing order. No mixing changes them."""
+    """The ``circularity`` of the sources mixed in ``X``, in decreasing order. No mixing changes them."""
     Z = whiten(finite_samples(X, allow_complex=True, min_samples=2)).in_order()
     return np.minimum(np.linalg.svdvals(covariances.lagged_covariances(Z, [0], pseudo=True)[0]), 1)
 

@@ -18,7 +18,7 @@ class NotUniqueWarning(UserWarning):
 
 @dataclass(frozen=True)
 class Uniqueness:
-    """The verdict of :func:`uniqueness`.
+    """The verdict of ``uniqueness``.
 
     Attributes
     ----------

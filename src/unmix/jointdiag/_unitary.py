@@ -103,7 +103,7 @@ def unitary_diagonalize(hermitian: ArrayLike, *, max_iter: int = 2000, tol: floa
     Parameters
     ----------
     hermitian : array of shape (n_matrices, n, n)
-        They need not be Hermitian themselves: see :func:`joint_diagonalize`.
+        They need not be Hermitian themselves: see ``joint_diagonalize``.
     max_iter : int
     tol : float
         It stops when no pair would turn by this many radians.

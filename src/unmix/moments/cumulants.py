@@ -44,7 +44,7 @@ def _pair_products(block: np.ndarray) -> np.ndarray:
 
 
 def _unpack(packed: np.ndarray, n: int) -> np.ndarray:
-    """Hermitian matrices from rows in the order of :func:`_pair_products`."""
+    """Hermitian matrices from rows in the order of ``_pair_products``."""
     above, n_real = np.triu_indices(n, 1), n * (n + 1) // 2
     place = np.diag(np.arange(n))
     place[above] = place.T[above] = np.arange(n, n_real)

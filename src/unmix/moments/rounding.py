@@ -41,7 +41,7 @@ def _channel_step(values: np.ndarray, resolution: float) -> float:
 
 
 def largest_step(probe: np.ndarray) -> np.ndarray:
-    """A quick upper bound on :func:`rounding_step`: the mean gap between the values of a few rows."""
+    """A quick upper bound on ``rounding_step``: the mean gap between the values of a few rows."""
     if probe.dtype.kind == "c":
         return np.hypot(largest_step(probe.real), largest_step(probe.imag))
     ordered = np.sort(probe[:: len(probe) // 128 + 1].T.astype(float))

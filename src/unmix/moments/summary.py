@@ -50,7 +50,7 @@ def _spread(X: Any, origin: np.ndarray) -> Any:
 
 
 def summarize(X: Samples, origin: np.ndarray) -> Summary:
-    """The moments of ``X``, accumulated about a :func:`typical_row`. Bad values give NaN."""
+    """The moments of ``X``, accumulated about a ``typical_row``. Bad values give NaN."""
     first, second = sum_shares(partial(_sums, origin=origin, unit=None), X)
     size, unit = second.diagonal().real, np.ones(len(origin))
     with np.errstate(all="ignore"):

@@ -92,7 +92,7 @@ def patterns(
 def scalp_map(model: Any, component: int, positions: ArrayLike, *, ax: Axes | None = None) -> AxesImage:
     """Draw one component's pattern on the head, nose up.
 
-    ``positions`` has a row for each of the model's channels, as in :class:`unmix.io.Recording`.
+    ``positions`` has a row for each of the model's channels, as in ``unmix.io.Recording``.
     """
     A, places = _mixing(model), np.asarray(positions, float)
     if places.shape != (len(A), 2):

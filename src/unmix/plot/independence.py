@@ -24,7 +24,7 @@ def dependence(
     level: float = 0.05,
     ax: Axes | None = None,
 ) -> AxesImage:
-    """The strengths of :func:`unmix.independence.pairwise_dependence`, with dots on significant pairs."""
+    """The strengths of ``unmix.independence.pairwise_dependence``, with dots on significant pairs."""
     n = len(result.strength)
     if names is not None and len(names) != n:
         raise ValueError(f"There are {len(names)} names for {n} columns.")
@@ -52,7 +52,7 @@ def density_difference(
 ) -> QuadMesh:
     """The density difference of two columns: red where samples are scarcer than independence would have them.
 
-    ``function`` comes from :func:`unmix.independence.difference_function` or ``fit_difference``. Of a
+    ``function`` comes from ``unmix.independence.difference_function`` or ``fit_difference``. Of a
     gradient or a Hessian, the length is drawn, unless ``component`` picks an entry.
     """
     n = len(function.bandwidth if isinstance(function, FittedDifference) else function.axes)
@@ -80,7 +80,7 @@ def density_difference(
 
 
 def landscape(curves: Landscape | Mapping[str, Landscape], *, ax: Axes | None = None) -> list[Line2D]:
-    """A result of :func:`unmix.independence.landscape`, with a dot on its minimum.
+    """A result of ``unmix.independence.landscape``, with a dot on its minimum.
 
     Several, by name, are each scaled to run from 0 to 1, so that different contrasts can be compared.
     """

@@ -1,4 +1,4 @@
-"""Figures of the measures in :mod:`unmix.information`."""
+"""Figures of the measures in ``unmix.information``."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -31,7 +31,7 @@ class Findings:
     labels : list of Label or None
         For each component, whether it comes from the eyes or the heart, and why.
     diagnosis : Diagnosis or None
-        For linear models, the result of :func:`unmix.diagnose`.
+        For linear models, the result of ``unmix.diagnose``.
     notes : list of str
     removed : list of int, or None
         After cleaning, the components that were subtracted.

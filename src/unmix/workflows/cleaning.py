@@ -27,7 +27,7 @@ _DIAGNOSED_VALUES = 2**21  # keeps the report's cost near that of the fit
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Cleaning(Findings):
-    """The result of :func:`unmix.clean`.
+    """The result of ``unmix.clean``.
 
     Attributes
     ----------
@@ -94,7 +94,7 @@ def _report_path(path: Path) -> Path:
 
 
 def check_output(path: Path, recording: Recording, report: bool, overwrite: bool) -> None:
-    """Raise now, before any fit, whatever would keep :meth:`Cleaning.save` from writing."""
+    """Raise now, before any fit, whatever would keep ``Cleaning.save`` from writing."""
     nearest_folder(path.parent)
     writer_for(recording, path)
     targets = [path, *companions_of(recording, path), *([_report_path(path)] if report else [])]

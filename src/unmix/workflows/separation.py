@@ -22,7 +22,7 @@ from .training import count_above_noise, highpassed, stored_rank, usual_highpass
 
 
 def fit(model: Any, samples: Samples, recording: Recording, channels: list[str], y: Any = None) -> list[str]:
-    """Fit ``model``, with errors that speak of the file, and record the channels for :func:`apply`.
+    """Fit ``model``, with errors that speak of the file, and record the channels for ``apply``.
 
     Its warnings are raised as usual, and also returned, for the report.
     """
@@ -129,7 +129,7 @@ def _earlier_output(folder: Path, format: str) -> list[Path]:
 
 
 def check_output(folder: Path, recording: Recording, format: str | None, overwrite: bool) -> None:
-    """Raise now, before any fit, whatever would keep :func:`write_separation` from writing."""
+    """Raise now, before any fit, whatever would keep ``write_separation`` from writing."""
     nearest_folder(folder)
     require_free(_earlier_output(folder, source_format(recording, format)), recording.paths, overwrite)
 
