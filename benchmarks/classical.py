@@ -103,13 +103,9 @@ def accuracy():
     pairs = [make_mixture(DISTRIBUTIONS[k % 18] * 2, 1000, random_state=SEED + k) for k in range(18 * 20)]
     eights = [make_mixture(8, 4000, random_state=SEED + k) for k in range(30)]
     models = [
-        unmix.KernelICA(),
         unmix.KernelICA(bandwidth=0.5, regularization=0.002),
         unmix.KernelICA(contrast="kcca"),
-        unmix.ProjectionPursuit(),
         unmix.ProjectionPursuit(index="cumulant"),
-        unmix.Infomax(),
-        unmix.FastICA(),
     ]
     rows = (
         [f"`{m}`", *(100 * np.mean([error(m, x) for x in work]) for work in (pairs, eights))] for m in models

@@ -12,7 +12,7 @@ import numpy as np
 from scipy.signal import lfilter
 
 from unmix import DensityDifferenceICA
-from unmix.datasets import DISTRIBUTIONS, make_mixture
+from unmix.datasets import make_mixture
 from unmix.independence import density_difference, independence_test, pairwise_dependence
 from unmix.metrics import amari_error
 
@@ -174,11 +174,7 @@ def separation(rng):
     print_table(
         "Separation: 100 x Amari error, and median time",
         ["Work", "DensityDifferenceICA", "ms", "FastICA", "ms"],
-        [
-            compare("Pairs", [draw(2 * name, 1000) for name in DISTRIBUTIONS[:18] for _ in range(20)], 1),
-            compare("Eights", [draw(8, 4000) for _ in range(30)], 1),
-            compare("16 x 100,000", [draw(16, 100_000) for _ in range(5)], 3),
-        ],
+        [compare("16 x 100,000", [draw(16, 100_000) for _ in range(5)], 3)],
     )
 
 
