@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from unmix import independence as ind
-from unmix.independence import _averages, _binned, _potentials, _setting
+from unmix.independence import _averages, _binned, _potentials, _sampled, _setting, _wide
 
 TAILS = {
     "normal": lambda rng, size: rng.normal(size=size),
@@ -123,6 +123,39 @@ def test_many_columns_are_binned_one_by_one(sample, measure, slope):
     X = sample(520, 5, slope)
     auto, exact = (ind.density_difference(X, measure, way) for way in ("auto", "exact"))
     assert auto != exact and auto == pytest.approx(exact, rel=1e-3)
+
+
+@pytest.mark.parametrize("measure", ["fd", "gfd", "hfd"])
+def test_gradient_of_many_columns(sample, measure):
+    setting = _setting.prepare(sample(120, 4), measure)
+    by_columns = _wide.Columns.of(setting).gradient(ind.QuadraticTerms(1, 1, -2))
+    assert_near(by_columns, ind.density_difference_gradient(sample(120, 4), measure, "exact"))
+
+
+@pytest.mark.parametrize("measure", ["fd", "hfd"])
+@pytest.mark.parametrize(("kind", "slope"), [(0, 1), (1, 0), (1, 0.2)], ids=["pairs", "flat", "weak"])
+def test_draws_of_pairs_or_frequencies_give_the_whole_sum(monkeypatch, measure, kind, slope):
+    X = np.random.default_rng(0).uniform(size=(1300, 5)) @ (np.eye(5) + slope * np.eye(5, k=1))
+    whole = ind.density_difference(X, measure)
+    monkeypatch.setattr(_wide, "sampled_mean", lambda ways, _: _sampled.sampled_mean([ways[kind]], np.inf))
+    drawn = ind.density_difference(X, measure)
+    assert drawn != whole and drawn == pytest.approx(whole, rel=0.015)
+
+
+def test_pairs_are_not_drawn_where_a_few_rows_decide_the_value():
+    X = np.random.default_rng(0).normal(size=(1300, 5))
+    X[:2] += 1e7  # the two meet in few draws
+    radial = _wide.Radial(_setting.prepare(X))
+    near_cancellation = 10 * radial.peak / 1300**2 - radial.mean()
+    assert (
+        _sampled.sampled_mean([pairs := _sampled.by_pairs(radial, near_cancellation)], 99 * pairs.work)
+        is None
+    )
+
+
+def test_potentials_of_samples_many_widths_apart():
+    x = np.random.default_rng(0).normal(size=(50, 2))
+    assert_allclose(ind.interaction_matrix(x, bandwidth=1e-9), np.eye(50) / (4 * np.pi * 1e-18), atol=1e-9)
 
 
 @pytest.mark.parametrize("measure", ["fd", "gfd", "mixed"])

@@ -248,7 +248,7 @@ def test_bad_samples_are_refused(function, X, message):
     [
         ((200, 5), {"estimator": "ls_grid"}, "centres=3[12] or fewer"),
         ((200_000, 2), {"estimator": "exact"}, "estimator='auto'"),
-        ((500_000, 8), {}, "too wide to bin"),
+        ((100_000, 8), {"measure": "mixed"}, "too wide to bin"),
         ((200, 8), {"estimator": "binned"}, "lattice"),
         ((50, 2), {"bandwidth": -1}, "positive number"),
         ((1000, 2), {"bandwidth": 1e-30}, "precision"),

@@ -8,39 +8,38 @@ from numpy.typing import ArrayLike
 from .._core.checks import require_choice
 from .._core.threads import own_threads
 from ._binned import Lattice
-from ._exact import QuadraticTerms, exact_gradient, exact_terms, exact_work, require_affordable
+from ._exact import Exact, QuadraticTerms, exact_work, require_affordable
 from ._least_squares import least_squares
+from ._radial import radial_work
+from ._sampled import usual_work
 from ._setting import Bandwidth, Setting, prepare
-from ._wide import column_lattices, wide_terms, wide_work
+from ._wide import TOO_WIDE, Columns
 
 PLUG_IN = ("auto", "exact", "binned")
 ESTIMATORS = (*PLUG_IN, "ls_paired", "ls_grid")
 
 _KINDS = ("euclidean", "cauchy_schwarz")
 ALWAYS_EXACT = 500  # samples
-_TOO_WIDE = "X is too wide to bin. Use fewer columns or rows, estimator='ls_paired', or independence_test."
 _DIFFERENCE = QuadraticTerms(joint=1, marginal=1, cross=-2)
 
 
-def _may_bin(setting: Setting, estimator: str) -> bool:
-    automatic = require_choice(estimator, "estimator", PLUG_IN) == "auto"
-    return len(setting.Z) > ALWAYS_EXACT if automatic else estimator == "binned"
-
-
-def plug_in_terms(setting: Setting, estimator: str = "auto") -> QuadraticTerms:
-    """The kernel estimate's three integrals, by the exact sum or on a lattice."""
-    work, way_out = exact_work(setting), "Use estimator='auto' or 'ls_paired', or a subsample."
-    if _may_bin(setting, estimator):
-        lattice, way_out = Lattice.of(setting), _TOO_WIDE
-        if estimator == "binned" or lattice.beats(wide_work(setting)):
-            return lattice.terms()
-        if (columns := column_lattices(setting)) is not None:
-            require_affordable(wide_work(setting), way_out)
-            return wide_terms(setting, columns)
+def summation(
+    setting: Setting, estimator: str = "auto", *, gradient: bool = False
+) -> Exact | Lattice | Columns:
+    """The quickest way that ``estimator`` allows to the kernel estimate's integrals, or their ``gradient``."""
+    N, work, way_out = len(setting.Z), exact_work(setting) * (3 if gradient else 1), "Use estimator='auto'."
+    if require_choice(estimator, "estimator", PLUG_IN) == "binned":
+        return Lattice.of(setting, gradient=gradient)
+    if estimator == "auto" and N > ALWAYS_EXACT:
+        lattice, way_out = Lattice.of(setting, gradient=gradient), TOO_WIDE
+        if lattice.beats(radial_work(N, N) if gradient else usual_work(N)):
+            return lattice
+        if (columns := Columns.of(setting)) is not None:
+            return columns
         if lattice.beats(work):
-            return lattice.terms()
+            return lattice
     require_affordable(work, way_out)
-    return exact_terms(setting)
+    return Exact(setting)
 
 
 def difference_of(terms: ArrayLike) -> float:
@@ -52,7 +51,7 @@ def squared_norm(setting: Setting, estimator: str, **options: Any) -> float:
     """``density_difference`` on prepared samples."""
     if require_choice(estimator, "estimator", ESTIMATORS) not in PLUG_IN:
         return least_squares(setting, estimator.removeprefix("ls_"), **options).value
-    return difference_of(plug_in_terms(setting, estimator))
+    return difference_of(summation(setting, estimator).terms())
 
 
 def density_difference(
@@ -80,8 +79,9 @@ def density_difference(
         along every coordinate.
     estimator : {"auto", "exact", "binned", "ls_paired", "ls_grid"}
         ``"exact"`` is the norm for a Gaussian kernel estimate, in quadratic time. ``"binned"`` is the same
-        within 1%, in linear time, for up to about four columns; above 500 samples ``"auto"`` takes it
-        where it is quicker, and else bins each column alone.
+        within 1%, in linear time, for up to about four columns. Above 500 samples ``"auto"`` takes it where
+        it is quicker. For a large sample of more columns it draws pairs of rows or frequencies, from a
+        fixed seed, until the standard error is 0.5%.
         The other two are the least-squares fits of ``fit_difference``.
     bandwidth : {"rot", "exrot", "exrot_tensor", "cv"}, float or one float for each column
         The kernel's standard deviation, or a rule of ``select_bandwidth``.
@@ -106,7 +106,7 @@ def quadratic_terms(
 ) -> QuadraticTerms:
     """The three parts of ``density_difference``, which is ``joint + marginal - 2 * cross``."""
     with own_threads():
-        return plug_in_terms(prepare(X, measure, bandwidth), estimator)
+        return summation(prepare(X, measure, bandwidth), estimator).terms()
 
 
 def qmi(
@@ -124,17 +124,9 @@ def qmi(
 
 def _gradient(setting: Setting, estimator: str, *, logarithms: bool = False) -> np.ndarray:
     """The gradient of the difference of the three integrals, or of their ``logarithms``."""
-    work, weights = 3 * exact_work(setting), _DIFFERENCE
-    lattice = Lattice.of(setting, gradient=True) if _may_bin(setting, estimator) else None
-    if lattice is None or not (estimator == "binned" or lattice.beats(work)):
-        require_affordable(work, "Use fewer columns or rows." if lattice else "Use estimator='auto'.")
-        lattice = None
     with own_threads():
-        if logarithms:
-            weights = QuadraticTerms(
-                *np.divide(weights, lattice.terms() if lattice else exact_terms(setting))
-            )
-        return lattice.gradient(weights) if lattice else exact_gradient(setting, weights)
+        sums = summation(setting, estimator, gradient=True)
+        return sums.gradient(QuadraticTerms(*np.divide(_DIFFERENCE, sums.terms() if logarithms else 1)))
 
 
 def density_difference_gradient(

@@ -16,14 +16,15 @@ from numpy.typing import ArrayLike
 from .._core.checks import finite_samples, require_positive
 from .._core.columns import as_table
 from .._core.threads import own_threads
-from ..density.gaussian import kernel_factor, overlap
+from ..density.gaussian import kernel_factor
 from ._averages import Averages, direct_work
 from ._binned import Lattice
 from ._exact import require_affordable
 from ._functions import kernel_estimates, quadrature_grid
-from ._measures import ALWAYS_EXACT, plug_in_terms
+from ._measures import ALWAYS_EXACT, summation
+from ._radial import Radial, radial_work
 from ._setting import Bandwidth, Derivative, Setting, derivatives, prepare
-from ._tensor import along_axes, row_blocks
+from ._tensor import along_axes
 
 _MAX_MATRIX_VALUES = 2**27
 _NODES_PER_WIDTH = 2.4  # the kernel of a potential is wider than that of a density
@@ -40,22 +41,14 @@ def _prepare(x: ArrayLike, references: ArrayLike | None, bandwidth: Bandwidth) -
     return setting, replace(setting, Z=(points - setting.mean) / setting.scale)
 
 
-def _interactions(Z: np.ndarray, references: Setting) -> np.ndarray:
-    return np.asarray(prod(map(overlap, Z.T, references.Z.T, references.widths)))
-
-
-def _forces(Z: np.ndarray, references: Setting) -> np.ndarray:
-    return (references.Z - Z[:, None]) / (2 * references.widths**2) * _interactions(Z, references)[..., None]
-
-
-def _affordable_blocks(samples: Setting, references: Setting) -> list[slice]:
-    require_affordable(len(samples.Z) * references.Z.size, "Use fewer samples, references or columns.")
-    return row_blocks(len(samples.Z), references.Z.size)
+def _pairs(samples: Setting, references: Setting) -> Radial:
+    require_affordable(radial_work(len(samples.Z), len(references.Z)), "Use fewer samples or references.")
+    return Radial(samples, references.Z)
 
 
 def _binned_fields(samples: Setting, references: Setting, orders: list[Derivative]) -> np.ndarray | None:
     """At the samples, these derivatives of the references' potential; None if the exact sum is quicker."""
-    work = len(samples.Z) * references.Z.size
+    work = radial_work(len(samples.Z), len(references.Z))
     if len(samples.Z) * len(references.Z) <= ALWAYS_EXACT**2:
         return None
     lattice = Lattice.of(samples, _NODES_PER_WIDTH)
@@ -87,7 +80,7 @@ def _density(setting: Setting, axes: list[np.ndarray]) -> np.ndarray:
 def _potential(setting: Setting, alpha: float) -> float:
     if require_positive(alpha, "alpha") == 2:
         with own_threads():
-            return plug_in_terms(setting).joint
+            return summation(setting).terms().joint
     axes, volume = _grid(alpha, setting)
     return volume * float((_density(setting, axes) ** alpha).sum())
 
@@ -133,8 +126,7 @@ def sample_potentials(
     samples, points = _prepare(x, references, bandwidth)
     if (binned := _binned_fields(samples, points, derivatives("fd", samples.Z.shape[1]))) is not None:
         return np.maximum(binned[:, 0], 0)
-    blocks = _affordable_blocks(samples, points)
-    return np.concatenate([_interactions(samples.Z[rows], points).mean(axis=1) for rows in blocks])
+    return _pairs(samples, points).potentials()
 
 
 def information_forces(x: ArrayLike, bandwidth: Bandwidth = "rot", *, alpha: float = 2) -> np.ndarray:
@@ -150,8 +142,7 @@ def information_forces(x: ArrayLike, bandwidth: Bandwidth = "rot", *, alpha: flo
     elif (binned := _binned_fields(setting, setting, slopes)) is not None:
         forces = binned
     else:
-        blocks = _affordable_blocks(setting, setting)
-        forces = np.concatenate([_forces(setting.Z[rows], setting).mean(axis=1) for rows in blocks])
+        forces = _pairs(setting, setting).forces()
     return forces.reshape(np.shape(x))
 
 
@@ -164,9 +155,7 @@ def interaction_matrix(
     """
     samples, points = _prepare(x, references, bandwidth)
     _require_small(len(samples.Z), len(points.Z))
-    return np.concatenate(
-        [_interactions(samples.Z[rows], points) for rows in _affordable_blocks(samples, points)]
-    )
+    return _pairs(samples, points).overlaps()
 
 
 def force_matrix(
@@ -175,7 +164,6 @@ def force_matrix(
     """The pull of each reference on each sample: ``(n_samples, n_references)``, then any columns."""
     samples, points = _prepare(x, references, bandwidth)
     _require_small(len(samples.Z), *points.Z.shape)
-    forces = np.concatenate(
-        [_forces(samples.Z[rows], points) for rows in _affordable_blocks(samples, points)]
-    )
+    forces = (points.Z - samples.Z[:, None]) / (2 * samples.widths**2)
+    forces *= _pairs(samples, points).overlaps()[..., None]
     return forces[..., 0] if np.ndim(x) == 1 else forces

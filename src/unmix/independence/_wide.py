@@ -1,84 +1,102 @@
-"""The three integrals for more columns than a lattice can hold.
+"""The three integrals, and their gradient, for more columns than a lattice can hold.
 
-Two of them need only each column's own density, which is binned. The joint one remains a sum over all
-pairs of samples, but of a function of their distance: one exponential for two pairs, however many columns.
+Two of them need only each column's own density, which is binned. The joint one is a sum over pairs of
+samples, of which a large sample needs only a part.
 """
 
+from itertools import accumulate
 from math import factorial
+from typing import Self
 
 import numpy as np
-from scipy.special import genlaguerre
 
-from .._blocks.memory import runs
-from .._core.threads import parallel_map
-from ..density.gaussian import overlap
+from ..density.gaussian import overlap, overlap_slope
 from ._binned import Lattice
-from ._exact import QuadraticTerms
+from ._exact import MAX_WORK, QuadraticTerms, require_affordable
+from ._radial import Radial, is_radial, radial_work
+from ._sampled import by_frequencies, by_pairs, sampled_mean
 from ._setting import ORDERS, Setting
 
-_NODES_PER_WIDTH = (32, 16, 8)  # the three integrals nearly cancel, and here their errors do not
-_TILE = 256
-_FARTHEST = 1e4  # widths across; beyond, squared distances lose too many digits
+TOO_WIDE = "X is too wide to bin. Use fewer columns or rows, or independence_test."
+
+_NODES_PER_WIDTH = 8  # the three integrals nearly cancel, and here their errors do not
 
 
-def wide_work(setting: Setting) -> float:
-    """The cost of ``wide_terms``, in the time that one kernel value of an exact sum takes."""
-    return len(setting.Z) ** 2 / 4
-
-
-def _finest(z: np.ndarray, width: np.ndarray) -> Lattice:
-    """Heavy tails call for the finest lattice, and leave room for it, as their bulk is narrow."""
-    for nodes_per_width in _NODES_PER_WIDTH:
-        lattice = Lattice.of(Setting(z, width), nodes_per_width)
-        if lattice.fits and lattice.shape[0] <= len(z):
+def _lattice(z: np.ndarray, width: np.ndarray) -> Lattice:
+    """Heavy tails call for a finer lattice, and leave room for it, as their bulk is narrow."""
+    narrow = np.ptp(np.quantile(z, [0.25, 0.75])) < 2 * width
+    for finer in (4, 2, 1) if narrow else (1,):
+        if (lattice := Lattice.of(Setting(z, width), finer * _NODES_PER_WIDTH)).fits:
             break
     return lattice
 
 
-def column_lattices(setting: Setting) -> list[Lattice] | None:
-    """A lattice for each column, or None if ``wide_terms`` does not apply."""
-    Z, widths = setting.Z, setting.widths
-    radial = setting.measure == "fd" or (setting.measure != "mixed" and np.ptp(widths) == 0)
-    if not radial or (np.ptp(Z, axis=0) / widths).max() > _FARTHEST:
-        return None
-    lattices = [_finest(Z[:, [k]], widths[[k]]) for k in range(len(widths))]
-    return lattices if all(lattice.fits for lattice in lattices) else None
+def _times(p: np.ndarray, q: np.ndarray) -> np.ndarray:
+    """The product of two polynomials, up to their own degree. The first axis holds the powers."""
+    return np.array([(p[: power + 1] * q[power::-1]).sum(axis=0) for power in range(len(p))])
 
 
-def _joint(setting: Setting) -> float:
-    """A measure's derivatives add up to a power of the Laplacian, which gives a Laguerre polynomial."""
-    (N, n), widths, order = setting.Z.shape, setting.widths, ORDERS[setting.measure]
-    V = (setting.Z - setting.Z.mean(axis=0)) / (2 * widths)
-    squares, ones = np.vecdot(V, V), np.ones(N)
-    left, right = np.column_stack([2 * V, -squares, ones]), np.vstack([V.T, ones, -squares])
+def _cofactors(u: np.ndarray) -> np.ndarray:
+    """The gradient, in ``u[k, order]``, of the sum over a measure's derivatives r of prod_k u[k, r_k].
 
-    def sums(rows: slice) -> np.ndarray:
-        """Of v^k exp(v), for v minus the squared distance, over these rows against themselves and later."""
-        total = np.zeros(order + 1)
-        for start in range(rows.start, N, _TILE):
-            v = left[rows] @ right[:, start : start + _TILE]
-            values = np.exp(np.maximum(v, -600, out=v))  # the floor keeps slow subnormal numbers out
-            for power in range(order + 1):
-                values = values * v if power else values
-                total[power] += values.sum() * (1 if start == rows.start else 2)
-        return total
-
-    moments = np.sum(parallel_map(sums, runs(N, _TILE)), axis=0) * (-1.0) ** np.arange(order + 1) / N**2
-    peak = factorial(order) / widths[0] ** (2 * order) / np.prod(2 * np.sqrt(np.pi) * widths)
-    return float(peak * genlaguerre(order, n / 2 - 1).coef[::-1] @ moments)
+    That sum is the top coefficient of a product of one polynomial for each column, which spares a
+    Hessian its n^2 terms.
+    """
+    factorials = np.array([factorial(order) for order in range(u.shape[1])])[:, None]
+    one = np.zeros_like(u[0])
+    one[0] = 1
+    before, after = (list(accumulate(side[:-1] / factorials, _times, initial=one)) for side in (u, u[::-1]))
+    return np.array(list(map(_times, before, after[::-1])))[:, ::-1] * (factorials[-1] / factorials)
 
 
-def wide_terms(setting: Setting, lattices: list[Lattice]) -> QuadraticTerms:
-    """The three integrals, each summed over the measure's derivatives."""
+class Columns:
+    """A lattice for each column. It has the ``terms`` and ``gradient`` of a whole ``Lattice``."""
 
-    def potentials(lattice: Lattice) -> list[np.ndarray]:
-        (x,), (width,), mass = lattice.positions, lattice.setting.widths, lattice.masses()[0]
-        return [
-            lattice.read(overlap(x, x, width, order) @ mass) for order in range(ORDERS[setting.measure] + 1)
-        ]
+    def __init__(self, setting: Setting, lattices: list[Lattice]) -> None:
+        self._setting, self._lattices, self._radial = setting, lattices, Radial(setting)
+        self._orders = range(ORDERS[setting.measure] + 1)
+        self._marginals = [(lattice.positions[0], lattice.masses()[0]) for lattice in lattices]
+        self._potentials = u = np.array(
+            [
+                [lattice.read(overlap(x, x, width, order) @ mass) for order in self._orders]
+                for lattice, (x, mass), width in zip(lattices, self._marginals, setting.widths, strict=True)
+            ]
+        )
+        self._of_cross, self._of_marginal = _cofactors(u), _cofactors(u.mean(axis=2, keepdims=True))
 
-    by_order, marginal, cross = list(map(potentials, lattices)), 0.0, 0.0
-    for derivative, count in setting.derivatives.items():
-        u = np.array([column[order] for column, order in zip(by_order, derivative, strict=True)])
-        marginal, cross = marginal + count * u.mean(axis=1).prod(), cross + count * u.prod(axis=0).mean()
-    return QuadraticTerms(_joint(setting), float(marginal), float(cross))
+    @classmethod
+    def of(cls, setting: Setting) -> Self | None:
+        """None if the measure, or a column's range, does not allow it."""
+        if not is_radial(setting):
+            return None
+        lattices = [_lattice(setting.Z[:, [k]], setting.widths[[k]]) for k in range(len(setting.widths))]
+        return cls(setting, lattices) if all(lattice.fits for lattice in lattices) else None
+
+    def terms(self) -> QuadraticTerms:
+        """The three integrals, each summed over the measure's derivatives."""
+        radial, N = self._radial, len(self._setting.Z)
+        marginal, cross = (
+            float((self._potentials[0] * others[0]).sum() / N)
+            for others in (self._of_marginal, self._of_cross)
+        )
+        rest, work = marginal - 2 * cross, radial_work(N, N) / 2
+        samplers = [by_pairs(radial, rest)]
+        if radial.compact:
+            samplers.append(by_frequencies(self._setting, self._marginals, radial.peak))
+        if (difference := sampled_mean(samplers, min(work / 2, MAX_WORK))) is not None:
+            return QuadraticTerms(difference - rest, marginal, cross)
+        require_affordable(work, TOO_WIDE)
+        return QuadraticTerms(radial.mean(), marginal, cross)
+
+    def gradient(self, weights: QuadraticTerms) -> np.ndarray:
+        """The derivative, with respect to each entry of Z, of the integrals summed with these weights."""
+        N = len(self._setting.Z)
+        require_affordable(radial_work(N, N), TOO_WIDE)
+        gradient = weights.joint * self._radial.forces()
+        for k, (lattice, (x, mass)) in enumerate(zip(self._lattices, self._marginals, strict=True)):
+            for order in self._orders:
+                slope = overlap_slope(x, x, self._setting.widths[k], order)
+                cross = weights.cross / 2 * self._of_cross[k, order]
+                own = (cross + weights.marginal * self._of_marginal[k, order]) * lattice.read(slope @ mass)
+                gradient[:, k] += own + lattice.read(slope @ lattice.masses(cross / N)[0])
+        return 2 / N * gradient
