@@ -4,7 +4,6 @@ import csv
 import datetime
 from pathlib import Path
 
-import duckdb
 import numpy as np
 import openpyxl
 import pandas
@@ -196,13 +195,15 @@ def test_spreadsheet():
         unmix.read("t.xlsx", variable="data")
 
 
-def test_parquet_keeps_long_timestamps_and_reports_gaps():
-    query = "SELECT 1700000000000000001 + i AS timestamp, sin(i), (i % 7)::INT, {} AS c FROM range(50) t(i)"
-    duckdb.sql(query.format("'x'")).write_parquet("t[1].parquet")
+def test_parquet_keeps_long_timestamps_and_reports_gaps(run):
+    i = np.arange(50)
+    table = pandas.DataFrame({"timestamp": 1700000000000000001 + i, "a": np.sin(i), "b": i % 7, "c": "x"})
+    table.assign(day=pandas.Timestamp("2024-01-02"), flag=True, pair=[[1, 2]] * 50).to_parquet("t[1].parquet")
     recording = unmix.read("t[1].parquet")
-    assert recording.aside[0].values[2] == "1700000000000000003"
-    assert recording.data == pytest.approx(np.column_stack([np.sin(np.arange(50)), np.arange(50) % 7]))
-    duckdb.sql(query.format("nullif(cos(i), 1)")).write_parquet("gap.parquet")
+    assert recording.data == pytest.approx(np.column_stack([np.sin(i), i % 7]))
+    run("separate", "t[1].parquet", "-o", "out", "--no-report")
+    assert Path("out/sources.csv").read_text().splitlines()[3].startswith("1700000000000000003,x,2024-01-02")
+    table.assign(c=pandas.array([None, *i[1:] % 3], "Int64")).to_parquet("gap.parquet")
     with pytest.raises(ValueError, match="Row 1, column 'c' holds NaN"):
         unmix.read("gap.parquet")
 

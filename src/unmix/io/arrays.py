@@ -171,4 +171,4 @@ def write_npy(path: Path, samples: Samples, aside: Sequence[SetAside], progress:
             block = np.ascontiguousarray(block, dtype)
             if aside:
                 block = np.insert(block, before, np.transpose([column.values[rows] for column in aside]), 1)
-            block.tofile(file)
+            file.write(block.data)

@@ -10,6 +10,7 @@ import numpy as np
 import soundfile
 
 from .._core.progress import Progress, silent
+from .._core.threads import parallel_map
 from .errors import reading
 from .recording import Options, Recording, numbered, sort_out
 from .rows import STREAMED_VALUES, Rows, Samples, blocks, select_columns
@@ -76,7 +77,9 @@ def write_sounds(
     folder: Path, sources: Samples, rate: float, subtype: str, progress: Progress = silent
 ) -> None:
     """Write each source as ``source_N.wav``, scaled so that its peak lies just below full scale."""
-    peaks = np.max([abs(block).max(axis=0) for _, block in blocks(sources, progress)], axis=0)
+    peaks = np.max(
+        [[abs(source).max() for source in block.T] for _, block in blocks(sources, progress)], axis=0
+    )
     gains = HEADROOM / np.where(peaks > 0, peaks, 1)
     subtype = "PCM_16" if subtype in ("PCM_16", "PCM_U8", "PCM_S8") else "PCM_24"
     container = "WAV" if 3 * len(sources) < 2**32 - 2**10 else "RF64"
@@ -90,5 +93,6 @@ def write_sounds(
             for k in range(sources.shape[1])
         ]
         for _, block in blocks(sources, progress):
-            for file, source, gain in zip(files, block.T, gains, strict=True):
-                file.write(source * gain)
+            parallel_map(
+                lambda job: job[0].write(job[1] * job[2]), list(zip(files, block.T, gains, strict=True))
+            )

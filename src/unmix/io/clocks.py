@@ -24,10 +24,11 @@ def even_step(values: np.ndarray) -> float:
     if len(values) < 5 or values.dtype.kind == "c":
         return 0.0
     first, last = float(values[0]), float(values[-1])
-    step = (last - first) / (len(values) - 1)
-    slack = max(0.51 * abs(step), 2 * float(np.spacing(abs(values[[0, -1]]).max())))
-    on_line = abs(values - np.linspace(first, last, len(values))).max() <= slack
-    return step if on_line and abs(last - first) > 4 * slack else 0.0
+    step, third = (last - first) / (len(values) - 1), len(values) // 3
+    slack = max(0.51 * abs(step), 2 * float(np.spacing(max(abs(values[0]), abs(values[-1])))))
+    if abs(last - first) <= 4 * slack or abs(float(values[third]) - first - third * step) > 2 * slack:
+        return 0.0  # one value rules out nearly every signal
+    return step if abs(values - np.linspace(first, last, len(values))).max() <= slack else 0.0
 
 
 def _keeps_pace(values: np.ndarray) -> bool:
@@ -41,6 +42,10 @@ def _keeps_pace(values: np.ndarray) -> bool:
     return bool(max(paces) <= min(paces) * (1.2 + 8 / np.sqrt(len(forward))))
 
 
+def _are_whole(values: np.ndarray) -> bool:
+    return not (values % 1).any()
+
+
 def is_clock(place: int, values: np.ndarray) -> bool:
     """Whether a column without a name counts or times the rows. Only the first may do so unevenly."""
     ticks = place == 0 and len(values) >= 20 and (values[1:] > values[:-1]).all() and _keeps_pace(values)
@@ -49,16 +54,15 @@ def is_clock(place: int, values: np.ndarray) -> bool:
 
 def role_of(name: str | None, place: int, values: np.ndarray) -> str | None:
     """``"time"``, ``"index"`` or ``"codes"``; None for a signal. ``name`` is None without a header."""
-    whole = bool((values == np.round(values)).all())
     if name is None:
-        return ("index" if whole else "time") if is_clock(place, values) else None
+        return ("index" if _are_whole(values) else "time") if is_clock(place, values) else None
     word = name.strip().lower()
     maybe_time = _MAYBE_TIME.fullmatch(word) or _HINT_OF_TIME.search(word)
     if _SURELY_TIME.fullmatch(word) or (maybe_time and _keeps_pace(values)):
         return "time"
-    if even_step(values) or (whole and _COUNTER.fullmatch(word) and _keeps_pace(values)):
+    if even_step(values) or (_COUNTER.fullmatch(word) and _are_whole(values) and _keeps_pace(values)):
         return "index"
-    return "codes" if whole and _CODE.fullmatch(word) else None
+    return "codes" if _CODE.fullmatch(word) and _are_whole(values) else None
 
 
 def rate_of(name: str | None, times: np.ndarray) -> float | None:

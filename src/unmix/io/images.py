@@ -3,12 +3,14 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence, TiffImagePlugin
 
 from .._core.extras import require
+from .._core.threads import parallel_map
 from .arrays import from_cube
 from .errors import reading
 from .recording import Options, Recording, sort_out
@@ -39,8 +41,7 @@ def _pixels(path: Path, notes: list[str]) -> np.ndarray:
 def read_images(paths: Sequence[Path], options: Options) -> Recording:
     """Each image is a channel. A single colour image gives three: red, green and blue."""
     images, names, notes = list[np.ndarray](), list[str](), list[str]()
-    for path in paths:
-        pages = _pixels(path, notes)
+    for path, pages in zip(paths, parallel_map(partial(_pixels, notes=notes), paths), strict=True):
         if images and pages[0].shape != images[0].shape:
             sizes = [" x ".join(map(str, image.shape)) for image in (pages[0], images[0])]
             raise ValueError(f"{path} has {sizes[0]} values, and {paths[0]} has {sizes[1]}. They must match.")
@@ -55,7 +56,7 @@ def read_images(paths: Sequence[Path], options: Options) -> Recording:
         "images",
         "image",
         aside=aside,
-        notes=notes,
+        notes=sorted(notes),
         image_shape=images[0].shape,
     )
 
@@ -93,9 +94,12 @@ def to_levels(image: np.ndarray, dtype: type[np.unsignedinteger]) -> np.ndarray:
 def write_images(folder: Path, sources: np.ndarray, recording: Recording) -> None:
     """Write each source as ``source_N.png``, and a cube's sources also as a cube of exact values."""
     maps = sources.reshape(*(recording.image_shape or ()), -1)
-    for k, image in enumerate(np.moveaxis(maps, -1, 0)):
-        levels = to_levels(image, np.uint8 if image.ndim == 3 else np.uint16)
+
+    def save(k: int) -> None:
+        levels = to_levels(maps[..., k], np.uint8 if maps.ndim == 4 else np.uint16)
         Image.fromarray(levels).save(folder / f"source_{k}.png", compress_level=1)
+
+    parallel_map(save, range(maps.shape[-1]))
     if recording.format == "ENVI":
         names = {"band names": [f"source_{k}" for k in range(maps.shape[2])]}
         envi = require("spectral.io.envi", "imaging")

@@ -24,9 +24,9 @@ def changed_data(recording: Recording, changes: Changes) -> np.ndarray:
 
 
 def _write_text(recording: Recording, changes: Changes, path: Path) -> None:
-    from .tables.text import write_table
+    from .tables.writing import write_table
 
-    write_table(path, changed_data(recording, changes), recording.aside, recording.origin, 15)
+    write_table(path, changed_data(recording, changes), recording.aside, recording.origin)
 
 
 def _write_npy(recording: Recording, changes: Changes, path: Path) -> None:

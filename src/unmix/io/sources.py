@@ -86,10 +86,10 @@ def write_sources(
         write_npy(folder / "sources.npy", sources, copied, progress)
         return [f"In sources.npy the sources follow the {len(copied)} column(s) set aside."] if copied else []
     else:
-        from .tables.text import write_table
+        from .tables.writing import write_table
 
         header = [column.name for column in copied] + names
-        write_table(folder / "sources.csv", sources, copied, Dialect(above=[header]), 9, progress)
+        write_table(folder / "sources.csv", sources, copied, Dialect(above=[header]), progress)
         return (
             ["What was set aside is copied to sources.csv."] if recording.kind == "table" and copied else []
         )

@@ -2,21 +2,27 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 from itertools import islice
 
 import numpy as np
 
-
-def _number(decimal: str, grouping: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}([{grouping}\s'\u2019])\d{{3}}(?:\1\d{{3}})*)"
-    return re.compile(rf"[-+]?(?:{whole}(?:[{decimal}]\d*)?|[{decimal}]\d+)(?:[eE][-+]?\d+)?")
+_GROUPING = " \xa0\u2009\u202f'\u2019"
+_OTHER = {".": ",", ",": "."}
 
 
-_NUMBER = {".": _number(".", ","), ",": _number(",", ".")}
-_PLAIN = str.maketrans({"\u2212": "-", "%": None, "$": None, "€": None, "£": None})
-_GROUPING = re.compile(r"[\s'\u2019]")
+def _number(mark: str) -> re.Pattern[str]:
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}([{_OTHER[mark]}{_GROUPING}])\d{{3}}(?:\1\d{{3}})*)"
+    return re.compile(rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?")
+
+
+_NUMBER = {mark: _number(mark) for mark in ".,"}
+_PLAIN_LINES = {
+    mark: re.compile(rf"(?:[-+]?(?:\d++(?:[{mark}]\d*+)?|[{mark}]\d++)(?:[eE][-+]?\d++)? *+\n)++")
+    for mark in ".,"
+}
+_WITHOUT_SIGNS = str.maketrans("\u2212", "-", "%$€£")
+_WITH_POINT = {mark: str.maketrans(mark, ".", _OTHER[mark] + _GROUPING) for mark in ".,"}
 _MISSING = re.compile(r"|[-+]?(?:nan|inf|infinity)|n/?a|null|none|[-?.]|#\S+", re.IGNORECASE)
 _COMPLEX = re.compile(r"\(?[-+]?\d[-+\d.eE ]*[ij]\)?")
 _DRESSED = re.compile(
@@ -24,18 +30,19 @@ _DRESSED = re.compile(
 )
 
 
-def _plain(cell: str) -> str:
-    return cell.translate(_PLAIN).strip()
-
-
 def _marks(cell: str) -> list[str]:
     """The decimal marks with which ``cell`` is a number."""
-    text = _plain(cell)
+    text = cell.translate(_WITHOUT_SIGNS).strip()
     return [mark for mark, pattern in _NUMBER.items() if pattern.fullmatch(text)]
 
 
 def is_number(cell: str) -> bool:
-    return bool(_marks(cell))
+    return bool(_NUMBER["."].fullmatch(cell) or _marks(cell))
+
+
+def are_plain(cells: Iterable[str], mark: str) -> bool:
+    """Whether all cells are numbers as programs write them, with this decimal mark."""
+    return bool(_PLAIN_LINES[mark].fullmatch("\n".join(cells) + "\n"))
 
 
 def is_complex(cell: str) -> bool:
@@ -47,12 +54,15 @@ def is_missing(cell: str) -> bool:
 
 
 def is_word(cell: str) -> bool:
-    return not is_missing(cell) and not is_number(cell)
+    return not is_number(cell) and not is_missing(cell)
 
 
 def holds_numbers(cells: Sequence[str]) -> bool:
     """Whether half of the filled cells are numbers, counting such near misses as ``(1.5)`` or ``3 mV``."""
-    filled = [cell for cell in cells[:: len(cells) // 200 + 1] if not is_missing(cell)]
+    sample = cells[:: len(cells) // 200 + 1]
+    if are_plain(sample, "."):
+        return True
+    filled = [cell for cell in sample if not is_missing(cell)]
     filled = filled or list(islice((cell for cell in cells if not is_missing(cell)), 200))
     numbers = sum(
         is_number(cell) or is_complex(cell) or bool(_DRESSED.fullmatch(cell.strip())) for cell in filled
@@ -60,28 +70,28 @@ def holds_numbers(cells: Sequence[str]) -> bool:
     return 2 * numbers >= len(filled) and any(map(str.strip, cells))
 
 
-def decimal_mark(cells: Sequence[str]) -> str | None:
+def decimal_mark(cells: Iterable[str]) -> str | None:
     """The decimal mark that the cells prove. Neither ``12`` nor ``1,234`` proves any."""
     readings = (_marks(cell) for cell in cells if "." in cell or "," in cell)
-    votes = Counter(islice((marks[0] for marks in readings if len(marks) == 1), 50))
+    votes = Counter(islice((marks[0] for marks in readings if len(marks) == 1), 11))
     return max(votes, key=votes.__getitem__, default=None)
 
 
 def with_point(cell: str) -> str:
     """A number with a decimal comma as programs spell it. Any other cell stays as it is."""
-    return _GROUPING.sub("", cell).replace(".", "").replace(",", ".") if "," in _marks(cell) else cell
+    return cell.translate(_WITH_POINT[","]) if "," in _marks(cell) else cell
 
 
 def to_numbers(cells: Sequence[str], mark: str) -> np.ndarray:
     """The cells' values with this decimal mark; NaN for a cell that is no number."""
-    other, joined = "." if mark == "," else ",", "\x1f".join(cells)
-    if other not in joined and "_" not in joined:  # Python would read 1_2 as 12
-        with suppress(ValueError):
-            return np.array(joined.replace(mark, ".").split("\x1f"), float).reshape(len(cells))
 
-    def value(text: str) -> float:
-        if not _NUMBER[mark].fullmatch(text):
-            return np.nan
-        return float(_GROUPING.sub("", text).replace(other, "").replace(mark, "."))
+    def translated(cells: Iterable[str], table: dict[int, int | None]) -> list[str]:
+        return "\x1f".join(cells).translate(table).split("\x1f")  # far quicker than cell by cell
 
-    return np.array([value(_plain(cell)) for cell in cells])
+    texts = list(cells)
+    if not are_plain(texts, mark):
+        is_valid = _NUMBER[mark].fullmatch
+        texts = [
+            text if is_valid(text) else "nan" for text in map(str.strip, translated(texts, _WITHOUT_SIGNS))
+        ]
+    return np.array(translated(texts, _WITH_POINT[mark]), float).reshape(len(cells))

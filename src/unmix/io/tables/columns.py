@@ -42,8 +42,7 @@ def from_columns(
     columns: Sequence[Column], layout: Layout, row_numbers: Sequence[int], options: Options, format: str
 ) -> Recording:
     """The recording in ``columns``. Every column is a signal, set aside, or the cause of an error."""
-    given = layout.names
-    kept = [j for j, column in enumerate(columns) if (given and given[j]) or not _is_blank(column)]
+    given, kept = layout.names, used_places(columns, layout)
     columns, header = [columns[j] for j in kept], [given[j] if given else None for j in kept]
     names = [name or default for name, default in zip(header, numbered("column", len(kept)), strict=True)]
     ruled = options.roles(names, [""] * len(names))  # "" where the user has not ruled
@@ -67,7 +66,7 @@ def from_columns(
             found[j] = role_of(header[j], j, values[j])
 
     signals, aside = sort_out(names, options.roles(names, found), columns.__getitem__)
-    data = np.column_stack([values[j] for j in signals])
+    data = np.array([values[j] for j in signals], float).T
     if len(data) > 4 and _sums_up(data):
         raise ValueError(f"Row {row_numbers[-1]} holds the sums of the rows above it. Delete that row.")
     rates = [rate_of(header[j], values[j]) for _, j, role, _ in aside if role == "time"]
@@ -83,6 +82,13 @@ def from_columns(
         notes=layout.notes,
         origin=Dialect(decimal=usual or ".", above=above, transposed=options.transpose),
     )
+
+
+def used_places(columns: Sequence[Column], layout: Layout) -> list[int]:
+    """The places of the columns that have a name or any content."""
+    return [
+        j for j, column in enumerate(columns) if (layout.names and layout.names[j]) or not _is_blank(column)
+    ]
 
 
 class _Place(NamedTuple):
@@ -104,10 +110,11 @@ def _is_blank(column: Column) -> bool:
 
 def _sums_up(data: np.ndarray) -> bool:
     """Whether the last row is a total that nobody labelled."""
-    above = data[:-1]
-    return bool(
-        np.allclose(above.sum(axis=0), data[-1], 1e-4, 0) and (abs(data[-1]) > abs(above).max(0)).any()
+    above, last = data[:-1], data[-1]
+    sums = all(
+        abs(column.sum() - total) <= 1e-4 * abs(total) for column, total in zip(above.T, last, strict=True)
     )
+    return sums and bool((abs(last) > abs(above).max(axis=0)).any())
 
 
 def _numbers(column: Column, mark: str | None, place: _Place) -> np.ndarray:
@@ -121,8 +128,8 @@ def _numbers(column: Column, mark: str | None, place: _Place) -> np.ndarray:
                 "Say which is the decimal mark, with decimal=',' or decimal='.'."
             )
         values = to_numbers(column, mark or ".")
-    bad = np.flatnonzero(~np.isfinite(values))
-    if bad.size:
+    if not np.isfinite(values).all():
+        bad = np.flatnonzero(~np.isfinite(values))
         cell = str(column[bad[0]]).strip()
         fault = f"holds {cell[:40]!r}, which is not a finite number" if cell else "is empty"
         if cell.lower().lstrip("+-") in ("nan", "inf", "infinity"):

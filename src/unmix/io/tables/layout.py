@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from itertools import zip_longest
+from itertools import islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 
-from .cells import decimal_mark, is_complex, is_missing, is_number, is_word, to_numbers
+from .cells import are_plain, decimal_mark, is_complex, is_missing, is_number, is_word, to_numbers
 
 HEAD_ROWS = 400
 """The layout is judged from this many rows."""
@@ -47,16 +47,19 @@ def _numbers_as_names(row: Row, below: Sequence[Row], numeric: list[int]) -> boo
     columns = [column for column in numeric if is_number(row.cell(column))]
     if len(columns) < 2 or columns != numeric[len(numeric) - len(columns) :] or len(below) < 4:
         return False
+    own = [row.cell(column) for column in columns]
+    if not (np.diff(to_numbers(own, decimal_mark(own) or ".")) > 0).all():
+        return False
     cells = [other.cell(column) for other in (row, *below) for column in columns]
     values = to_numbers(cells, decimal_mark(cells) or ".").reshape(-1, len(columns))
     names, data = values[0], np.where(np.isfinite(values[1:]), values[1:], 0)
     if (names[0] in (0, 1) or len(columns) >= 3) and (np.diff(names) == 1).all():
         by_chance = len(columns) < 3 or np.log10(np.ptp(data, axis=0) + 1).sum() < 4
         unlike_data = not row.cell(0) or not by_chance or bool((data % 1).any(axis=0).all())
-        if unlike_data and all(map(str.isdecimal, cells[: len(columns)])):
+        if unlike_data and all(map(str.isdecimal, own)):
             return True
     far = abs(names - data.mean(axis=0)) > 2 * np.ptp(data, axis=0)
-    return len(columns) >= 3 and bool(far.all() and (np.diff(names) > 0).all())
+    return len(columns) >= 3 and bool(far.all())
 
 
 def _holds_units(row: Row) -> bool:
@@ -96,10 +99,11 @@ def find_layout(head: Sequence[Row]) -> Layout:
     """Where the data starts. A row is data unless it is plainly something else, so no fault is skipped."""
     body = head[len(head) // 2 :][-40:]
     width = Counter(len(row.cells) for row in body).most_common(1)[0][0] if body else 0
+    columns = enumerate(islice(zip_longest(*(row.cells for row in body), fillvalue=""), width))
     numeric = [
         column
-        for column in range(width)
-        if sum(is_number(row.cell(column)) - is_word(row.cell(column)) for row in body) > 0
+        for column, cells in columns
+        if are_plain(cells, ".") or sum(map(is_number, cells)) > sum(map(is_word, cells))
     ]
     if not numeric:
         hint = " Save complex numbers as .npy." * any(is_complex(cell) for row in body for cell in row.cells)

@@ -1,9 +1,8 @@
 """Tables whose cells have types: spreadsheets and Parquet."""
 
-import glob
 from pathlib import Path
 
-import numpy as np
+import pyarrow as pa
 
 from ..errors import require_unpacked_within
 from ..recording import Options, Recording, listed
@@ -12,8 +11,6 @@ from .columns import Column, from_columns, from_rows
 from .layout import HEAD_ROWS, Layout, Row
 
 MAX_SPREADSHEET_GIB = 2
-# Wider integers go as text: as a float, a time in nanoseconds would lose digits.
-_NUMERIC = ("TINYINT", "SMALLINT", "INTEGER", "FLOAT", "DOUBLE", "DECIMAL")
 
 
 def _text(cell: object) -> str:
@@ -48,17 +45,23 @@ def _is_table(rows: list[Row]) -> bool:
 
 
 def read_parquet(path: Path, options: Options) -> Recording:
-    import duckdb
+    from pyarrow import parquet
 
-    with duckdb.connect() as connection:
-        table = connection.read_parquet(glob.escape(str(path.resolve())))
-        names, columns = list(table.columns), list[Column]()
-        for place, kind in enumerate(map(str, table.types), 1):
-            numeric = kind.removeprefix("U").startswith(_NUMERIC) and "[" not in kind
-            value = f"coalesce(#{place}::DOUBLE, 'nan')" if numeric else f"coalesce(#{place}::VARCHAR, '')"
-            values = np.asarray(table.project(f"{value} AS value").fetchnumpy()["value"])
-            columns.append(values if numeric else values.tolist())
-    if not len(columns[0]):
+    with path.open("rb") as file:
+        table = parquet.ParquetFile(file).read()
+    if not len(table):
         raise ValueError("It has no rows.")
+    names = table.column_names
     layout = Layout(names, [Row(0, names)], len(names), [])
-    return from_columns(columns, layout, range(1, len(columns[0]) + 1), options, "Parquet")
+    return from_columns(
+        list(map(_column, table.columns)), layout, range(1, len(table) + 1), options, "Parquet"
+    )
+
+
+def _column(column: pa.ChunkedArray) -> Column:
+    """Numbers in their own type, in which a time in nanoseconds keeps its digits, with NaN for gaps."""
+    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+        return column.to_numpy()
+    if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
+        return list(map(str, column.to_pylist()))
+    return column.cast(pa.string()).fill_null("").to_pylist()
