@@ -5,4 +5,6 @@ Data is always ``(n_samples, n_channels)``. Names load on first use; ``__init__.
 
 import lazy_loader
 
+__version__ = "0.1.0"
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

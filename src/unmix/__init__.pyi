@@ -1,6 +1,7 @@
 from . import datasets as datasets
 from . import independence as independence
 from . import information as information
+from . import io as io
 from . import jointdiag as jointdiag
 from . import metrics as metrics
 from . import mne as mne
@@ -26,6 +27,13 @@ from ._estimators import ProjectionPursuit as ProjectionPursuit
 from ._estimators import TimeContrastiveICA as TimeContrastiveICA
 from ._estimators.model_file import load_model as load_model
 from .diagnostics.diagnosis import diagnose as diagnose
+from .diagnostics.result import Diagnosis as Diagnosis
+from .io import Recording as Recording
 from .io import read as read
 from .report import write_report as write_report
+from .workflows.cleaning import Cleaning as Cleaning
 from .workflows.cleaning import clean as clean
+from .workflows.separation import Separation as Separation
+from .workflows.separation import separate as separate
+
+__version__: str

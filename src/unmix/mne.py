@@ -105,7 +105,7 @@ def _pre_whitener(model: Any, types: list[str]) -> np.ndarray:
 def _fitted_channels(model: Any, info: Any) -> Any:
     """The part of ``info`` that describes the model's channels, in the model's order."""
     mne, count = require("mne", "eeg"), len(model.mixing_)
-    names = list(getattr(model, "channels_", getattr(model, "feature_names_in_", [])))
+    names = getattr(model, "channels_", [])
     if names and set(names) <= set(info["ch_names"]):
         picks = [info["ch_names"].index(name) for name in names]
         if picks != sorted(picks):

@@ -1,11 +1,13 @@
 """Cleaning takes the artefacts out, and leaves everything else in the file as it was."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import edfio
 import mne
 import numpy as np
+import pandas
 import pytest
 import scipy.io
 import wfdb
@@ -13,7 +15,7 @@ from scipy import signal
 
 import unmix
 from unmix.diagnostics.artefacts import label_components
-from unmix.workflows.separation import separate
+from unmix.io.objects import as_recording
 
 QUICK = "--no-report"
 
@@ -207,7 +209,7 @@ def test_real_blinks(run, recordings, name, frontal, occipital, height, r):
 
 
 def test_real_blink_component(recordings):
-    found = separate(unmix.read(recordings / "eeg/eeglab_data.set"))
+    found = unmix.separate(unmix.read(recordings / "eeg/eeglab_data.set"))
     (blink,) = (k for k, label in enumerate(found.labels) if label)
     difference = np.subtract(*(found.samples[:, found.channels.index(name)] for name in ("FPz", "EOG1")))
     assert abs(np.corrcoef(found.model.transform(found.samples)[:, blink], difference)[0, 1]) > 0.94
@@ -320,6 +322,22 @@ def test_a_table_of_eeg_is_known_by_its_names(make_eeg):
     frame = make_eeg()[0].to_data_frame()
     assert len(clean(frame, rate=200).removed) == 1
     frame.to_csv("eeg.csv", index=False)
-    assert separate(unmix.read("eeg.csv")).positions.shape == (16, 2)
+    assert unmix.separate(unmix.read("eeg.csv")).positions.shape == (16, 2)
     frame.iloc[:2000, 1:7].to_csv("features.csv", index=False, header=[f"F{j}" for j in range(1, 7)])
-    assert separate(unmix.read("features.csv")).positions is None
+    assert unmix.separate(unmix.read("features.csv")).positions is None
+
+
+@pytest.mark.parametrize("method", ["ica", "noisy"])
+def test_a_frame_is_cleaned_as_its_model_would_without_its_clock_or_the_eeg_extra(monkeypatch, method):
+    monkeypatch.setitem(sys.modules, "mne", None)
+    X = unmix.datasets.make_mixture("bbcceb", 2000, random_state=0).X
+    frame = pandas.DataFrame(X, columns=["F1", "F2", "F3", "F4", "F5", "price"])
+    result = clean(frame.assign(time=np.arange(2000) / 50), [0], method=method)
+    assert (result.channels, result.recording.rate) == (list(frame), 50)
+    assert result.data == pytest.approx(result.model.remove(X, [0]))
+
+
+def test_names_overrule_the_types_of_mne_only_where_they_are_unmistakable(mixture):
+    names = ["Temporal L", "Legend", "V1", "Accumbens", "EOG left", "Temp"]
+    raw = mne.io.RawArray(np.tile(mixture.X, 2).T, mne.create_info(names, 100, "eeg"))
+    assert as_recording(raw).types == ["eeg"] * 4 + ["eog"]

@@ -8,7 +8,9 @@ import warnings
 import zlib
 from pathlib import Path
 
+import h5py
 import numpy as np
+import pandas
 import pytest
 import scipy.io
 import soundfile
@@ -230,7 +232,9 @@ def test_truncated_and_mismatched_files(refused, mixture):
     ):
         soundfile.write(name, mixture.X[:length] / 20, rate)
     assert "b.wav is sampled at 9000 Hz, and a.wav at 8000" in refused("separate", "a.wav", "b.wav", *QUICK)
-    assert "c.wav has 1,000 samples" in refused("separate", "a.wav", "c.wav", *QUICK)
+    both = unmix.read(["a.wav", "c.wav"])
+    assert both.data == pytest.approx(np.tile(mixture.X[:1000] / 20, 2), abs=1e-4)
+    assert "of c.wav. That leaves out up to 1,000 samples" in both.notes[0]
     for path in map(Path, ("x.npy", "a.wav", "d.flac")):
         path.write_bytes(path.read_bytes()[:-3000])
         message = refused("separate", path, *QUICK)
@@ -363,7 +367,54 @@ def test_no_band_or_bit_of_an_image_is_dropped_unsaid(refused):
     assert "8 of its 16 bits" in unmix.read("deep.png").notes[0]
 
 
-def test_a_report_never_replaces_its_input(mixture):
+def test_a_report_replaces_no_file_unasked_and_never_its_input(mixture):
     np.save("x.npy", mixture.X)
+    result = unmix.separate("x.npy")
     with pytest.raises(FileExistsError, match="is an input"):
-        unmix.write_report("x.npy", unmix.ICA().fit(unmix.read("x.npy")), "x.npy")
+        unmix.write_report("x.npy", result.model, "x.npy", overwrite=True)
+    Path("mine.html").write_text("mine")
+    with pytest.raises(FileExistsError, match="overwrite=True"):
+        unmix.write_report("mine.html", result)
+
+
+@pytest.mark.filterwarnings("error")
+def test_separate_from_python_and_its_model_knows_the_channels(mixture):
+    frame = pandas.DataFrame(mixture.X, columns=["a", "b", "c"])
+    result = unmix.separate(frame.assign(time=np.arange(2000) / 50))
+    assert (result.channels, result.recording.rate) == (["a", "b", "c"], 50)
+    assert sir(result.sources, mixture.sources).min() > 20
+    result.save("out")
+    np.testing.assert_array_equal(unmix.read("out/sources.csv").data, result.sources)
+    model = unmix.load_model("out/model.npz")
+    for X in (frame, mixture.X):
+        assert model.transform(X) == pytest.approx(result.sources)
+    for other in (frame[["c", "b", "a"]], frame.rename(columns={"a": "z"})):
+        with pytest.raises(ValueError, match=r"same order|fitted on the channels"):
+            model.transform(other)
+
+
+def test_matlab_7_3(mixture):
+    with h5py.File("v.mat", "w", userblock_size=512) as file:
+        for name, value in (("run/X", mixture.X), ("run/fs", np.array([[250.0]]))):
+            file.create_dataset(name, data=value.T).attrs["MATLAB_class"] = np.bytes_("double")
+        file["run"].attrs["MATLAB_class"] = np.bytes_("struct")
+    with Path("v.mat").open("r+b") as file:
+        file.write(b"MATLAB 7.3 MAT-file".ljust(124) + b"\0\2IM")
+    recording = unmix.read("v.mat")
+    assert recording.rate == 250
+    np.testing.assert_array_equal(recording.data, mixture.X)
+
+
+def test_reading_options_are_taken_or_refused(mixture):
+    np.save("x.npy", mixture.X)
+    np.testing.assert_array_equal(unmix.read("x.npy", ignore=0).data, mixture.X[:, 1:])
+    np.testing.assert_array_equal(unmix.read("x.npy", channels=2).data, mixture.X[:, 2:])
+    for option, message in (({"variable": "X"}, "no variables"), ({"decimal": ","}, "no decimal mark")):
+        with pytest.raises(ValueError, match=message):
+            unmix.read("x.npy", **option)
+
+
+def test_names_are_not_taken_for_options(refused, mixture):
+    np.savetxt("x.csv", mixture.X, delimiter=",", header="n_components,X,c")
+    assert "  n_components  " in CliRunner().invoke(app, ["test", "x.csv"]).stdout
+    assert "are 'n_components', 'X'" in refused("separate", "x.csv", *QUICK, "--ignore", "d")

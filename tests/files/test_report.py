@@ -101,3 +101,19 @@ def test_figures_draw_on_the_given_axes(mixture):
     assert [[line.axes for line in lines] for lines in drawn] == [[ax] * 3 for ax in axes]
     assert drawn[3][1].get_ydata() == pytest.approx(model.mixing_[:, 1])
     figure.savefig("figure.png")
+
+
+def test_figures_take_names_from_a_frame_and_refuse_what_does_not_fit(mixture):
+    frame, ax = pd.DataFrame(mixture.X, columns=["a", "b", "c"]), Figure().subplots()
+    unmix.plot.sources(frame, ax=ax)
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["a", "b", "c"]
+    with pytest.raises(ValueError, match="2 names for 3"):
+        unmix.plot.sources(frame, names=["a", "b"], ax=ax)
+    with pytest.raises(ValueError, match="there is no 9"):
+        unmix.plot.scalp_map(mixture.mixing, 9, np.eye(3, 2), ax=ax)
+
+
+def test_a_report_gets_every_column_that_its_model_was_fitted_on(mixture):
+    frame = pd.DataFrame(mixture.X, columns=["a", "b", "time"])
+    unmix.write_report("report.html", unmix.ICA().fit(frame), frame)
+    assert "in the 3 channels" in Path("report.html").read_text()

@@ -3,6 +3,7 @@
 import csv
 import datetime
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import openpyxl
@@ -12,6 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import unmix
+from unmix.io.tables import text
 
 NAMES = ["left", "mid µV", "right"]
 
@@ -70,12 +72,69 @@ SAVED = {
 }
 
 
-@pytest.mark.parametrize("n_rows", [12, 500])  # a long table takes the fast parser
+def outcome(reading):
+    """All that a user gets: the recording's content, or the message."""
+    try:
+        found = reading()
+    except ValueError as error:
+        return str(error)
+    aside = [(*column[:3], list(column.values)) for column in found.aside]
+    return found.channels, found.data.tolist(), aside, found.notes, found.rate, found.origin
+
+
+def by_both_parsers(reading):
+    with mock.patch.object(text, "read_regular", return_value=None):
+        row_by_row = outcome(reading)
+    assert outcome(reading) == row_by_row
+    return row_by_row
+
+
+@pytest.mark.parametrize("n_rows", [12, 500])
 @pytest.mark.parametrize("saved", SAVED)
 def test_every_way_of_saving_gives_the_same_table(saved, n_rows):
-    recording = SAVED[saved](values(n_rows))
-    assert recording.channels == NAMES
-    np.testing.assert_array_equal(recording.data, values(n_rows))
+    X = values(n_rows)
+    assert by_both_parsers(lambda: SAVED[saved](X))[:2] == (NAMES, X.tolist())
+    if saved != "empty rows":
+        with mock.patch.object(text, "from_rows", side_effect=AssertionError("too slow")):
+            SAVED[saved](X)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150, derandomize=True)
+@given(
+    st.sampled_from([",", ";", "\t", "  "]),
+    st.lists(
+        st.sampled_from(["{i:03}", "{x:.3f}", "{comma}", "{n}", "{n:,}", "id {i}", '"a,b"', ""]), max_size=3
+    ),
+    st.sampled_from([0, 1, 14, 15, 16, 30]),
+    st.booleans(),
+    st.sampled_from([20, 60, 119]),
+    st.sampled_from(["{}", "# {}", '"{}', "{},5", "Total", "", "{}\n"]),
+)
+def test_the_fast_parser_equals_the_slow_one(separator, formats, n_titles, header, place, change):
+    def cells(i, x, y):
+        known = {"i": i, "x": x / 900, "comma": comma(x), "n": round(x)}
+        return [*(spelling.format(**known) for spelling in formats), str(round(x)), str(round(y))]
+
+    rows = [separator.join(cells(i, x, y)) for i, (x, y, _) in enumerate(values(120).tolist())]
+    rows[place] = change.format(rows[place])
+    top = ["Title"] * n_titles + [separator.join("abcde"[: len(formats) + 2])] * header
+    by_both_parsers(lambda: read(top + rows))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_cleaning_keeps_all_around_the_numbers(encoding):
+    top = ["# Rig 7", "# time,left,,mid µV,right", "s,mV,,mV,mV"]
+    rows = [f"{i / 50:.3f},{a},,{b},{c}" for i, (a, b, c) in enumerate(values(300).tolist())]
+    result = unmix.clean(
+        read([*top, *rows, "Source: the lab"], encoding=encoding, end="\r\n"), 0, diagnose=False
+    )
+    result.save("c.csv")
+    assert Path("c.csv").read_bytes().startswith("\r\n".join([*top, "0.000,"]).encode(encoding))
+    assert Path("c.csv").read_text(encoding).endswith("\nSource: the lab\n")
+    written = np.loadtxt(
+        "c.csv", delimiter=",", skiprows=3, max_rows=300, usecols=(1, 3, 4), encoding=encoding
+    )
+    np.testing.assert_array_equal(written, result.data)
 
 
 @pytest.mark.parametrize("top", [[], ["My table"], ["0,1,2"], ["2019,2020,2021"], ["40000,50000,60000"]])
@@ -291,8 +350,8 @@ def test_cleaning_keeps_a_tables_spelling_and_the_sources_have_points(run, separ
     table = np.c_[np.arange(300) / 8, values(300)]
     read([*top, *lines(table, separator, lambda x: quote + comma(x) + quote)[1:]])
     run("clean", "t.csv", "-o", "c.csv", "--remove", 0, "--no-report")
-    text = Path("c.csv").read_text()
-    assert (text.splitlines()[:3], "." in text) == (top, False)
+    written = Path("c.csv").read_text()
+    assert (written.splitlines()[:3], "." in written) == (top, False)
     assert unmix.read("c.csv").data == pytest.approx(unmix.clean("t.csv", 0, diagnose=False).data)
     run("separate", "t.csv", "-o", "out", "--no-report")
     np.testing.assert_array_equal(np.loadtxt("out/sources.csv", delimiter=",", skiprows=1)[:, 0], table[:, 0])

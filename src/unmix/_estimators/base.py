@@ -31,7 +31,8 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     """An estimator that turns ``(n_samples, n_channels)`` into ``(n_samples, n_components_)``.
 
     Everything that a fit learns is kept in attributes whose names end in an underscore, and those are
-    what the model file stores.
+    what the model file stores. ``channels_`` has the names of the channels, if they came with any: a
+    frame's labels of any type, or those in a file.
     """
 
     takes_complex: ClassVar[bool] = False
@@ -70,25 +71,27 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if isinstance(samples, Stream) and len(samples) * samples.shape[1] <= SMALL_STREAM_VALUES:
             samples = samples[:]
         self._check_channels(X, samples, reset=True)
-        if hasattr(X, "columns") and not hasattr(self, "feature_names_in_"):
-            self.column_labels_ = _labels(X)  # scikit-learn keeps only labels that are text
+        if hasattr(X, "columns"):
+            self.channels_ = _labels(X)
         return samples
 
     def _samples_like_fitted(self, X: Any, *, load: bool = True) -> Samples:
         """``X`` as ``_samples`` gives it, if it has the channels of the fit."""
         check_is_fitted(self)
         samples = self._samples(X, load=load)
-        names, given = (
-            list(getattr(self, "feature_names_in_", getattr(self, "column_labels_", []))),
-            _labels(X),
-        )
+        names, given = getattr(self, "channels_", []), _labels(X)
         if given != names and set(given) == set(names):
             moved = [name for name, other in zip(given, names, strict=False) if name != other]
             raise ValueError(
                 "The feature names should match those that were passed during fit.\n"
                 f"Feature names must be in the same order as they were in fit.\nOut of place: {moved}"
             )
-        self._check_channels(X, samples, reset=False)
+        if hasattr(self, "feature_names_in_") or not names:
+            self._check_channels(X, samples, reset=False)
+        elif given and given != names and isinstance(X.columns[0], str):
+            raise ValueError(f"The model was fitted on the channels {names}, and X has {given}.")
+        else:
+            self._check_channels(samples, samples, reset=False)
         return samples
 
     def _check_channels(self, X: Any, samples: Samples, *, reset: bool) -> None:

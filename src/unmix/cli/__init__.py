@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from .. import __version__
 from .commands import apply, clean, demo, separate
 from .conventions import PlainErrors
 from .dependence import test
@@ -28,9 +29,7 @@ app.command()(test)
 
 def _print_version(asked: bool) -> None:
     if asked:
-        from importlib.metadata import version
-
-        print(f"unmix {version('unmix')}")
+        print(f"unmix {__version__}")
         raise typer.Exit
 
 

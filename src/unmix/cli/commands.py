@@ -22,6 +22,7 @@ from .conventions import (
     Transpose,
     Variable,
     command_line,
+    in_flags,
     on_terminal,
     read_input,
     show,
@@ -98,11 +99,11 @@ def _wrote(files: list[Path]) -> str:
 
 
 def _show(findings: "Findings", files: list[Path], as_json: bool, diagnosis: bool = True) -> None:
-    lines = [findings.headline(), *findings.components(), *findings.notes]
+    lines = [findings.headline(), *findings.components(), *map(in_flags, findings.notes)]
     if diagnosis and findings.diagnosis is not None:
-        lines += ["", str(findings.diagnosis), ""]
+        lines += ["", in_flags(str(findings.diagnosis)), ""]
     elif findings.diagnosis is not None and findings.diagnosis.shortage:
-        lines.append(findings.diagnosis.shortage)
+        lines.append(in_flags(findings.diagnosis.shortage))
     show(findings.to_dict() | {"files": files}, [*lines, _wrote(files)], as_json)
 
 
@@ -128,26 +129,33 @@ def separate(
     image_shape: ImageShape = None,
 ) -> None:
     """Find a recording's sources. Write them in its own kind, with the model and a report."""
-    parameters, labels = _parameters(settings, components), None
+    parameters, column = _parameters(settings, components), None
     method = method if method is None else estimator_name(method)
     if segments is not None and method != "TimeContrastiveICA":
         raise ValueError("--segments goes with --method time-contrastive.")
     if segments is not None and segments.isdecimal():
         parameters["n_segments"] = int(segments)
     elif segments is not None:
-        labels, ignore = segments, f"{ignore or ''},{segments}"
-    reading: dict[str, Any] = {"variable": variable, "transpose": transpose, "decimal": decimal, "rate": rate}
-    recording = read_input(inputs, channels, ignore, image_shape, **reading)
+        column, ignore = segments, f"{ignore or ''},{segments}"
+    recording = read_input(
+        inputs,
+        channels,
+        ignore,
+        image_shape,
+        variable=variable,
+        transpose=transpose,
+        decimal=decimal,
+        rate=rate,
+    )
 
     from ..workflows import separation
 
     separation.check_output(output, recording, format, overwrite)
     verbose = on_terminal()
     findings = separation.separate(
-        recording, method, parameters, highpass=highpass, labels=labels, verbose=verbose
+        recording, method=method, parameters=parameters, highpass=highpass, segments=column, verbose=verbose
     )
-    files = separation.write_separation(
-        findings,
+    files = findings.save(
         output,
         format=format,
         report=report,
@@ -253,14 +261,11 @@ def demo(
 ) -> None:
     """Mix made-up signals, separate them, and compare the result with FastICA's."""
     from ..workflows.demo import demonstrate
-    from ..workflows.separation import write_separation
 
     folders = (Path("unmix-demo" if number == 1 else f"unmix-demo-{number}") for number in count(1))
     output = output or next(folder for folder in folders if overwrite or not folder.exists())
     findings, scores = demonstrate(seed)
-    files = write_separation(
-        findings, output, report=report, overwrite=overwrite, command=command_line(context)
-    )
+    files = findings.save(output, report=report, overwrite=overwrite, command=command_line(context))
     ours, peer = scores.values()
     lines = [
         "Five made-up signals, mixed at random and separated by unmix and by scikit-learn's FastICA.",

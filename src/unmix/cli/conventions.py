@@ -46,7 +46,7 @@ ImageShape = Annotated[str | None, _reading(help="The array's samples are pixels
 _MISTAKES = (ValueError, OSError, ModuleNotFoundError, MemoryError)
 _FLAGS = {  # the library's messages name Python arguments
     r"\bn_components=": "--components ",
-    r"\bn_components\b": "--components",
+    r"\bn_components\b(?!\.\w)": "--components",
     r"\b(overwrite|transpose)=True": r"--\1",
     r"\b(variable|ignore|rate|remove|channels)=(?=[.,\s])": r"--\1",
     r"\b(decimal)=": r"--\1 ",
@@ -98,10 +98,12 @@ def printable(text: str) -> str:
     return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda c: ascii(c[0])[1:-1], text)
 
 
-def _in_flags(text: str) -> str:
+def in_flags(text: str) -> str:
+    """A message of the library with options in place of arguments. What it quotes stays as it is."""
+    parts = re.split(r"((?<!\w)'[^']*')", text)
     for pattern, flag in _FLAGS.items():
-        text = re.sub(pattern, flag, text)
-    return text
+        parts[::2] = [re.sub(pattern, flag, part) for part in parts[::2]]
+    return "".join(parts)
 
 
 def _plain_json(value: Any) -> Any:
@@ -121,11 +123,11 @@ def show(result: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
     if as_json:
         print(json.dumps(_plain_json(result), indent=2))
     else:
-        print(printable(_in_flags("\n".join(lines))))
+        print(printable("\n".join(lines)))
 
 
 def _complain(message: object) -> None:
-    print(f"unmix: {printable(_in_flags(str(message)))}", file=sys.stderr)
+    print(f"unmix: {printable(in_flags(str(message)))}", file=sys.stderr)
 
 
 class PlainErrors(TyperGroup):

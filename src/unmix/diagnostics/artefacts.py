@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 import numpy as np
-from scipy import signal
+import scipy  # loads scipy.signal on first use, which a recording without a rate never makes
 
 from .._core.threads import parallel_map
 
@@ -21,8 +21,6 @@ _FRONTAL_R = 0.3
 _EYE_VOLTS = 40e-6
 _GLANCE = 30  # seconds
 _LOCKED_SHARE = 0.3  # of a heart component's variance repeats with every beat
-
-_butter = lru_cache(signal.butter)  # designing a filter takes longer than a glance
 
 
 class Label(NamedTuple):
@@ -39,10 +37,15 @@ class Lead(NamedTuple):
     values: np.ndarray
 
 
-def _band(x: np.ndarray, rate: float, low: float | None, high: float) -> np.ndarray:
+@lru_cache  # designing a filter takes longer than a glance
+def _sections(rate: float, low: float | None, high: float) -> np.ndarray:
     high = min(high, 0.45 * rate)
     edges, kind = ((low, high), "bandpass") if low else (high, "lowpass")
-    return signal.sosfiltfilt(_butter(2, edges, kind, fs=rate, output="sos"), x)
+    return scipy.signal.butter(2, edges, kind, fs=rate, output="sos")
+
+
+def _band(x: np.ndarray, rate: float, low: float | None, high: float) -> np.ndarray:
+    return scipy.signal.sosfiltfilt(_sections(rate, low, high), x)
 
 
 def _thinned(X: np.ndarray, step: int) -> np.ndarray:
@@ -66,11 +69,11 @@ def find_beats(x: np.ndarray, rate: float) -> np.ndarray:
     sharp, height = (sharp, up) if up >= down else (-sharp, down)
     if height <= 5 * np.median(abs(sharp)):  # noise and steady rhythms stay below this
         return none
-    beats = signal.find_peaks(sharp, height=0.5 * height, distance=0.27 * rate)[0]
+    beats = scipy.signal.find_peaks(sharp, height=0.5 * height, distance=0.27 * rate)[0]
     if len(beats) < 5:
         return none
     # Knowing the pace, look again: for weaker beats, and not between two.
-    beats = signal.find_peaks(sharp, height=0.4 * height, distance=0.7 * np.median(np.diff(beats)))[0]
+    beats = scipy.signal.find_peaks(sharp, height=0.4 * height, distance=0.7 * np.median(np.diff(beats)))[0]
     intervals = np.diff(beats) / rate
     steady = len(beats) >= 5 and np.mean(abs(np.diff(intervals)) < 0.2 * intervals[1:]) >= 0.75
     throughout = len(beats) * np.median(intervals) > 0.7 * len(x) / rate

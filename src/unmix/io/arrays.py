@@ -8,7 +8,7 @@ import numpy as np
 
 from .._core.progress import Progress, silent
 from .clocks import is_clock, rate_of
-from .errors import require_unpacked_within
+from .errors import Unreadable, require_unpacked_within
 from .recording import Options, Recording, SetAside, listed, numbered, sort_out
 from .rows import STREAMED_VALUES, Samples, blocks, select_columns
 
@@ -23,7 +23,7 @@ def read_npy(path: Path, options: Options) -> Recording:
         array = np.load(path, mmap_mode="r", allow_pickle=False)
     except ValueError as error:
         if "greater than file size" in str(error):
-            raise ValueError("It is truncated: its header promises more values than it holds.") from error
+            raise Unreadable("It is truncated: its header promises more values than it holds.") from error
         raise
     return from_array(array if array.size > STREAMED_VALUES else np.array(array), options, "NumPy")
 
@@ -41,11 +41,9 @@ def read_npz(path: Path, options: Options) -> Recording:
 
 
 def read_mat(path: Path, options: Options) -> Recording:
-    import scipy.io
+    import pymatreader
 
-    if scipy.io.matlab.matfile_version(str(path))[0] == 2:
-        raise ValueError("It is in MATLAB's format 7.3. Save it again with save(..., '-v7').")
-    return _from_variables(_fields(scipy.io.loadmat(path, simplify_cells=True)), options, "MATLAB")
+    return _from_variables(_fields(pymatreader.read_mat(path)), options, "MATLAB")
 
 
 def _fields(struct: dict[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
@@ -54,7 +52,7 @@ def _fields(struct: dict[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
     for name, value in struct.items():
         if isinstance(value, dict):
             arrays |= _fields(value, f"{prefix}{name}.")
-        elif isinstance(value, np.ndarray | int | float):
+        elif isinstance(value, np.ndarray | np.number | int | float):
             arrays[prefix + name] = np.asarray(value)
     return arrays
 
@@ -71,13 +69,13 @@ def _from_variables(variables: dict[str, np.ndarray], options: Options, format: 
         vectors = {name: array.ravel() for name, array in numeric.items() if np.squeeze(array).ndim == 1}
         if len(vectors) < 2 or len(set(map(len, vectors.values()))) > 1 or options.transpose:
             held = listed(list(variables), 20) or "nothing"
-            raise ValueError(f"It holds neither a matrix nor vectors of one length, only {held}.")
+            raise Unreadable(f"It holds neither a matrix nor vectors of one length, only {held}.")
         return from_array(np.column_stack(list(vectors.values())), options, format, rate, list(vectors))
     if options.variable is None and len(matrices) > 1:
-        raise ValueError(f"It holds several matrices: {choices}. Name one with variable=.")
+        raise Unreadable(f"It holds several matrices: {choices}. Name one with variable=.")
     name = options.variable or next(iter(matrices))
     if name not in matrices:
-        raise ValueError(f"It has no matrix {name!r}, only {choices}.")
+        raise Unreadable(f"It has no matrix {name!r}, only {choices}.")
     return from_array(np.squeeze(matrices[name]), options, format, rate)
 
 
@@ -104,19 +102,19 @@ def from_array(
 ) -> Recording:
     """A matrix as signals, or a three-dimensional array as a cube of rows x columns x bands."""
     if array.dtype.kind not in "biufc":
-        raise ValueError(f"It holds values of type {array.dtype}, which are not plain numbers.")
+        raise Unreadable(f"It holds values of type {array.dtype}, which are not plain numbers.")
     if array.ndim not in (2, 3) or not array.size:
-        raise ValueError(f"It holds an array of shape {array.shape}, not one of samples x channels.")
+        raise Unreadable(f"It holds an array of shape {array.shape}, not one of samples x channels.")
     array = array.view(np.uint8) if array.dtype == bool else array
     array = np.moveaxis(array, 0, -1) if options.transpose else array
     if options.image_shape and array.ndim == 2:
         if np.prod(options.image_shape) != len(array):
-            raise ValueError(f"Its {len(array)} rows do not fill an image of shape {options.image_shape}.")
+            raise Unreadable(f"Its {len(array)} rows do not fill an image of shape {options.image_shape}.")
         array = array.reshape((*options.image_shape, -1), order="F" if format == "MATLAB" else "C")
     if array.ndim == 3:
         return from_cube(array, options, format)
     if len(array) < array.shape[1] and array.shape[1] > 10_000:
-        raise ValueError(
+        raise Unreadable(
             f"It has {len(array)} samples (rows) and {array.shape[1]} channels (columns). "
             "If its rows are the channels, pass transpose=True."
         )
@@ -132,7 +130,6 @@ def from_array(
         rate=rate or next(filter(None, rates), None),
         named=header is not None,
         aside=aside,
-        origin="transposed" if options.transpose else None,
     )
 
 

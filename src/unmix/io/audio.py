@@ -11,7 +11,7 @@ import soundfile
 
 from .._core.progress import Progress, silent
 from .._core.threads import parallel_map
-from .errors import reading
+from .errors import Unreadable, reading
 from .recording import Options, Recording, numbered, sort_out
 from .rows import STREAMED_VALUES, Rows, Samples, blocks, select_columns
 
@@ -25,7 +25,7 @@ def _info(path: Path) -> Any:
         info = soundfile.info(path)
         short = _SHORT_CHUNK.search(info.extra_info)  # libsndfile reads on, and says so only in its log
         if short and int(short[2]) < int(short[1]) < _UNKNOWN_LENGTH:
-            raise ValueError(
+            raise Unreadable(
                 f"It is truncated: it holds {int(short[2]):,} of {int(short[1]):,} bytes of sound."
             )
     return info
@@ -40,14 +40,16 @@ def read_audio(paths: Sequence[Path], options: Options) -> Recording:
                 f"{path} is sampled at {info.samplerate} Hz, and {paths[0]} at {first.samplerate} Hz. "
                 "Resample them to one rate."
             )
-        if info.frames != first.frames:
-            raise ValueError(
-                f"{path} has {info.frames:,} samples, and {paths[0]} has {first.frames:,}. "
-                "The files must cover the same moments: cut them to one length."
-            )
         prefix = "channel" if len(paths) == 1 else path.stem
         names += [path.stem] if info.channels == 1 else numbered(prefix, info.channels)
     dtype = np.dtype(np.float64 if {"PCM_32", "DOUBLE"} & {info.subtype for info in infos} else np.float32)
+
+    length, shortest = min(zip((info.frames for info in infos), paths, strict=True))
+    surplus = max(info.frames for info in infos) - length
+    cut = (
+        f"The sounds were taken to start together, and cut to the {length / first.samplerate:.2f} s of "
+        f"{shortest.name}. That leaves out up to {surplus:,} samples at the end."
+    )
 
     def fetch(start: int, stop: int) -> np.ndarray:
         parts = []
@@ -57,18 +59,19 @@ def read_audio(paths: Sequence[Path], options: Options) -> Recording:
                     soundfile.read(path, start=start, stop=stop, dtype=dtype.name, always_2d=True)[0]
                 )
                 if len(parts[-1]) < stop - start:
-                    raise ValueError(f"It is truncated: it ends after {start + len(parts[-1]):,} samples.")
+                    raise Unreadable(f"It is truncated: it ends after {start + len(parts[-1]):,} samples.")
         return np.hstack(parts) if len(parts) > 1 else parts[0]
 
-    rows = Rows((first.frames, len(names)), dtype, fetch)
+    rows = Rows((length, len(names)), dtype, fetch)
     signals, aside = sort_out(names, options.roles(names, [None] * len(names)))
     return Recording(
-        select_columns(rows if first.frames * len(names) > STREAMED_VALUES else rows[:], signals),
+        select_columns(rows if length * len(names) > STREAMED_VALUES else rows[:], signals),
         [names[j] for j in signals],
         "audio",
         first.format,
         rate=float(first.samplerate),
         aside=aside,
+        notes=[cut] if surplus else [],
         origin=first.subtype,
     )
 

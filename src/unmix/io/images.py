@@ -12,7 +12,7 @@ from PIL import Image, ImageOps, ImageSequence, TiffImagePlugin
 from .._core.extras import require
 from .._core.threads import parallel_map
 from .arrays import from_cube
-from .errors import reading
+from .errors import Unreadable, reading, require_size
 from .recording import Options, Recording, sort_out
 
 _GEOGRAPHY = ("map info", "coordinate system string", "projection info")
@@ -21,7 +21,7 @@ _GEOGRAPHY = ("map info", "coordinate system string", "projection info")
 def _require_all_bands(image: Image.Image) -> None:
     """Refuse a TIFF with bands beyond its colours and its transparency, which Pillow would drop."""
     if 0 in getattr(image, "tag_v2", {}).get(TiffImagePlugin.EXTRASAMPLES, ()):
-        raise ValueError("It has more bands than colours. Save it as ENVI, or as an array in .npy.")
+        raise Unreadable("It has more bands than colours. Save it as ENVI, or as an array in .npy.")
 
 
 def _pixels(path: Path, notes: list[str]) -> np.ndarray:
@@ -70,11 +70,8 @@ def read_envi(path: Path, options: Options) -> Recording:
         except envi.EnviDataFileNotFoundError as error:
             raise FileNotFoundError(f"Its companion file, such as {path.stem}.img, is missing.") from error
     with image.fid:
-        file, needed = Path(image.filename), image.offset + image.sample_size * int(np.prod(image.shape))
-        if (size := file.stat().st_size) < needed:
-            raise ValueError(
-                f"Its data file {file.name} is truncated: it holds {size:,} of {needed:,} bytes."
-            )
+        file = Path(image.filename)
+        require_size(file, image.offset + image.sample_size * int(np.prod(image.shape)))
         cube = np.array(image.open_memmap(interleave="bip"), order="C")
     recording = from_cube(cube, options, "ENVI", image.bands.centers, image.metadata.get("bbl"))
     if "data ignore value" in image.metadata:

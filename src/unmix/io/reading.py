@@ -34,6 +34,17 @@ _READERS = {
     }.items()
     for suffix in suffixes.split()
 }
+_ARRAYS = (_READERS[".npy"], _READERS[".npz"], _READERS[".mat"])
+_SHEETS, _PARQUET = _READERS[".xlsx"], _READERS[".parquet"]
+_TAKEN_BY = {  # the options that only some readers take, and why the others do not
+    "variable": ((_SHEETS, *_ARRAYS[1:]), "has no variables or sheets to choose from"),
+    "transpose": (
+        (_TEXT, _SHEETS, *_ARRAYS),
+        "says which axis holds its channels, so it cannot be transposed",
+    ),
+    "decimal": ((_TEXT, _SHEETS, _PARQUET), "is no table, so it has no decimal mark"),
+    "image_shape": (_ARRAYS, "is no .npy, .npz or .mat file, so it cannot be given an image shape"),
+}
 _HEADERS = {  # the header to open when the user names one of its companions
     ".dat": (".hea", ".vhdr", ".dap", ".lay"),
     ".eeg": (".vhdr",),
@@ -46,8 +57,8 @@ _HEADERS = {  # the header to open when the user names one of its companions
 def read(
     paths: PathLike | Sequence[PathLike],
     *,
-    channels: Sequence[str | int] | None = None,
-    ignore: Sequence[str | int] = (),
+    channels: Sequence[str | int] | int | None = None,
+    ignore: Sequence[str | int] | int = (),
     variable: str | None = None,
     transpose: bool = False,
     decimal: str | None = None,
@@ -61,7 +72,7 @@ def read(
     paths : path or list of paths
         One file, or one sound or image file for each channel.
     channels : list of names or numbers, optional
-        Take just these as signals, whatever they look like.
+        Take just these as signals, whatever they look like. They stay in the file's order.
     ignore : list of names or numbers
         Set these aside, unread.
     variable : str, optional
@@ -84,8 +95,8 @@ def read(
     if not files:
         raise ValueError("Name at least one file to read.")
     options = Options(
-        [channels] if isinstance(channels, str) else channels,
-        [ignore] if isinstance(ignore, str) else ignore,
+        [channels] if isinstance(channels, str | int) else channels,
+        [ignore] if isinstance(ignore, str | int) else ignore,
         variable,
         transpose,
         decimal if decimal is None else require_choice(decimal, "decimal", (".", ",")),
@@ -96,19 +107,19 @@ def read(
     name = readers.pop()
     if len(files) > 1 and (readers or name not in (_SOUNDS, _IMAGES)):
         raise ValueError("Several files can be read together only if all are sounds, or all are images.")
+    for option, (takers, why_not) in _TAKEN_BY.items():
+        if getattr(options, option) and name not in takers:
+            raise ValueError(f"{files[0]} {why_not}.")
     if name in (_SOUNDS, _IMAGES):
         recording = _load(name)(files, options)
     else:
         with reading(files[0]):
             recording = _load(name)(files[0], options)
-    if image_shape and not name.startswith("arrays"):
-        raise ValueError(f"Only .npy, .npz and .mat files can be given an image shape, not {files[0]}.")
-    if transpose and not name.startswith("arrays") and recording.format not in ("text", "spreadsheet"):
-        raise ValueError(f"{files[0]} says which axis holds its channels, so it cannot be transposed.")
     return replace(
         recording,
         paths=(*files, *(path for path in dict.fromkeys(recording.paths) if not path.samefile(files[0]))),
         notes=recording.notes + aside_notes(recording),
+        transposed=transpose,
     ).at_rate(rate)
 
 

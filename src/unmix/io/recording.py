@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from .._core.checks import require_positive
+from .errors import Unreadable
 from .rows import Samples
 
 Kind = Literal["table", "array", "audio", "biosignal", "images", "cube"]
@@ -63,6 +64,8 @@ class Recording:
     image_shape : tuple of int, or None
         For images and cubes, the shape that one channel's samples fill.
     wavelengths : array of shape (n_channels,), or None
+    transposed : bool
+        Whether the file has a row for each channel.
     origin : object
         What the format's writer needs of the original, such as the ``mne.io.Raw``.
     """
@@ -81,6 +84,7 @@ class Recording:
     annotations: list[Annotation] = field(default_factory=list)
     image_shape: tuple[int, ...] | None = None
     wavelengths: np.ndarray | None = None
+    transposed: bool = False
     origin: Any = None
 
     @property
@@ -139,12 +143,12 @@ class Options:
 def place_of(channel: str | int, names: Sequence[str]) -> int:
     """The place of a channel given by its name, or by its number from 0."""
     if names.count(channel) > 1:
-        raise ValueError(f"Several channels are named {channel!r}. Give the number of one, from 0.")
+        raise Unreadable(f"Several channels are named {channel!r}. Give the number of one, from 0.")
     if channel in names:
         return names.index(channel)
     if str(channel).isdecimal() and int(channel) < len(names):
         return int(channel)
-    raise ValueError(f"There is no channel {channel!r}. The channels are {listed(names, 40)}.")
+    raise Unreadable(f"There is no channel {channel!r}. The channels are {listed(names, 40)}.")
 
 
 def listed(names: Sequence[str], most: int = 8) -> str:
@@ -164,5 +168,5 @@ def sort_out(
     """The places of the signals, and every other channel with its ``values(place)``."""
     places = np.flatnonzero([role is None for role in roles])
     if not places.size:
-        raise ValueError("It holds no signals, only times, labels or channels that are left out.")
+        raise Unreadable("It holds no signals, only times, labels or channels that are left out.")
     return places, [SetAside(names[j], j, role, values(j)) for j, role in enumerate(roles) if role]

@@ -26,14 +26,20 @@ def changed_data(recording: Recording, changes: Changes) -> np.ndarray:
 def _write_text(recording: Recording, changes: Changes, path: Path) -> None:
     from .tables.writing import write_table
 
-    write_table(path, changed_data(recording, changes), recording.aside, recording.origin)
+    write_table(
+        path,
+        changed_data(recording, changes),
+        recording.aside,
+        recording.origin,
+        transposed=recording.transposed,
+    )
 
 
 def _write_npy(recording: Recording, changes: Changes, path: Path) -> None:
     from .arrays import write_npy
 
     write_npy(path, changed_data(recording, changes), recording.aside)
-    if recording.origin == "transposed":
+    if recording.transposed:
         np.save(path, np.load(path).T)
 
 

@@ -59,7 +59,7 @@ def blocks(samples: Samples, progress: Progress = silent) -> Iterator[tuple[slic
         progress(f"{rows.stop / len(samples):.0%}")
 
 
-def excerpt(samples: Samples, n_rows: int) -> np.ndarray:
+def spread_stretches(samples: Samples, n_rows: int) -> np.ndarray:
     """At most ``n_rows`` of ``samples``: all of them, or a few stretches spread from start to end."""
     if len(samples) <= n_rows:
         return np.asarray(samples)

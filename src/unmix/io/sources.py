@@ -2,16 +2,16 @@
 
 import re
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from .._core.checks import require_choice, require_finite
+from .._core.checks import require_choice
 from .._core.progress import Progress, silent
 from .recording import BRAIN_TYPES, Recording, SetAside
-from .rows import Rows, Samples
+from .rows import Samples
 from .tables.cells import with_point
 from .tables.columns import Dialect
+from .tables.layout import Row
 
 _USUAL = {"table": "csv", "array": "npy", "audio": "wav", "images": "png", "cube": "png"}
 _FILES = {
@@ -41,7 +41,7 @@ def earlier_sources(folder: Path, format: str | None) -> list[Path]:
 def _copied(recording: Recording) -> list[SetAside]:
     """The columns that go before the sources: times, labels and triggers."""
     columns = recording.aside if recording.kind == "table" else []
-    if recording.kind == "table" and getattr(recording.origin, "decimal", ".") == ",":
+    if columns and recording.origin.decimal == ",":
         columns = [column._replace(values=[with_point(str(x)) for x in column.values]) for column in columns]
     elif recording.kind == "array":
         columns = [column for column in recording.aside if column.role in ("time", "index")]
@@ -89,32 +89,8 @@ def write_sources(
         from .tables.writing import write_table
 
         header = [column.name for column in copied] + names
-        write_table(folder / "sources.csv", sources, copied, Dialect(above=[header]), progress)
+        write_table(folder / "sources.csv", sources, copied, Dialect(above=[Row(1, header)]), progress)
         return (
             ["What was set aside is copied to sources.csv."] if recording.kind == "table" and copied else []
         )
     return []
-
-
-def sources_of(model: Any, recording: Recording) -> Samples:
-    """The recording's sources. Where each row's are its own affair, they are computed as they are read."""
-    data = recording.data
-    if recording.kind == "cube":
-        present = pixels_with_data(recording)
-        maps = np.full((len(data), model.n_components_), np.nan, np.float32)
-        maps[present] = model.transform(np.asarray(data)[present])
-        return maps
-    if not hasattr(model, "components_"):
-        return model.transform(data)
-
-    def fetch(start: int, stop: int) -> np.ndarray:
-        block = np.asarray(data[start:stop])
-        require_finite(block, recording.channels, name=recording.name, first_row=start)
-        return model.transform(block)
-
-    return Rows((len(data), model.n_components_), fetch(0, 1).dtype, fetch)
-
-
-def pixels_with_data(recording: Recording) -> np.ndarray:
-    """Which pixels of a cube lie within the scene. The others are NaN in every band."""
-    return ~np.isnan(np.asarray(recording.data)).all(axis=1)

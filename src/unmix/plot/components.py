@@ -10,7 +10,8 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Circle
 from numpy.typing import ArrayLike
 
-from .._core.checks import finite_samples
+from .._core.checks import Names, channel_names, finite_samples
+from .._core.columns import as_table
 from . import curves
 from .axes import axes_or_new
 
@@ -18,13 +19,12 @@ _MOST_LABELS = 32
 
 
 def _columns(S: ArrayLike) -> np.ndarray:
-    single = np.ndim(S) == 1
-    return finite_samples(
-        np.asarray(S)[:, None] if single else S, allow_complex=True, min_samples=2, name="S"
-    )
+    return finite_samples(as_table(S), allow_complex=True, min_samples=2, name="S")
 
 
-def _name_ticks(axis: Any, count: int, names: Sequence[str] | None, **style: Any) -> None:
+def _name_ticks(axis: Any, count: int, names: Names, **style: Any) -> None:
+    if names is not None and len(names) != count:
+        raise ValueError(f"There are {len(names)} names for {count} signals.")
     shown = range(0, count, -(-count // _MOST_LABELS))
     axis.set_ticks(shown, [str(k if names is None else names[k]) for k in shown], parse_math=False, **style)
 
@@ -49,7 +49,7 @@ def sources(
     rows = np.arange(y.shape[1]) - 0.48 * y / np.maximum(abs(y).max(axis=0), 1)
     lines = ax.plot(x / (rate or 1), rows, linewidth=0.6)
     ax.set(xlabel="time (s)" if rate else "sample", ylim=(y.shape[1] - 0.5, -0.5), xmargin=0)
-    _name_ticks(ax.yaxis, y.shape[1], names)
+    _name_ticks(ax.yaxis, y.shape[1], channel_names(S) if names is None else names)
     return lines
 
 
@@ -63,7 +63,7 @@ def spectra(S: ArrayLike, *, rate: float | None = None, ax: Axes | None = None) 
 def densities(S: ArrayLike, *, ax: Axes | None = None) -> list[Line2D]:
     """Draw the density of each standardized column of ``S``, over a shaded Gaussian."""
     ax, (x, y) = axes_or_new(ax), curves.densities(_columns(S))
-    ax.fill_between(x, np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi), color="0.9")
+    ax.fill_between(x, curves.normal_density(x), color="0.9")
     ax.set(xlabel="standard deviations", ylabel="density", xmargin=0)
     return _legend(ax, ax.plot(x, y, linewidth=1))
 
@@ -80,6 +80,7 @@ def patterns(
     For a hyperspectral cube these are the components' spectra. Of complex patterns, the size is drawn.
     """
     ax, A = axes_or_new(ax), _mixing(model)
+    names = getattr(model, "channels_", None) if names is None else names
     ax.axhline(0, color="0.8", linewidth=0.8)
     x = np.arange(len(A)) if wavelengths is None else np.asarray(wavelengths)
     lines = ax.plot(x, abs(A) if A.dtype.kind == "c" else A, marker="." if len(A) <= _MOST_LABELS else "")
@@ -99,6 +100,8 @@ def scalp_map(model: Any, component: int, positions: ArrayLike, *, ax: Axes | No
         raise ValueError(
             f"positions must have shape {(len(A), 2)}, a row for each channel, not {places.shape}."
         )
+    if not 0 <= component < A.shape[1]:
+        raise ValueError(f"Components are numbered from 0 to {A.shape[1] - 1}, so there is no {component}.")
     ax, (images, radius) = axes_or_new(ax), curves.scalp_maps(A[:, [component]], places, 200)
     image = ax.imshow(images[0], cmap="RdBu_r", vmin=-1, vmax=1, extent=(-radius, radius, -radius, radius))
     image.set_clip_path(Circle((0, 0), radius, transform=ax.transData))

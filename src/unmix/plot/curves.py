@@ -50,6 +50,11 @@ def densities(S: np.ndarray, reach: float = 4.0) -> Curves:
     return Curves(np.linspace(-reach + width / 2, reach - width / 2, n_bins), smooth)
 
 
+def normal_density(x: np.ndarray) -> np.ndarray:
+    """What the densities are drawn against."""
+    return np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi)
+
+
 class ScalpMaps(NamedTuple):
     """Square images, row 0 at the nose and NaN off the head, that reach ``radius`` from its centre."""
 

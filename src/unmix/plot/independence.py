@@ -40,7 +40,7 @@ def dependence(
             range(n), labels, rotation=90 * (max(map(len, labels)) > 3), fontsize=size, parse_math=False
         )
         ax.set_yticks(range(n), labels, fontsize=size, parse_math=False)
-    ax.figure.colorbar(image, ax=ax, label=f"Strength of dependence (dots: p ≤ {level:g})")
+    ax.figure.colorbar(image, ax=ax, label=f"strength of dependence (dots: p ≤ {level:g})")
     return image
 
 
@@ -71,10 +71,10 @@ def density_difference(
     values = values[component]
     if values.ndim > 2:
         lengths = np.linalg.norm(values.reshape(-1, len(x), len(y)), axis=0)
-        mesh, label = ax.pcolormesh(x, y, lengths.T, cmap="Purples", vmin=0), f"Length of {label}"
+        mesh, label = ax.pcolormesh(x, y, lengths.T, cmap="Purples", vmin=0), f"length of {label}"
     else:
         mesh = ax.pcolormesh(x, y, values.T, cmap="RdBu_r", norm=CenteredNorm())
-    ax.set(xlabel="First column, standardized", ylabel="Second column, standardized")
+    ax.set(xlabel="first column, standardized", ylabel="second column, standardized")
     ax.figure.colorbar(mesh, ax=ax, label=f"{label} (product minus joint)")
     return mesh
 
@@ -90,8 +90,8 @@ def landscape(curves: Landscape | Mapping[str, Landscape], *, ax: Axes | None = 
         heights = (values - values.min()) / (np.ptp(values) or 1) if len(named) > 1 else values
         lines += ax.plot(angles, heights, "o-", markevery=[int(values.argmin())], markersize=4, label=name)
     ax.set(
-        xlabel="Rotation (degrees)",
-        ylabel="Contrast, scaled" if len(named) > 1 else "Contrast",
+        xlabel="rotation (degrees)",
+        ylabel="contrast, scaled" if len(named) > 1 else "contrast",
         xlim=(-45, 45),
     )
     if named is curves:

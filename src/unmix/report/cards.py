@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..io.sources import sources_of
+from ..io.pairing import sources_of
 from ..plot import curves
 from . import drawing
 from .findings import Findings
@@ -98,7 +98,7 @@ def _spectra(S: np.ndarray, rate: float | None) -> Iterator[Chart]:
 
 def _densities(S: np.ndarray) -> Iterator[Chart]:
     x, densities = curves.densities(S)
-    gaussian = np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi)
+    gaussian = curves.normal_density(x)
     for y in densities.T:
         top = max(y.max(), gaussian.max())
         yield Chart("Density", drawing.path(x, y, 0, top), "-4", "4 SD", drawing.path(x, gaussian, 0, top))

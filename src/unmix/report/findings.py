@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ..diagnostics import diagnosis as diagnostics
 from ..diagnostics.artefacts import Label, Lead, label_components
-from ..diagnostics.diagnosis import diagnose
-from ..diagnostics.result import SAMPLES_PER_WEIGHT
+from ..diagnostics.result import SAMPLES_PER_WEIGHT, Diagnosis
 from ..io import Recording
-from ..io.rows import Samples, excerpt, on_disk, select_columns
+from ..io.rows import Samples, on_disk, select_columns, spread_stretches
 
 _EXCERPT_VALUES = 2**23
 _EXCERPT_ROWS = 2**19
@@ -44,7 +44,7 @@ class Findings:
     fitted: np.ndarray
     samples: np.ndarray
     labels: list[Label | None]
-    diagnosis: Any = None
+    diagnosis: Diagnosis | None = None
     notes: list[str] = field(default_factory=list)
     removed: list[int] | None = None
     warnings: list[str] = field(default_factory=list)
@@ -112,7 +112,11 @@ class Findings:
 def _labels(model: Any, recording: Recording, samples: Samples, fitted: np.ndarray) -> list[Label | None]:
     if not recording.rate or recording.kind in ("audio", "images", "cube"):
         return [None] * model.n_components_
-    X = excerpt(samples, _EXCERPT_VALUES // samples.shape[1]) if on_disk(samples) else np.asarray(samples)
+    X = (
+        spread_stretches(samples, _EXCERPT_VALUES // samples.shape[1])
+        if on_disk(samples)
+        else np.asarray(samples)
+    )
     brain = bool(recording.of_type("eeg", "mag", "grad").size)
     eog, ecg = (
         tuple(Lead(recording.channels[j], X[:, j]) for j in recording.of_type(kind) if brain)
@@ -139,7 +143,7 @@ def examine(
     samples: Samples,
     fitted: np.ndarray | None = None,
     *,
-    diagnosed: bool = True,
+    diagnose: bool = True,
     n_values: int = _EXCERPT_VALUES,
     notes: list[str] | None = None,
 ) -> Findings:
@@ -149,11 +153,11 @@ def examine(
     """
     fitted = np.arange(samples.shape[1]) if fitted is None else fitted
     n_rows = max(min(n_values // len(fitted), _EXCERPT_ROWS), SAMPLES_PER_WEIGHT * model.n_components_**2 + 8)
-    X, diagnosis, notes = excerpt(samples, n_rows)[:, fitted], None, list(notes or [])
-    if diagnosed and hasattr(model, "remove") and len(X) >= 10:
+    X, diagnosis, notes = spread_stretches(samples, n_rows)[:, fitted], None, list(notes or [])
+    if diagnose and hasattr(model, "remove") and len(X) >= 10:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* samples are few for")  # the diagnosis says so itself
-            diagnosis = diagnose(model, X)
+            diagnosis = diagnostics.diagnose(model, X)
         if len(X) < len(samples):
             notes.append(
                 f"The diagnosis rests on {len(X):,} of the {len(samples):,} samples, "

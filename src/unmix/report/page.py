@@ -1,16 +1,18 @@
 """Putting the page together."""
 
 import os
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
 import numpy as np
 
+from .. import __version__
 from .._core.files import written_whole
 from ..independence import pairwise_dependence
-from ..io.objects import as_recording, input_files, matched, with_electrodes
+from ..io.biosignals.channels import typed_if_possible
+from ..io.objects import as_recording, input_files
+from ..io.pairing import matched
 from ..io.staging import require_free
 from ..plot import curves
 from . import drawing
@@ -80,13 +82,19 @@ def _page(findings: Findings, command: str | None) -> str:
         sensors=sensors.round(3).tolist(),
         radius=round(curves.map_radius(sensors), 3),
         command=command,
+        drawing=drawing,
         model=" ".join(repr(findings.model).split()),
-        version=version("unmix"),
+        version=__version__,
     )
 
 
 def write_report(
-    path: str | os.PathLike[str], result: Any, recording: Any = None, *, command: str | None = None
+    path: str | os.PathLike[str],
+    result: Any,
+    recording: Any = None,
+    *,
+    overwrite: bool = False,
+    command: str | None = None,
 ) -> None:
     """Write one HTML file, which needs no network, on a separation or a cleaning.
 
@@ -96,6 +104,8 @@ def write_report(
     result : Cleaning or fitted estimator
     recording : Recording, path, array, data frame or MNE object
         With an estimator, what it was fitted on.
+    overwrite : bool
+        Replace a file at ``path``. An input is never replaced.
     command : str, optional
         Shown as the way to repeat the run.
     """
@@ -104,10 +114,11 @@ def write_report(
     if not isinstance(result, Findings):
         if recording is None:
             raise ValueError("A report on a model needs its data too: write_report(path, model, X).")
-        model, recording = matched(result, with_electrodes(as_recording(recording)))
+        recording = as_recording(recording, getattr(result, "n_features_in_", None))
+        model, recording = matched(result, typed_if_possible(recording))
         result = examine(model, recording, recording.data, notes=recording.notes)
         if not getattr(model, "converged_", True):
             result.warnings.append("The fit stopped before it had converged.")
-    require_free([Path(path)], input_files(result.recording), overwrite=True)
+    require_free([Path(path)], input_files(result.recording), overwrite)
     with written_whole(path) as draft:
         draft.write_text(_page(result, command), encoding="utf-8", errors="replace")

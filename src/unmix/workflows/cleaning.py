@@ -19,8 +19,7 @@ from ..io.rows import blocks, select_columns
 from ..io.staging import nearest_folder, require_free, staged
 from ..report.findings import Findings, examine
 from .methods import make_estimator
-from .separation import fit, training_notes
-from .training import highpassed, stored_rank, thinning, usual_highpass
+from .training import fit, thinning, training_samples
 
 _DIAGNOSED_VALUES = 2**21  # keeps the report's cost near that of the fit
 
@@ -78,15 +77,23 @@ class Cleaning(Findings):
     def _changes(self) -> Iterator[tuple[int, np.ndarray]]:
         if not self.removed:
             return
-        X, filters = np.asarray(self.recording.data), self.model.components_[self.removed].T
-        sources = np.concatenate([block[:, self.fitted] @ filters for _, block in blocks(X)])
-        known = np.isfinite(sources).all(axis=1)  # a stretch marked as bad may hold gaps
+        X = np.asarray(self.recording.data)
+        sources = np.concatenate([self._removed_sources(block) for _, block in blocks(X)])
+        known = np.isfinite(sources).all(axis=1)
         sources -= sources[known].mean(axis=0)
         sources[~known] = 0
         places = self.recording.places
         for channel, pattern in zip(self.fitted, self.model.mixing_[:, self.removed], strict=True):
             if pattern.any():
                 yield int(places[channel]), X[:, channel] - sources @ pattern
+
+    def _removed_sources(self, block: np.ndarray) -> np.ndarray:
+        """NaN where the block has gaps, as a stretch marked as bad may."""
+        X = np.asarray(select_columns(block, self.fitted))
+        known, sources = np.isfinite(X).all(axis=1), np.full((len(X), len(self.removed or [])), np.nan)
+        if known.any():
+            sources[known] = self.model.transform(X if known.all() else X[known])[:, self.removed]
+        return sources
 
 
 def _report_path(path: Path) -> Path:
@@ -150,8 +157,7 @@ def clean(
         With ``removed``, ``labels`` and ``model``; the cleaned recording is ``data``, ``to_mne()``
         or ``save(path)``.
     """
-    recording, parameters = typed_by_name(as_recording(recording)), dict(parameters or {})
-    recording = recording.at_rate(rate)
+    recording, parameters = typed_by_name(as_recording(recording)).at_rate(rate), dict(parameters or {})
     fitted = recording.of_type(*BRAIN_TYPES)
     brain = bool(fitted.size)
     fitted = fitted if brain else np.arange(len(recording.channels))
@@ -168,22 +174,18 @@ def clean(
     if not hasattr(model, "remove"):
         raise ValueError(f"{type(model).__name__} is not linear, so its components cannot be subtracted.")
 
-    highpass = usual_highpass(recording) if highpass is None else highpass
-    samples = highpassed(recording, highpass)
-    if "n_components" not in parameters:
-        if len(samples) <= len(fitted):
-            raise ValueError(
-                f"{recording.name} has {len(samples)} good samples, too few for {len(fitted)} channels. "
-                "Ask for a few components with n_components."
-            )
-        if (rank := stored_rank(recording, fitted)) < len(fitted) and "n_components" in model.get_params():
-            model.set_params(n_components=rank)
+    notes = list(recording.notes)
+    samples = training_samples(model, recording, fitted, parameters, highpass, notes)
+    if "n_components" not in parameters and len(samples) <= len(fitted):
+        raise ValueError(
+            f"{recording.name} has {len(samples)} good samples, too few for {len(fitted)} channels. "
+            "Ask for a few components with n_components."
+        )
     channels = [recording.channels[j] for j in fitted]
     step = thinning(recording.rate or 0, len(samples), len(fitted)) if brain and type(model) is ICA else 1
-    doubts = fit(model, select_columns(samples[::step], fitted), recording, channels)
+    doubts = fit(model, select_columns(samples[::step] if step > 1 else samples, fitted), recording, channels)
     chosen = None if remove is None else _chosen(remove, model.n_components_)
 
-    notes = recording.notes + training_notes(recording, samples, highpass)
     if step > 1:
         notes.append(f"The fit took one sample in {step}.")
     if leads := [name for j, name in enumerate(recording.channels) if j not in fitted]:
@@ -191,7 +193,7 @@ def clean(
     if not brain and chosen is None:
         notes.append("There is no EEG or MEG here, so nothing counts as an artefact. Choose with remove=.")
     findings = examine(
-        model, recording, samples, fitted, diagnosed=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes
+        model, recording, samples, fitted, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes
     )
     if chosen is None:
         chosen = [k for k, label in enumerate(findings.labels) if label and brain]

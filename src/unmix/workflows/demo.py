@@ -10,7 +10,8 @@ from .._estimators import ICA
 from ..datasets import make_mixing
 from ..io import Recording
 from ..metrics import amari_error, sir
-from ..report.findings import Findings, examine
+from ..report.findings import examine
+from .separation import Separation
 
 _RATE = 250.0
 _SAMPLES = 5000
@@ -35,7 +36,7 @@ def _sources(rng: np.random.Generator) -> dict[str, np.ndarray]:
     }
 
 
-def demonstrate(seed: int) -> tuple[Findings, dict[str, Score]]:
+def demonstrate(seed: int) -> tuple[Separation, dict[str, Score]]:
     """Mix five made-up signals at random, and separate them."""
     rng = np.random.default_rng(seed)
     sources = _sources(rng)
@@ -56,4 +57,4 @@ def demonstrate(seed: int) -> tuple[Findings, dict[str, Score]]:
     recording = Recording(X, [f"sensor {j}" for j in range(len(sources))], "table", "demo", rate=_RATE)
     notes = [f"The recording is a random mixture of five made-up signals: {', '.join(sources)}."]
     notes += [f"{name} has an Amari error of {score.amari_error:.4f}." for name, score in scores.items()]
-    return examine(models["unmix"], recording, X, notes=notes), scores
+    return Separation(**vars(examine(models["unmix"], recording, X, notes=notes))), scores

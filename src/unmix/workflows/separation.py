@@ -1,9 +1,8 @@
 """Separating a recording, and applying a saved model to another."""
 
-import re
-import warnings
+import os
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,113 +11,141 @@ import numpy as np
 from .._core.checks import require_finite
 from .._core.progress import progress_bar
 from ..io import Recording
-from ..io.objects import matched, with_electrodes
-from ..io.rows import Samples, blocks
-from ..io.sources import earlier_sources, pixels_with_data, source_format, sources_of, write_sources
+from ..io.biosignals.channels import typed_if_possible
+from ..io.objects import as_recording, input_files
+from ..io.pairing import matched, pixels_with_data, sources_of
+from ..io.rows import Samples
+from ..io.sources import earlier_sources, source_format, write_sources
 from ..io.staging import nearest_folder, require_free, staged
 from ..report.findings import Findings, examine
 from .methods import make_estimator
-from .training import count_above_noise, highpassed, stored_rank, usual_highpass
+from .training import count_above_noise, fit, limit_components, training_samples
 
 
-def fit(model: Any, samples: Samples, recording: Recording, channels: list[str], y: Any = None) -> list[str]:
-    """Fit ``model``, with errors that speak of the file, and record the channels for ``apply``.
+@dataclass(frozen=True, eq=False, repr=False)
+class Separation(Findings):
+    """The result of ``unmix.separate``.
 
-    Its warnings are raised as usual, and also returned, for the report.
+    Attributes
+    ----------
+    model : estimator
+        The fit, on the channels ``channels``.
+    diagnosis : Diagnosis or None
+        For a linear model, how far each source can be trusted.
+    labels : list of Label or None
+        For each source, its ``kind`` ("eye" or "heart") and the ``reason``.
+    notes : list of str
+        What was decided, in plain sentences.
     """
-    try:
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", UserWarning)
-            model.fit(samples, y)
-    except ValueError as error:
-        for rows, block in blocks(samples):
-            require_finite(block, channels, name=recording.name, first_row=rows.start)
-        cause = re.sub(r"\bX\b", "the data", re.sub("^X ", "The data ", str(error)))
-        raise ValueError(f"Cannot separate {recording.name}. {cause}") from error
-    except TypeError as error:
-        raise ValueError(f"{type(model).__name__} cannot work with these parameters: {error}") from error
-    if recording.named:
-        model.channels_ = channels
-    for warning in caught:
-        warnings.warn(warning.message, stacklevel=3)
-    return [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)]
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The sources of the whole recording, of shape ``(n_samples, n_components)``."""
+        return np.asarray(sources_of(self.model, self.recording))
+
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        overwrite: bool = False,
+        report: bool = False,
+        command: str | None = None,
+        verbose: bool = False,
+    ) -> list[Path]:
+        """Write the sources and ``model.npz`` into ``folder``, and return the files' paths.
+
+        The sources are of the recording's own kind, unless ``format`` is "csv" or "npy". With ``report``,
+        ``report.html`` goes beside them.
+        """
+        folder, format = Path(folder), source_format(self.recording, format)
+        with staged(folder, input_files(self.recording), overwrite, _earlier_output(folder, format)) as draft:
+            notes = _write_sources(self.model, self.recording, draft.folder, format, verbose)
+            self.notes.extend(note for note in notes if note not in self.notes)
+            self.model.save(draft.folder / "model.npz")
+            if report:
+                from ..report import write_report
+
+                write_report(draft.folder / "report.html", self, command=command)
+        return draft.files
 
 
 def _segment_labels(recording: Recording, column: str) -> np.ndarray:
-    values = next(
-        np.asarray(aside.values) for aside in recording.aside if column in (aside.name, str(aside.place))
-    )
-    return np.unique(values, return_inverse=True)[1]
+    for aside in recording.aside:
+        if column in (aside.name, str(aside.place)):
+            return np.unique(list(aside.values), return_inverse=True)[1]
+    raise ValueError(f"No column {column!r} is set aside. Read the file with ignore=[{column!r}].")
 
 
 def separate(
-    recording: Recording,
+    recording: Any,
+    *,
     method: str | None = None,
     parameters: Mapping[str, Any] | None = None,
-    *,
     highpass: float | None = None,
-    labels: str | None = None,
+    rate: float | None = None,
+    segments: str | None = None,
     verbose: bool = False,
-) -> Findings:
-    """Fit the method, by default the one that suits the recording, and examine the result.
+) -> Separation:
+    """Find a recording's sources with the method that suits it, and assess them, as ``unmix separate`` does.
 
-    ``labels`` names a column that was set aside, whose values go to the estimator as ``y``.
+    Parameters
+    ----------
+    recording : Recording, path, list of paths, mne.io.Raw, mne.Epochs, data frame or array
+        It is left unchanged.
+    method : str, optional
+        Any estimator's name. By default ``ICA``, unless the data is complex or is sound from a room.
+    parameters : dict, optional
+        The estimator's arguments, such as ``{"n_components": 20}``.
+    highpass : float, optional
+        In Hz, for the copy that is fitted. By default 1 for EEG and MEG, and otherwise 0 for no filter.
+    rate : float, optional
+        Samples a second, for a data frame, array or table that does not say.
+    segments : str, optional
+        For ``TimeContrastiveICA``, a column that is set aside and holds each sample's segment.
+    verbose : bool
+        Show a progress bar.
+
+    Returns
+    -------
+    Separation
+        With ``sources``, ``model`` and ``diagnosis``; ``save(folder)`` writes the files.
     """
-    recording = with_electrodes(recording)
-    samples, notes, parameters = recording.data, list(recording.notes), dict(parameters or {})
-    if samples.shape[1] < 2:
+    recording, parameters = typed_if_possible(as_recording(recording)).at_rate(rate), dict(parameters or {})
+    notes, (_, n_channels) = list(recording.notes), recording.data.shape
+    if n_channels < 2:
         more = "Give one file for each channel, or a file with several." if not recording.aside else notes[-1]
         raise ValueError(f"{recording.name} has one signal, and separation needs at least two. {more}")
     name = method or "ICA"
-    if method is None and samples.dtype.kind == "c":
-        name = "JointDiagonalizationBSS" if samples.shape[1] <= 12 else "FastICA"
+    if method is None and recording.data.dtype.kind == "c":
+        name = "JointDiagonalizationBSS" if n_channels <= 12 else "FastICA"
         notes.append(f"The data is complex, which the default ICA does not take, so {name} was used.")
     model = make_estimator(name, parameters, verbose=verbose, sample_rate=recording.rate)
-    count = None
-    if recording.kind == "cube":
-        samples = np.asarray(samples)[pixels_with_data(recording)]
-        require_finite(samples, recording.channels, name=recording.name)
-        if "n_components" not in parameters and len(samples) > samples.shape[1]:
-            count = count_above_noise(samples)
+    if recording.kind == "cube" and not highpass:
+        samples: Samples = np.asarray(recording.data)[pixels_with_data(recording)]
+        require_finite(np.asarray(samples), recording.channels, name=recording.name)
+        if "n_components" not in parameters and len(samples) > n_channels:
+            limit_components(model, count := count_above_noise(np.asarray(samples)), n_channels)
             notes.append(
                 f"{count} components stand above the noise. Their maps are contrasts, not abundances."
             )
-    highpass = usual_highpass(recording) if highpass is None else highpass
-    if highpass or recording.annotations:
-        samples = highpassed(recording, highpass)
-        notes += training_notes(recording, samples, highpass)
-        if highpass and "n_components" not in parameters and len(samples) > samples.shape[1]:
-            count = stored_rank(recording, np.arange(samples.shape[1]))
-    if count is not None and count < samples.shape[1] and "n_components" in model.get_params():
-        model.set_params(n_components=count)
+    else:
+        samples = training_samples(model, recording, np.arange(n_channels), parameters, highpass, notes)
 
-    y = None if labels is None else _segment_labels(recording, labels)
+    y = None if segments is None else _segment_labels(recording, segments)
     doubts = fit(model, samples, recording, recording.channels, y)
-    findings = replace(examine(model, recording, samples, notes=notes), warnings=doubts)
-    if (
-        method is None
-        and recording.kind == "audio"
-        and getattr(findings.diagnosis, "suggestion", "") == "IVA"
-    ):
+    findings = examine(model, recording, samples, notes=notes)
+    from_a_room = recording.kind == "audio" and findings.diagnosis and findings.diagnosis.suggestion == "IVA"
+    if method is None and from_a_room:
         shared = {key: value for key, value in parameters.items() if key == "n_components"}
         why = "ICA's outputs stayed dependent at a lag, as sound from a room does, so IVA was used."
         try:
-            return separate(replace(recording, notes=[*notes, why]), "IVA", shared, verbose=verbose)
+            return separate(
+                replace(recording, notes=[*notes, why]), method="IVA", parameters=shared, verbose=verbose
+            )
         except ValueError as error:
             findings.notes.append(f"IVA would suit this sound better, but it declined. {error}")
-    return findings
-
-
-def training_notes(recording: Recording, samples: np.ndarray, highpass: float) -> list[str]:
-    """Sentences on how ``samples`` differ from the recording."""
-    notes = (
-        [f"The fit saw a copy high-passed at {highpass:g} Hz; the output is not filtered."]
-        if highpass
-        else []
-    )
-    if left_out := len(recording.data) - len(samples):
-        notes.append(f"The fit left out {left_out / (recording.rate or 1):.1f} s that are marked as bad.")
-    return notes
+    return Separation(**vars(replace(findings, warnings=doubts)))
 
 
 def _earlier_output(folder: Path, format: str) -> list[Path]:
@@ -129,32 +156,9 @@ def _earlier_output(folder: Path, format: str) -> list[Path]:
 
 
 def check_output(folder: Path, recording: Recording, format: str | None, overwrite: bool) -> None:
-    """Raise now, before any fit, whatever would keep ``write_separation`` from writing."""
+    """Raise now, before any fit, whatever would keep ``Separation.save`` from writing."""
     nearest_folder(folder)
     require_free(_earlier_output(folder, source_format(recording, format)), recording.paths, overwrite)
-
-
-def write_separation(
-    findings: Findings,
-    folder: Path,
-    *,
-    format: str | None = None,
-    report: bool = True,
-    overwrite: bool = False,
-    command: str | None = None,
-    verbose: bool = False,
-) -> list[Path]:
-    """Write the sources, ``model.npz`` and ``report.html`` into ``folder``, and return their paths."""
-    recording, model = findings.recording, findings.model
-    format = source_format(recording, format)
-    with staged(folder, recording.paths, overwrite, _earlier_output(folder, format)) as draft:
-        findings.notes.extend(_write_sources(model, recording, draft.folder, format, verbose))
-        model.save(draft.folder / "model.npz")
-        if report:
-            from ..report import write_report
-
-            write_report(draft.folder / "report.html", findings, command=command)
-    return draft.files
 
 
 def _write_sources(model: Any, recording: Recording, folder: Path, format: str, verbose: bool) -> list[str]:

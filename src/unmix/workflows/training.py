@@ -1,4 +1,9 @@
-"""What a model is fitted on, and how many components that supports."""
+"""Fitting a model to a recording: on which samples, and with how many components."""
+
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -6,7 +11,7 @@ from .._core.checks import require_finite, require_positive, working_type
 from .._core.threads import parallel_map
 from ..io import Recording
 from ..io.recording import BRAIN_TYPES
-from ..io.rows import excerpt
+from ..io.rows import Samples, blocks, spread_stretches
 from ..io.stretches import good_stretches
 from ..moments.whitening import whiten
 
@@ -15,15 +20,66 @@ _HIGHPASS = 1.0
 
 _RANK_ROWS = 2**15
 _LEAST_RATE = 125
-_SAMPLES_PER_WEIGHT = 30
+_AMPLE = 30  # samples for each entry of the unmixing matrix
 
 
-def usual_highpass(recording: Recording) -> float:
-    """The cut-off that suits the recording, or 0 for no filter."""
-    return _HIGHPASS if recording.of_type(*BRAIN_TYPES).size and (recording.rate or 0) > 10 else 0
+def training_samples(
+    model: Any,
+    recording: Recording,
+    channels: np.ndarray,
+    parameters: Mapping[str, Any],
+    highpass: float | None,
+    notes: list[str],
+) -> Samples:
+    """The good stretches of the recording, high-passed. ``notes`` is told how they differ from it.
+
+    Unless the user's ``parameters`` give a number of components, a filtered fit of these ``channels`` gets
+    their stored rank.
+    """
+    if highpass is None:
+        highpass = _HIGHPASS if recording.of_type(*BRAIN_TYPES).size and (recording.rate or 0) > 10 else 0
+    if not highpass and not recording.annotations:
+        return recording.data
+    samples = _highpassed(recording, highpass)
+    if highpass:
+        notes.append(f"The fit saw a copy high-passed at {highpass:g} Hz; the output is not filtered.")
+        if "n_components" not in parameters and len(samples) > len(channels):
+            limit_components(model, _stored_rank(recording, channels), len(channels))
+    if left_out := len(recording.data) - len(samples):
+        notes.append(f"The fit left out {left_out / (recording.rate or 1):.1f} s that are marked as bad.")
+    return samples
 
 
-def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
+def limit_components(model: Any, count: int, n_channels: int) -> None:
+    """Ask ``model`` for ``count`` components, if they are fewer than the channels and it can be asked."""
+    if count < n_channels and "n_components" in model.get_params():
+        model.set_params(n_components=count)
+
+
+def fit(model: Any, samples: Samples, recording: Recording, channels: list[str], y: Any = None) -> list[str]:
+    """Fit ``model``, with errors that speak of the file, and record the channels for ``apply``.
+
+    Its warnings are raised as usual, and also returned, for the report.
+    """
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            model.fit(samples, y)
+    except ValueError as error:
+        for rows, block in blocks(samples):
+            require_finite(block, channels, name=recording.name, first_row=rows.start)
+        cause = re.sub(r"(?<!')\bX\b(?!')", "the data", re.sub("^X ", "The data ", str(error)))
+        raise ValueError(f"Cannot separate {recording.name}. {cause}") from error
+    except TypeError as error:  # such as a word where a number belongs
+        raise ValueError(f"Cannot separate {recording.name} with {model!r}: {error}") from error
+    if recording.named:
+        model.channels_ = channels
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=3)
+    return [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)]
+
+
+def _highpassed(recording: Recording, cutoff: float) -> np.ndarray:
     """The good stretches, each filtered by itself and without phase shift, one after another.
 
     Each channel keeps its mean, so that a model fitted on the result also centres the original.
@@ -65,12 +121,10 @@ def thinning(rate: float, n_samples: int, n_channels: int) -> int:
     At a high rate, neighbouring samples tell it nearly the same. No filter is needed first: aliasing
     moves a source's frequencies, but not its pattern.
     """
-    return max(
-        min(int(rate // _LEAST_RATE), n_samples // (_SAMPLES_PER_WEIGHT * max(n_channels, 64) ** 2)), 1
-    )
+    return max(min(int(rate // _LEAST_RATE), n_samples // (_AMPLE * max(n_channels, 64) ** 2)), 1)
 
 
-def stored_rank(recording: Recording, channels: np.ndarray) -> int:
+def _stored_rank(recording: Recording, channels: np.ndarray) -> int:
     """The rank of the unfiltered channels.
 
     A filter hides how the stored values were rounded. What rounding leaves of an average reference
@@ -87,7 +141,7 @@ def count_above_noise(pixels: np.ndarray) -> int:
     A band's noise is what the other bands cannot predict of it, as in Bioucas-Dias and Nascimento
     (2008), *Hyperspectral subspace identification*, IEEE Trans. Geosci. Remote Sens. 46.
     """
-    X = excerpt(pixels, 2**17).astype(float)
+    X = spread_stretches(pixels, 2**17).astype(float)
     X = X[:, np.ptp(X, axis=0) > 0]
     (n_pixels, n_bands), rank = X.shape, whiten(X).shape[1]
     if n_bands < 10 or 2 * rank <= n_bands:  # too few bands to predict one another, or no noise at all

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..errors import require_companion
+from ..errors import Unreadable, require_companion
 from ..recording import Recording
 from . import Changes, rounded
 
@@ -35,7 +35,7 @@ def companions(path: Path) -> list[Path]:
     header = path.read_bytes()
     names = [_get(header, key).decode(_encoding(header)) for key in ("DataFile", "MarkerFile")]
     if not names[0]:
-        raise ValueError("It names no data file, so it is no BrainVision header.")
+        raise Unreadable("It names no data file, so it is no BrainVision header.")
     files = [require_companion(path.parent / name) for name in names if name]
     if dtype := _TYPES.get(_get(header, "BinaryFormat")):
         frame = np.dtype(dtype).itemsize * int(_get(header, "NumberOfChannels"))
@@ -43,7 +43,7 @@ def companions(path: Path) -> list[Path]:
         marked = max(map(int, _POSITION.findall(files[-1].read_bytes()) if files[1:] else []), default=0)
         # A recorder may set its last marker a moment after its last sample.
         if size % frame or size < frame * max(int(_get(header, "DataPoints") or 1), 0.99 * marked - 1):
-            raise ValueError(f"Its data file {files[0].name} is truncated, at {size:,} bytes.")
+            raise Unreadable(f"Its data file {files[0].name} is truncated, at {size:,} bytes.")
     return files
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from typing import Any
@@ -18,17 +19,22 @@ VOLTS["µv".encode().decode("latin-1").lower()] = 1e-6  # in UTF-8, where EDF al
 _TYPES = {
     "stim": r"^(?:status|trig|sti\b|sti\d|stim|event|marker|mk$)",
     "eog": r"eog|^(?:[lr]oc|eye)(?![a-z])",
-    "ecg": r"e[ck]g|^(?:i|ii|iii|av[rlf]|v[1-6xyz]|ml(?:i|ii|iii))$",
-    "emg": r"emg|^chin|^(?:[lr][\s_-]?)?leg",
-    "misc": r"^(?:exg|gsr|erg|aux|dc)\s?\d|^snor"
-    r"|^(?:resp|plet|temp|spo2|sao2|pulse|photic|acc|gyro|flow|thor|abd)",
+    "ecg": r"e[ck]g",
+    "emg": r"emg|^(?:chin|(?:[lr][\s_-]?)?legs?[lr]?)(?![a-z])",
+    "misc": r"^(?:exg|gsr|erg|aux|dc)\s?\d|^(?:snor|resp|plet|spo2|sao2|pulse|photic|gyro|flow|thor|abd)"
+    r"|^(?:temp(?:erature)?|acc(?:el[a-z]*|[xyz])?)(?![a-z])",
 }
+_ECG_LEAD = re.compile(r"i|ii|iii|av[rlf]|v[1-6xyz]|ml(?:i|ii|iii)")
+# Names such as F1 to F9 may also be those of features.
+_SURELY_ELECTRODE = re.compile(r"(?<![a-z])(?:fp[12z]|af[3478]|[fcpo]z)(?![a-z\d])", re.IGNORECASE)
 _LEADS = ("eog", "ecg", "emg")
 _RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
 
 
-def type_by_name(name: str, otherwise: str = "eeg") -> str:
-    """The type of a channel in a format that records none."""
+def type_by_name(name: str, otherwise: str = "eeg", *, lead_names: bool = True) -> str:
+    """The type of a channel in a format that records none. With ``lead_names``, V1 or aVR is ECG."""
+    if lead_names and _ECG_LEAD.fullmatch(name.lower()):
+        return "ecg"
     return next((kind for kind, pattern in _TYPES.items() if re.search(pattern, name.lower())), otherwise)
 
 
@@ -121,8 +127,8 @@ def assemble(
 
 
 def typed_by_name(recording: Recording) -> Recording:
-    """A table whose columns are named after electrodes, with types and positions; any other as it is."""
-    if recording.types or not recording.named:
+    """A table that is surely named after electrodes, with types and positions; any other as it is."""
+    if recording.types or not any(map(_SURELY_ELECTRODE.search, recording.channels)):
         return recording
     types = [type_by_name(name) for name in recording.channels]
     positions = scalp_positions(recording.channels, types)
@@ -131,3 +137,10 @@ def typed_by_name(recording: Recording) -> Recording:
     placed = np.isfinite(positions).all(axis=1)
     types = [kind if kind != "eeg" or known else "misc" for kind, known in zip(types, placed, strict=True)]
     return replace(recording, types=types, positions=positions)
+
+
+def typed_if_possible(recording: Recording) -> Recording:
+    """``typed_by_name``, for a job that can do without the ``eeg`` extra."""
+    with suppress(ModuleNotFoundError):
+        return typed_by_name(recording)
+    return recording

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.extras import require
+from ..errors import Unreadable
 from ..recording import Annotation, Options, Recording, listed
 from . import Changes, rounded
 from .channels import VOLTS, assemble, is_electrode, type_by_name
@@ -22,7 +23,7 @@ def _open(path: Path) -> Any:
         edf = (edfio.read_bdf if header[0] == 255 else edfio.read_edf)(path, header_encoding="latin-1")
     promised = int(header[236:244])  # -1 if the recorder never closed the file
     if edf.num_data_records < max(promised, 1):
-        raise ValueError(f"It is truncated: it holds {edf.num_data_records} of its {promised} data records.")
+        raise Unreadable(f"It is truncated: it holds {edf.num_data_records} of its {promised} data records.")
     return edf
 
 
@@ -41,7 +42,7 @@ def read_edf(path: Path, options: Options) -> Recording:
     edf = _open(path)
     signals = edf.signals
     if not signals:
-        raise ValueError("It holds annotations only.")
+        raise Unreadable("It holds annotations only.")
     types = [_type(signal) for signal in signals]
     leading = [signal for signal, kind in zip(signals, types, strict=True) if kind == "eeg"] or signals
     rate = Counter(signal.sampling_frequency for signal in leading).most_common(1)[0][0]

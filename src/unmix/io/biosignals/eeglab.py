@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.io
 
-from ..errors import require_companion
+from ..errors import require_companion, require_size
 from ..recording import Recording
 from . import Changes
 
@@ -36,12 +36,10 @@ def outline(path: Path) -> tuple[list[Path], bool]:
     if _is_hdf5(path):
         return [], False
     fields = _load(path)[1]
-    file, shape = (
-        _data_file(path, fields),
-        [int(fields[name].item()) for name in ("nbchan", "pnts", "trials")],
-    )
-    if file and (size := file.stat().st_size) < (needed := 4 * math.prod(shape)):
-        raise ValueError(f"Its data file {file.name} is truncated: it holds {size:,} of {needed:,} bytes.")
+    file = _data_file(path, fields)
+    shape = [int(fields[name].item()) for name in ("nbchan", "pnts", "trials")]
+    if file:
+        require_size(file, 4 * math.prod(shape))
     return [file] if file else [], shape[2] > 1
 
 

@@ -9,11 +9,19 @@ from typing import Any
 import numpy as np
 
 from ..._core.extras import require
+from ..errors import Unreadable
 from ..recording import Annotation, Options, Recording
 from . import Changes, brainvision, eeglab
 from .channels import assemble, is_electrode, type_by_name
 
-_FORMATS = {"Raw": "FIF", "EpochsFIF": "FIF", "RawArray": "MNE", "EpochsEEGLAB": "EEGLAB"}
+_FORMATS = {
+    "Raw": "FIF",
+    "EpochsFIF": "FIF",
+    "RawArray": "MNE",
+    "Epochs": "MNE",
+    "EpochsArray": "MNE",
+    "EpochsEEGLAB": "EEGLAB",
+}
 
 
 def read_mne(path: Path, options: Options) -> Recording:
@@ -32,10 +40,10 @@ def read_mne(path: Path, options: Options) -> Recording:
             instance = read(path, verbose="warning")
         except ValueError as error:
             if "Unsupported file type" in str(error):
-                raise ValueError("It is in no format that unmix or MNE-Python knows.") from error
+                raise Unreadable("It is in no format that unmix or MNE-Python knows.") from error
             raise
     if any("Invalid tag with only" in str(warning.message) for warning in caught):  # MNE reads on
-        raise ValueError("It is truncated.")
+        raise Unreadable("It is truncated.")
     companions += map(Path, filter(None, getattr(instance, "filenames", ())))
     return replace(from_mne(instance, options), paths=tuple(companions))
 
@@ -55,11 +63,11 @@ def from_mne(instance: Any, options: Options) -> Recording:
         epochs = instance.copy().get_data(verbose="error")  # reading drops bad epochs from the object
         annotations = [Annotation(k * epochs.shape[2] / rate, 0, "boundary") for k in range(1, len(epochs))]
         data = np.hstack(epochs)
-    types = [
-        type_by_name(name) if kind == "eeg" else kind  # most formats call every electrode EEG
+    format = _FORMATS.get(type(instance).__name__, type(instance).__name__.removeprefix("Raw"))
+    types = [  # most formats call every electrode EEG, but MNE's own have a type for ECG
+        type_by_name(name, lead_names=format not in ("FIF", "MNE")) if kind == "eeg" else kind
         for name, kind in zip(info["ch_names"], instance.get_channel_types(), strict=True)
     ]
-    kind = type(instance).__name__
     return assemble(
         info["ch_names"],
         types,
@@ -68,7 +76,7 @@ def from_mne(instance: Any, options: Options) -> Recording:
         unusable={info["ch_names"].index(name): "bad" for name in info["bads"]},
         measured=np.array([channel["loc"][:3] for channel in info["chs"]]),
         annotations=annotations,
-        format=_FORMATS.get(kind, kind.removeprefix("Raw")),
+        format=format,
         rate=rate,
         origin=instance,
     )

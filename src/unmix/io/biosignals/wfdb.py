@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..._core.extras import require
-from ..errors import require_companion
+from ..errors import require_size
 from ..recording import Options, Recording
 from . import Changes, rounded
 from .channels import VOLTS, assemble, type_by_name
@@ -29,9 +29,7 @@ def read_wfdb(path: Path, options: Options) -> Recording:
     for signal in getattr(header, "signals", ()):
         bits[signal.file_name] += _BITS.get(signal.format, 0) * (signal.samples_per_frame or 1)
     for name in bits:
-        size = require_companion(path.with_name(name)).stat().st_size
-        if size < (needed := bits[name] * (header.n_frames or 0) // 8):
-            raise ValueError(f"Its data file {name} is truncated: it holds {size:,} of {needed:,} bytes.")
+        require_size(path.with_name(name), bits[name] * (header.n_frames or 0) // 8)
     record = _open(path, "physical")
     names = [name or f"channel {place}" for place, name in enumerate(record.sig_name)]
     volts = [VOLTS.get(str(unit).lower()) for unit in record.units]

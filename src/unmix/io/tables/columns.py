@@ -3,47 +3,61 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..clocks import rate_of, role_of
+from ..errors import Unreadable
 from ..recording import Options, Recording, numbered, sort_out
 from .cells import decimal_mark, holds_numbers, is_number, to_numbers
-from .layout import HEAD_ROWS, Layout, Row, find_layout, transposed, without_footer
+from .layout import HEAD_ROWS, Layout, Row, find_layout, skipped_note, split_footer, transposed
 
 Column = np.ndarray | Sequence[str]
 """Numbers where the format has them, else the cells' text."""
 
 
 class Dialect(NamedTuple):
-    """How a table is spelled. ``above`` holds its titles, header and units."""
+    """How a table is spelled. ``above`` has its titles, header and units, and ``below`` its remarks."""
 
     separator: str = ","
     decimal: str = "."
-    above: Sequence[Sequence[str]] = ()
-    transposed: bool = False
+    above: Sequence[Row] = ()
+    below: Sequence[Row] = ()
+    blank_columns: Sequence[int] = ()
+    encoding: str = "utf-8"
+    newline: str = "\n"
 
 
 def from_rows(rows: list[Row], options: Options, format: str) -> Recording:
     """The recording in ``rows``, which start at the top of the sheet."""
     rows = transposed(rows) if options.transpose else rows
     layout = find_layout(rows[:HEAD_ROWS])
-    body, footer = without_footer(rows[len(layout.above) :])
+    body, footer = split_footer(rows[len(layout.above) :])
     for row in body:
         if len(row.cells) > layout.width and any(map(str.strip, row.cells[layout.width :])):
-            raise ValueError(f"Row {row.number} has {len(row.cells)} cells, and the others {layout.width}.")
+            raise Unreadable(f"Row {row.number} has {len(row.cells)} cells, and the others {layout.width}.")
     columns = list(zip_longest(*(row.cells for row in body), fillvalue=""))[: layout.width]
-    layout.notes.extend(footer)
-    return from_columns(columns, layout, [row.number for row in body], options, format)
+    return from_columns(columns, layout._replace(below=footer), [row.number for row in body], options, format)
+
+
+def from_frame(frame: Any) -> Recording:
+    """The recording in a pandas frame, whose rows count from 0."""
+    columns: list[Column] = []
+    for _, column in frame.items():
+        values = column.to_numpy()
+        columns.append(values if values.dtype.kind in "iuf" else column.astype(str).fillna("").tolist())
+    return from_columns(columns, Layout.of(frame.columns), range(len(frame)), Options(), "data frame")
 
 
 def from_columns(
     columns: Sequence[Column], layout: Layout, row_numbers: Sequence[int], options: Options, format: str
 ) -> Recording:
     """The recording in ``columns``. Every column is a signal, set aside, or the cause of an error."""
-    given, kept = layout.names, used_places(columns, layout)
-    columns, header = [columns[j] for j in kept], [given[j] if given else None for j in kept]
+    given = layout.names or [""] * len(columns)
+    blank = [j for j, column in enumerate(columns) if not given[j] and _is_blank(column)]
+    kept = sorted(set(range(len(columns))) - set(blank))
+    columns, header = [columns[j] for j in kept], [given[j] if layout.names else None for j in kept]
     names = [name or default for name, default in zip(header, numbered("column", len(kept)), strict=True)]
     ruled = options.roles(names, [""] * len(names))  # "" where the user has not ruled
     marks = {
@@ -68,27 +82,20 @@ def from_columns(
     signals, aside = sort_out(names, options.roles(names, found), columns.__getitem__)
     data = np.array([values[j] for j in signals], float).T
     if len(data) > 4 and _sums_up(data):
-        raise ValueError(f"Row {row_numbers[-1]} holds the sums of the rows above it. Delete that row.")
+        raise Unreadable(f"Row {row_numbers[-1]} holds the sums of the rows above it. Delete that row.")
     rates = [rate_of(header[j], values[j]) for _, j, role, _ in aside if role == "time"]
-    above = [row.cells for row in layout.above] if kept[-1] < len(kept) else [names] * bool(given)
+    remarks = [row for row in layout.below if len(row.filled) == 1]  # a total would not outlast a change
     return Recording(
         data,
         [names[j] for j in signals],
         "table",
         format,
         rate=next(filter(None, rates), None),
-        named=given is not None,
+        named=layout.names is not None,
         aside=aside,
-        notes=layout.notes,
-        origin=Dialect(decimal=usual or ".", above=above, transposed=options.transpose),
+        notes=layout.notes + skipped_note(layout.below, "below the data"),
+        origin=Dialect(decimal=usual or ".", above=layout.above, below=remarks, blank_columns=blank),
     )
-
-
-def used_places(columns: Sequence[Column], layout: Layout) -> list[int]:
-    """The places of the columns that have a name or any content."""
-    return [
-        j for j, column in enumerate(columns) if (layout.names and layout.names[j]) or not _is_blank(column)
-    ]
 
 
 class _Place(NamedTuple):
@@ -123,7 +130,7 @@ def _numbers(column: Column, mark: str | None, place: _Place) -> np.ndarray:
     else:
         unsure = (row for row, cell in enumerate(column) if "," in cell and is_number(cell))
         if mark is None and (row := next(unsure, None)) is not None:
-            raise ValueError(
+            raise Unreadable(
                 f"{place(row)} holds {column[row]!r}, whose comma may mark decimals or thousands. "
                 "Say which is the decimal mark, with decimal=',' or decimal='.'."
             )
@@ -135,5 +142,5 @@ def _numbers(column: Column, mark: str | None, place: _Place) -> np.ndarray:
         if cell.lower().lstrip("+-") in ("nan", "inf", "infinity"):
             fault = "holds NaN, a missing value" if "a" in cell.lower() else "holds infinity"
         others = f" ({bad.size - 1:,} more in this column)" if bad.size > 1 else ""
-        raise ValueError(f"{place(bad[0])} {fault}{others}. Repair it, or leave the column out with ignore=.")
+        raise Unreadable(f"{place(bad[0])} {fault}{others}. Repair it, or leave the column out with ignore=.")
     return values

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..errors import Unreadable
 from .cells import are_plain, decimal_mark, is_complex, is_missing, is_number, is_word, to_numbers
 
 HEAD_ROWS = 400
@@ -20,10 +21,11 @@ _STATISTIC = re.compile(
 
 
 class Row(NamedTuple):
-    """A row that is not empty, with its number in the file, from 1."""
+    """A row that is not empty, with its number in the file, from 1, and whether "# " stood before it."""
 
     number: int
     cells: Sequence[str]
+    commented: bool = False
 
     def cell(self, column: int) -> str:
         return self.cells[column].strip() if column < len(self.cells) else ""
@@ -34,12 +36,19 @@ class Row(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The column names if there are any, the rows above the data, and the cells in a row."""
+    """The column names if there are any, the rows above the data, the cells in a row, and the rows below."""
 
     names: list[str] | None
     above: Sequence[Row]
     width: int
     notes: list[str]
+    below: Sequence[Row] = ()
+
+    @classmethod
+    def of(cls, labels: Iterable[object]) -> "Layout":
+        """The layout of a table that has just these names above its data."""
+        names = list(map(str, labels))
+        return cls(names, [Row(0, names)], len(names), [])
 
 
 def _numbers_as_names(row: Row, below: Sequence[Row], numeric: list[int]) -> bool:
@@ -89,7 +98,7 @@ def _refuse_split_numbers(above: Row, body: Sequence[Row]) -> None:
     if 2 * len(above.cells) == _used_width(body) and all(
         all(map(str.isdecimal, row.cells[1::2])) and "." not in "".join(row.cells) for row in body
     ):
-        raise ValueError(
+        raise Unreadable(
             f"Row {above.number} has half as many cells as the rows below it. If their commas are decimal "
             "marks, save the table with semicolons or with decimal points. If it is a title, delete it."
         )
@@ -107,7 +116,7 @@ def find_layout(head: Sequence[Row]) -> Layout:
     ]
     if not numeric:
         hint = " Save complex numbers as .npy." * any(is_complex(cell) for row in body for cell in row.cells)
-        raise ValueError(f"It holds no column of real numbers.{hint}")
+        raise Unreadable(f"It holds no column of real numbers.{hint}")
 
     def is_heading(row: Row) -> bool:
         cells = [row.cell(column) for column in numeric]
@@ -135,7 +144,7 @@ def find_layout(head: Sequence[Row]) -> Layout:
     if start:
         _refuse_split_numbers(head[start - 1], head[start:] or body)
     skipped = [row for row in head[:start] if row not in used]
-    return Layout(names, head[:start], width, _skipped(skipped, "above the data") + notes)
+    return Layout(names, head[:start], width, skipped_note(skipped, "above the data") + notes)
 
 
 def transposed(rows: Iterable[Row]) -> list[Row]:
@@ -144,14 +153,14 @@ def transposed(rows: Iterable[Row]) -> list[Row]:
     return [Row(number, cells) for number, cells in columns if any(map(str.strip, cells))]
 
 
-def without_footer(rows: list[Row]) -> tuple[list[Row], list[str]]:
-    """The rows of data without the totals and remarks below them, and a note on those."""
+def split_footer(rows: list[Row]) -> tuple[list[Row], list[Row]]:
+    """The rows of data, and the totals and remarks below them."""
     end = len(rows)
     while end > 1 and (_is_footer(rows[end - 1], rows[0]) or _STATISTIC.fullmatch(rows[end - 1].filled[0])):
         end -= 1
     while end < len(rows) and not _is_footer(rows[end], rows[0]):  # above the total, Max may be a person
         end += 1
-    return rows[:end], _skipped(rows[end:], "below the data")
+    return rows[:end], rows[end:]
 
 
 def _is_footer(row: Row, typical: Row) -> bool:
@@ -162,7 +171,8 @@ def _is_footer(row: Row, typical: Row) -> bool:
     return remark and (len(row.cells) == 1 or not typical.filled[0][0].isalpha())
 
 
-def _skipped(rows: Sequence[Row], where: str) -> list[str]:
+def skipped_note(rows: Sequence[Row], where: str) -> list[str]:
+    """A sentence on these rows, if there are any."""
     if not rows:
         return []
     which = f"row {rows[0].number}" if len(rows) == 1 else f"{len(rows)} rows from row {rows[0].number}"

@@ -4,6 +4,7 @@ import csv
 import io
 from collections.abc import Iterator, Sequence
 
+from ..errors import Unreadable
 from .cells import is_number
 from .layout import Row
 
@@ -13,8 +14,8 @@ def lines_of(content: bytes) -> Iterator[str]:
     return io.TextIOWrapper(io.BytesIO(content), "utf-8", newline="")
 
 
-def split_rows(lines: Sequence[str], separator: str, first: int = 1) -> Iterator[Row]:
-    """The rows that are neither empty nor comments, where ``first`` is the number of the first line."""
+def split_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
+    """The rows that are neither empty nor comments."""
     if separator == " ":
         lines = [line.replace("\t", " ").strip() + "\n" for line in lines]
     # NumPy puts "# " before a header. Further down it starts a comment.
@@ -28,13 +29,13 @@ def split_rows(lines: Sequence[str], separator: str, first: int = 1) -> Iterator
             end - start > 1
             and lines[start + 1].count(separator) >= lines[start].count(separator) >= len(cells) - 1
         ):
-            raise ValueError(
-                f"Row {start + first} opens a quotation mark that takes in the rows below. Close it."
+            raise Unreadable(
+                f"Row {start + 1} opens a quotation mark that takes in the rows below. Close it."
             )
         remark = lines[start].startswith("# ")
         if any(map(str.strip, cells)) and not (remark and in_data):
             in_data = in_data or (not remark and is_number(cells[-1]))
-            yield Row(start + first, cells)
+            yield Row(start + 1, cells, remark)
 
 
 def find_separator(lines: Sequence[str]) -> str:

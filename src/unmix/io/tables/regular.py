@@ -12,8 +12,8 @@ import pyarrow.csv
 
 from ..recording import Options, Recording
 from .cells import are_plain, decimal_mark, holds_numbers
-from .columns import Column, from_columns, used_places
-from .layout import HEAD_ROWS, Row, find_layout, without_footer
+from .columns import Column, from_columns
+from .layout import HEAD_ROWS, Row, find_layout, split_footer
 from .lines import lines_of, split_rows
 
 _TOP_LINES = 16
@@ -44,7 +44,7 @@ def _read(content: bytes, top: list[str], others: list[str], separator: str, opt
         raise ValueError("The data starts further down.")
     start = len("".join(top[: sample[0].number - 1]).encode())
     end, footer = _end_of_data(content, start, sample[0], separator)
-    layout.notes.extend(footer)
+    layout = layout._replace(below=footer)
     body = pa.py_buffer(content)[start:end]
     if separator == " " and b'"' not in content:
         body = _squeezed(body)
@@ -71,22 +71,22 @@ def _read(content: bytes, top: list[str], others: list[str], separator: str, opt
     parsed = [column for column in recording.aside if isinstance(column.values, np.ndarray)]
     if not parsed:
         return recording
-    places = used_places(columns, layout)
+    places = np.delete(np.arange(len(columns)), recording.origin.blank_columns).tolist()
     texts = parse({places[column.place]: False for column in parsed})
     spelled = {column.place: column._replace(values=text) for column, text in zip(parsed, texts, strict=True)}
     return replace(recording, aside=[spelled.get(column.place, column) for column in recording.aside])
 
 
-def _end_of_data(content: bytes, start: int, first: Row, separator: str) -> tuple[int, list[str]]:
-    """Where the empty rows, totals and remarks below the data begin, and a note on those."""
+def _end_of_data(content: bytes, start: int, first: Row, separator: str) -> tuple[int, list[Row]]:
+    """Where the data ends, and the totals and remarks below it."""
     reach = _LAST_LINES * len(separator.join(first.cells)) + 200
     tail = content[max(start, len(content) - reach) :].splitlines(keepends=True)[1:][-_LAST_LINES:]
     lines, offset = [line.decode() for line in tail], len(content) - sum(map(len, tail))
-    rows, notes = without_footer([Row(0, first.cells), *split_rows(lines, separator)])
-    if notes:  # only a note is worth counting all the lines for
-        number = (content.count(b"\n", 0, offset) or content.count(b"\r", 0, offset)) + 1
-        notes = without_footer([first, *split_rows(lines, separator, number)])[1]
-    return offset + sum(map(len, tail[: rows[-1].number])), notes
+    rows, footer = split_footer([Row(0, first.cells), *split_rows(lines, separator)])
+    if footer:  # its note is worth counting all the lines for
+        above = content.count(b"\n", 0, offset) or content.count(b"\r", 0, offset)
+        footer = [row._replace(number=above + row.number) for row in footer]
+    return offset + sum(map(len, tail[: rows[-1].number])), footer
 
 
 def _squeezed(body: pa.Buffer) -> pa.Buffer:
@@ -145,4 +145,4 @@ def _require_no_hidden_rows(columns: list[Column]) -> None:
     for column in columns:
         text = "" if isinstance(column, np.ndarray) else "\0" + "\0".join(column)
         if any(sign in text for sign in ('"', "\n", "\r", "\0# ")):
-            raise ValueError("A cell may be no cell.")
+            raise ValueError("A quotation mark or a comment needs a closer look.")

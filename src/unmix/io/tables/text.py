@@ -6,6 +6,7 @@ from pathlib import Path
 
 import charset_normalizer
 
+from ..errors import Unreadable
 from ..recording import Options, Recording
 from .columns import from_rows
 from .layout import HEAD_ROWS
@@ -17,22 +18,23 @@ MAX_BYTES = 2**30
 
 def read_text(path: Path, options: Options) -> Recording:
     if path.stat().st_size > MAX_BYTES:
-        raise ValueError(f"Text tables may have up to {MAX_BYTES >> 30} GiB. Save it as .npy or Parquet.")
-    content = _as_utf8(path.read_bytes())
-    head = list(islice(lines_of(content), HEAD_ROWS))
-    if not head or any("\0\0" in line for line in head[:20]):
-        raise ValueError("It is not a text table, nor in any other format that unmix knows.")
-    separator = find_separator(head)
-    recording = read_regular(content, head, separator, options) or from_rows(
-        list(split_rows(list(lines_of(content)), separator)), options, "text"
-    )
-    return replace(recording, origin=recording.origin._replace(separator=separator))
+        raise Unreadable(f"Text tables may have up to {MAX_BYTES >> 30} GiB. Save it as .npy or Parquet.")
+    content, encoding = _as_utf8(path.read_bytes())
+    head = list(islice(lines_of(content), HEAD_ROWS)) or [""]
+    separator, newline = find_separator(head), head[0][len(head[0].rstrip("\r\n")) :] or "\n"
+    recording = read_regular(content, head, separator, options)
+    recording = recording or from_rows(list(split_rows(list(lines_of(content)), separator)), options, "text")
+    dialect = recording.origin._replace(separator=separator, encoding=encoding, newline=newline)
+    return replace(recording, origin=dialect)
 
 
-def _as_utf8(content: bytes) -> bytes:
-    if content.isascii():
-        return content
-    readings = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1)
-    return str(
-        max(readings, key=lambda reading: "utf_8" in reading.could_be_from_charset, default="")
-    ).encode()
+def _as_utf8(content: bytes) -> tuple[bytes, str]:
+    """``content`` in UTF-8, and its own encoding."""
+    if content.isascii():  # two copies of a long file would take half as long as parsing it
+        return content, "utf_8"
+    text = charset_normalizer.from_bytes(
+        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
+    ).best()
+    if text is None:
+        raise Unreadable("It is not a text table, nor in any other format that unmix knows.")
+    return str(text).encode(), "utf_8_sig" if text.bom and text.encoding == "utf_8" else text.encoding

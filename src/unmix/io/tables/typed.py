@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from ..errors import require_unpacked_within
+from ..errors import Unreadable, require_unpacked_within
 from ..recording import Options, Recording, listed
 from .cells import is_number
 from .columns import Column, from_columns, from_rows
@@ -26,14 +26,14 @@ def read_spreadsheet(path: Path, options: Options) -> Recording:
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
         if options.variable is not None and options.variable not in book.sheet_names:
-            raise ValueError(f"It has no sheet {options.variable!r}, only {listed(book.sheet_names, 20)}.")
+            raise Unreadable(f"It has no sheet {options.variable!r}, only {listed(book.sheet_names, 20)}.")
         for name in [options.variable] if options.variable else book.sheet_names:
             grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             rows = [Row(number, list(map(_text, cells))) for number, cells in enumerate(grid, 1)]
             sheets[name] = [row for row in rows if any(map(str.strip, row.cells))]
     tables = [name for name, rows in sheets.items() if _is_table(rows)] or list(sheets)[:1]
     if len(tables) > 1:
-        raise ValueError(f"The sheets {listed(tables, 20)} all hold tables. Name one with variable=.")
+        raise Unreadable(f"The sheets {listed(tables, 20)} all hold tables. Name one with variable=.")
     recording = from_rows(sheets[tables[0]], options, "spreadsheet")
     if len(book.sheet_names) > 1:
         recording.notes.insert(0, f"Read the sheet {tables[0]!r}.")
@@ -50,9 +50,8 @@ def read_parquet(path: Path, options: Options) -> Recording:
     with path.open("rb") as file:
         table = parquet.ParquetFile(file).read()
     if not len(table):
-        raise ValueError("It has no rows.")
-    names = table.column_names
-    layout = Layout(names, [Row(0, names)], len(names), [])
+        raise Unreadable("It has no rows.")
+    layout = Layout.of(table.column_names)
     return from_columns(
         list(map(_column, table.columns)), layout, range(1, len(table) + 1), options, "Parquet"
     )

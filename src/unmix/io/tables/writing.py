@@ -15,47 +15,61 @@ from ..recording import SetAside
 from ..rows import Samples, blocks
 from .cells import is_number
 from .columns import Column, Dialect
+from .layout import Row
 
 _PIECE_VALUES = 2**17
 
 
 def write_table(
-    path: Path, samples: Samples, aside: Sequence[SetAside], dialect: Dialect, progress: Progress = silent
+    path: Path,
+    samples: Samples,
+    aside: Sequence[SetAside],
+    dialect: Dialect,
+    progress: Progress = silent,
+    *,
+    transposed: bool = False,
 ) -> None:
-    """Write the rows that ``dialect`` has above the data, then ``samples`` with ``aside`` at its places.
+    """Write ``samples``, with ``aside`` at its places, between the rows that ``dialect`` has around the data.
 
     A number gets the fewest digits that read back as the same number.
     """
-    separator = dialect.separator
-    above = [_spelled(row, separator) for row in dialect.above]
+    separator, newline = dialect.separator, dialect.newline
+    above, below = ([_cells(row, separator) for row in rows] for rows in (dialect.above, dialect.below))
 
-    def cells(first: int, piece: np.ndarray) -> list[pa.Array]:
+    def columns(first: int, piece: np.ndarray) -> list[pa.Array]:
         text = _text(piece.ravel("F"), dialect)
         columns = [text[start : start + len(piece)] for start in range(0, len(text), len(piece))]
         for column in aside:
             columns.insert(column.place, _text(column.values[first : first + len(piece)], dialect))
+        for place in dialect.blank_columns:
+            columns.insert(place, pa.repeat("", len(piece)))
         return columns
 
-    def lines(piece: tuple[int, np.ndarray]) -> pa.Buffer:
-        return _joined(pc.binary_join_element_wise(*cells(*piece), separator), "\n")
+    def lines(piece: tuple[int, np.ndarray]) -> str:
+        return _joined(pc.binary_join_element_wise(*columns(*piece), separator), newline)
 
-    with path.open("wb") as file:
-        if dialect.transposed:
+    with path.open("w", encoding=dialect.encoding, newline="") as file:
+        if transposed:
             headings = zip_longest(*above, fillvalue="")
-            for column, heading in zip_longest(cells(0, np.asarray(samples)), headings, fillvalue=()):
-                file.write("".join(cell + separator for cell in heading).encode())
-                file.writelines([_joined(column, separator), b"\n"])
+            for column, heading in zip_longest(columns(0, np.asarray(samples)), headings, fillvalue=()):
+                file.write(separator.join([*heading, _joined(column, separator)]) + newline)
             return
-        file.writelines(f"{separator.join(row)}\n".encode() for row in above)
+        file.writelines(separator.join(row) + newline for row in above)
         step = -(-_PIECE_VALUES // samples.shape[1])
         for rows, block in blocks(samples, progress):
             pieces = [(rows.start + at, block[at : at + step]) for at in range(0, len(block), step)]
             for text in parallel_map(lines, pieces):
-                file.writelines([text, b"\n"])
+                file.writelines([text, newline])
+        file.writelines(separator.join(row) + newline for row in below)
 
 
-def _joined(cells: pa.Array, separator: str) -> pa.Buffer:
-    return pc.binary_join(pa.ListArray.from_arrays([0, len(cells)], cells), separator)[0].as_buffer()
+def _cells(row: Row, separator: str) -> list[str]:
+    first, *others = _spelled(row.cells, separator)
+    return ["# " * row.commented + first, *others]
+
+
+def _joined(cells: pa.Array, separator: str) -> str:
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(cells)], cells), separator)[0].as_py()
 
 
 def _text(column: Column, dialect: Dialect) -> pa.Array:
