@@ -19,9 +19,8 @@ _STEPS = 1 << FRACTION_BITS
 _MIDDLE = (N_NODES - 1) / 2
 
 # One addition updates a cell's count (high bits) and its sum of fractions (low bits).
+# A counter holds 2^28 values, and a share has that many rows only in an array of 2^33.
 _COUNT_SHIFT = 35
-MAX_COUNT = 1 << (_COUNT_SHIFT - FRACTION_BITS)
-"""A counter holds fewer values than this."""
 
 
 def _value(u: np.ndarray) -> np.ndarray:

@@ -14,7 +14,7 @@ from .._solvers.idle_rows import without_repeats
 from .._solvers.time_structure import N_LAGS, SHORT_STRETCH, middle
 from ..density.normality import gaussian_outputs
 from ..independence import pairwise_dependence
-from ..moments.glitches import Taming
+from ..moments.taming import Taming
 from . import leaks
 from .echoes import find_echoes
 from .recurrence import recurrence
@@ -30,7 +30,7 @@ _LEVEL = 0.01  # of the test at lag zero, and again of that at other lags
 def _ordinary_rows(S: np.ndarray) -> np.ndarray:
     """Which rows of the sources are no glitches, by the rule of the fit."""
     axes, ordinary = np.eye(S.shape[1]), np.ones(len(S), bool)
-    ordinary[Taming(np.zeros(S.shape[1]), axes, axes).wild(S)] = False
+    ordinary[Taming(np.zeros(S.shape[1]), axes, spared=axes).wild(S)] = False
     return ordinary
 
 

@@ -1,10 +1,14 @@
 """Finding the few wild rows that would otherwise own the covariance.
 
-A first fit is made without the far rows. Those that then turn out to lie along a single source are
-given back, since a rare or heavy-tailed source is no glitch.
-"""
+All but the last step look only at a probe of some thousand rows.
 
-from dataclasses import replace
+1. Drop a *filler*: one row that a logger repeats during dropouts.
+2. Whiten the *core*, the innermost rows, if the others own some direction. Clean data stops here.
+3. Grow the core to all *ordinary* rows: those that its whitening does not find far.
+4. Survey the far rows of the whole recording, and spare any that only a source of its own can explain.
+
+A first fit is made without the far rows. ``rare_sources`` then gives back those that belong to a source.
+"""
 
 import numpy as np
 
@@ -12,16 +16,12 @@ from .._blocks import Samples, column_sums
 from .._core.linalg import adjoint
 from .subspace import Whitening, find_whitening
 from .summary import summarize, typical_row
-from .taming import Taming, all_alike, directions, survey
+from .taming import Taming, all_alike, survey
 
 _OWNED = 0.25  # far rows matter once ordinary ones hold less than this share of some direction's variance
 _OUTERMOST = 0.08  # the share of rows that the search leaves out at first
 _MOST_FAR = 0.1  # more rows than this are part of the signal, unless they hold a filler value
 _MOST_FILLED = 0.4
-_ROWS_PER_SOURCE = 25
-_CROWD = 20  # far rows in the probe
-_PLAINLY_NOT_GAUSSIAN = 30  # Jarque and Bera's statistic
-_HEAVY_TAILED = 12  # kurtosis
 
 
 def _owned(Z: np.ndarray) -> bool:
@@ -35,9 +35,10 @@ def _filled(probe: np.ndarray) -> np.ndarray:
     channels, filled = np.ascontiguousarray(probe.real.T), np.zeros(len(probe), bool)
     for extreme in (channels.min(axis=1), channels.max(axis=1)):
         at = channels == extreme[:, None]
-        count = at.sum(axis=1)
-        filled |= at[(count > 2) & (count < _MOST_FILLED * len(probe))].any(axis=0)
-    return filled & (filled.mean() < _MOST_FILLED)
+        if np.count_nonzero(at) > len(at):
+            count = at.sum(axis=1)
+            filled |= at[(count > 2) & (count < _MOST_FILLED * len(probe))].any(axis=0)
+    return filled & (np.count_nonzero(filled) < _MOST_FILLED * len(probe))
 
 
 def _whitening_of(rows: np.ndarray, at_most: int | None, *, exact: bool = False) -> Whitening | None:
@@ -69,10 +70,11 @@ def _ordinary_whitening(probe: np.ndarray, whitening: Whitening, at_most: int | 
     filled, inside, count = _filled(probe), np.ones(len(probe), bool), 0
     ordinary = _core(probe, filled, whitening, at_most)
     while ordinary is not None:
-        inside[Taming(ordinary.mean, ordinary.matrix, probe[:0]).wild(probe)] = False
+        inside[Taming(ordinary.mean, ordinary.matrix).wild(probe)] = False
         if (inside | filled).mean() < 1 - _MOST_FAR:
             break
-        if count == (count := int(inside.sum())):
+        before, count = count, int(inside.sum())
+        if count == before:
             owned = _owned((probe[inside] - ordinary.mean) @ whitening.matrix.T)
             return _whitening_of(probe[inside], at_most, exact=True) if owned else None
         ordinary = _whitening_of(probe[inside], at_most)
@@ -108,55 +110,12 @@ def find_taming(X: Samples, probe: np.ndarray, whitening: Whitening, at_most: in
         probe = probe[(probe != filler).any(axis=1)]
         whitening = _whitening_of(probe, at_most, exact=True) or whitening
     if (ordinary := _ordinary_whitening(probe, whitening, at_most)) is None:
-        return (
-            None
-            if filler is None
-            else Taming(whitening.mean, whitening.matrix, probe[:0], filler, lenient=True)
-        )
-    taming = Taming(ordinary.mean, ordinary.matrix, probe[:0], filler)
+        return None if filler is None else Taming(whitening.mean, whitening.matrix, filler, lenient=True)
+    taming = Taming(ordinary.mean, ordinary.matrix, filler)
     count, rows, recurs = survey(taming, X)
     # A pattern that recurs outside the span of the ordinary rows is a source that no first fit could find.
     outside = rows - rows @ (ordinary.basis @ ordinary.matrix).T
     new = abs(outside / ordinary.scale).max(axis=1) > 0.02 * abs(rows / ordinary.scale).max(axis=1)
     if ordinary.rank > len(ordinary.matrix):  # but after a reduction, any one channel lies outside
-        new &= ~_in_one_channel(rows, ordinary.deviation, taming.radius)
+        new &= ~taming.in_one_channel(rows, ordinary.deviation)
     return taming.sparing(rows[recurs & new]) if count else None
-
-
-def _in_one_channel(offsets: np.ndarray, deviation: np.ndarray, radius: float) -> np.ndarray:
-    return (abs(offsets) > radius / 2 * deviation).sum(axis=1) <= 1
-
-
-def _moments(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    Y = Y / (Y.std(axis=0) + np.finfo(float).tiny)
-    return (Y**3).mean(axis=0), (Y**4).mean(axis=0)
-
-
-def give_back(
-    taming: Taming, X: Samples, probe: np.ndarray, unmixing: np.ndarray, mixing: np.ndarray
-) -> Taming:
-    """The taming that spares what the sources of a first fit explain."""
-    offsets = np.delete(probe, taming.wild(probe), axis=0) - taming.origin
-    Y = (offsets @ unmixing.T).real
-    # The few faint samples of a rare source do not place it, so an output's shape is judged without them.
-    skewness, kurtosis = _moments(np.where(abs(Y) > 6 * abs(Y).mean(axis=0), 0, Y))
-    shaped = len(Y) * (skewness**2 / 6 + (kurtosis - 3) ** 2 / 24) > _PLAINLY_NOT_GAUSSIAN
-
-    _, rows, _ = survey(taming, X)
-    theirs = taming.gather_on(mixing.T, rows)
-    _, rows, recurs = survey(taming := taming.sparing(mixing.T[theirs | (_moments(Y)[1] > _HEAVY_TAILED)]), X)
-
-    # The first fit cannot place rare sources that are Gaussian while at rest. So rows that recur, or
-    # are many, count as glitches only if they cut across sources that were plainly found.
-    recurs &= ~(lone := _in_one_channel(rows, offsets.std(axis=0), taming.radius))
-    many = np.count_nonzero(~lone) > _ROWS_PER_SOURCE * np.count_nonzero(~shaped) > 0
-    if many and not shaped.any():  # the ordinary rows are silence, and the far ones the signal
-        return replace(taming, lenient=True)
-    nearly_far = np.count_nonzero(np.linalg.norm(offsets @ taming.metric.T, axis=1) > taming.radius)
-    if not lone.all() and _CROWD < len(taming.wild(probe)) < 10 * nearly_far:
-        return replace(
-            taming, lenient=True
-        )  # a crowd of far rows with no gap below it is the loud end of the signal
-    energy = abs(directions(rows @ unmixing.T)) ** 2
-    across = energy @ shaped - energy.max(axis=1) * shaped[energy.argmax(axis=1)]
-    return taming.sparing(rows[recurs & (across < 0.1) | many & (energy @ shaped < 0.01)])

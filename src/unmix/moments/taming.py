@@ -38,9 +38,9 @@ class Taming:
 
     origin: np.ndarray
     metric: np.ndarray  # whitens the ordinary rows
-    spared: np.ndarray  # patterns, as rows, along which a far row is left alone
     filler: np.ndarray | None = None  # a row that stands for a dropout, however near it lies
     lenient: bool = False  # sets aside only the filler and absurd values
+    spared: np.ndarray | None = None  # patterns, as rows, along which a far row is left alone
 
     @property
     def radius(self) -> float:
@@ -65,13 +65,17 @@ class Taming:
         level = _BY_CHANCE / max(own * len(offsets), 1)  # where every row is a pattern, each is one more try
         return (on > 0) & (bdtrc(np.maximum(on - 1, 0), near, chance) < level)
 
+    def in_one_channel(self, offsets: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        """Which of these far rows stand out in a single channel, as a pop of one electrode does."""
+        return (abs(offsets) > self.radius / 2 * deviation).sum(axis=1) <= 1
+
     def wild(self, X: np.ndarray) -> np.ndarray:
         """The numbers of the rows to be set aside."""
         Z = (X - self.origin) @ self.metric.T
         with np.errstate(over="ignore"):
             distance = np.sqrt(np.vecdot(Z, Z).real)
         rows = np.flatnonzero(distance > (_ABSURD if self.lenient else 2 * self.radius))
-        if len(rows) and len(self.spared):
+        if len(rows) and self.spared is not None and len(self.spared):
             astray = (self._misalignment(X[rows] - self.origin, self.spared) >= 1).all(axis=1)
             rows = rows[astray | (distance[rows] > _ABSURD)]
         return (
@@ -85,7 +89,9 @@ class Taming:
 
     def sparing(self, patterns: np.ndarray) -> Self:
         """This taming, with more patterns spared."""
-        return replace(self, spared=np.concatenate([self.spared, patterns]))
+        return replace(
+            self, spared=patterns if self.spared is None else np.concatenate([self.spared, patterns])
+        )
 
 
 def _find_wild(taming: Taming, X: Any) -> tuple[int, list[np.ndarray]]:

@@ -9,7 +9,8 @@ import numpy as np
 from .._blocks import Samples, Stream, centred, excerpt, like, mapped, pieces, to_numpy
 from .._blocks.shuffle import fair_places
 from .._core.checks import Names, require_count, require_finite
-from .glitches import find_taming, give_back
+from .glitches import find_taming
+from .rare_sources import give_back
 from .subspace import Whitening, find_whitening
 from .summary import summarize, typical_row
 from .taming import Taming, survey
@@ -78,7 +79,7 @@ class Whitened:
         if (n_glitches := survey(taming, self._recording.X)[0]) == self.n_glitches:
             return None
         again = self._recording.whitened(taming, n_glitches)
-        return again if again.shape >= self.shape else None  # a vast row would drown the other sources
+        return again if again.shape[1] >= self.shape[1] else None  # a vast row would drown the other sources
 
 
 @dataclass(frozen=True)
