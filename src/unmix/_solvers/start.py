@@ -12,6 +12,8 @@ from .._core.linalg import inverse_root, unit_rows
 from .fixed_point import Nonlinearity, cube, log_cosh, newton_update, symmetric_fixed_points
 from .solution import Solution
 
+# Steps and tolerance. Where sources are not quite independent FastICA creeps on, and the descent does better.
+_STAGES = (20, 2e-3), (280, 5e-2)
 _SPIKY = 0.5  # the mean absolute value, in deviations, of a source that is mostly at rest
 _FAR_TAILED = 20  # the kurtosis beyond which log cosh sees little more than the spike at zero
 
@@ -27,13 +29,15 @@ def covariance(Z: Samples) -> np.ndarray:
 
 def _fixed_points(
     Z: Samples,
-    white: np.ndarray,
+    C: np.ndarray,
+    W: np.ndarray,
     nonlinearity: Nonlinearity,
     max_iter: int,
     tol: float,
     summary: Callable[[np.ndarray], float],
 ) -> Solution:
-    """Fixed points from the identity, among the uncorrelated outputs that the rows of ``white`` give."""
+    """Fixed points within the span of ``W``, from the uncorrelated outputs nearest to its own."""
+    white = inverse_root(W @ C @ W.T) @ W
     update = partial(newton_update, Z @ like(Z, white.T), nonlinearity)
     solution = symmetric_fixed_points(update, np.eye(len(white)), max_iter=max_iter, tol=tol, summary=summary)
     return replace(solution, unmixing=unit_rows(solution.unmixing @ white))
@@ -81,13 +85,14 @@ def first_guess(Z: Samples, C: np.ndarray, rotation: np.ndarray, max_iter: int) 
     Sparse and bursting sources stall log cosh. Kurtosis is at its best on just those, so it takes over
     among the outputs with far tails.
     """
-    start = _fixed_points(Z, rotation @ inverse_root(C), log_cosh, min(max_iter, 300), 2e-3, _all_but_a_few)
-    W = start.unmixing
+    W, n_iter = rotation, 0
+    for steps, tol in _STAGES:
+        found = _fixed_points(Z, C, W, log_cosh, min(steps, max_iter - n_iter), tol, _all_but_a_few)
+        W, n_iter = found.unmixing, n_iter + found.n_iter
+        if found.converged:
+            break
     kurtosis = sum_shares(partial(_fourth_powers, W=W), Z) / len(Z) / np.vecdot(W @ C, W) ** 2
     far = np.flatnonzero(kurtosis > _FAR_TAILED)
     if len(far) > 1:
-        W[far] = _fixed_points(
-            Z, inverse_root(W[far] @ C @ W[far].T) @ W[far], cube, 30, 1e-4, np.max
-        ).unmixing
-        W[far] = _least_absolute(Z, W[far])
-    return start
+        W[far] = _least_absolute(Z, _fixed_points(Z, C, W[far], cube, 30, 1e-4, np.max).unmixing)
+    return Solution(W, n_iter)
