@@ -50,16 +50,10 @@ def minus_row(block: Any, row: np.ndarray, out: np.ndarray | None = None) -> Any
     if is_tensor(block):
         return block - like(block, row, row.dtype)
     out = np.empty_like(block, np.result_type(block, row)) if out is None else out
-    folded = (
-        len(block)
-        // _FOLD
-        * _FOLD
-        * (block.flags.c_contiguous and out.flags.c_contiguous and block.shape[1] < _FOLD < len(block) / 8)
-    )
-    if folded:  # NumPy's inner loop runs along a row, so short rows are laid end to end
-        wide = -1, _FOLD * len(row)
-        np.subtract(
-            block[:folded].reshape(wide), np.tile(row, _FOLD), out[:folded].reshape(wide), casting="same_kind"
-        )
-    np.subtract(block[folded:], row, out[folded:], casting="same_kind")
+    done = 0
+    if block.shape[1] < _FOLD < len(block) / 8 and block.flags.c_contiguous and out.flags.c_contiguous:
+        # NumPy's inner loop runs along a row, so short rows are laid end to end.
+        done, rows = len(block) // _FOLD * _FOLD, row[None].repeat(_FOLD, 0).ravel()
+        np.subtract(block[:done].reshape(-1, len(rows)), rows, out[:done].reshape(-1, len(rows)))
+    np.subtract(block[done:], row, out[done:])
     return out

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from .._core.extras import require
+from .._core.threads import parallel_map
 from .arrays import is_tensor, like, namespace, numpy_type, to_numpy
 from .cluster import DaskStream
-from .memory import Total, add_up, map_shares, pieces
+from .memory import Total, add_up, map_shares, pieces, runs
 from .shuffle import fair_rows
-from .streams import RowMap, Stream
+from .streams import RUN_VALUES, RowMap, Stream
 
 Samples = Any
 """``(n_samples, n_channels)`` as a NumPy array, a ``Stream`` or a PyTorch tensor."""
@@ -49,8 +50,14 @@ def on_device(X: Samples, device: str) -> Any:
         return X.to(device)
     dtype = np.result_type(numpy_type(X), np.float32)  # PyTorch lacks arithmetic on several integer types
     tensor = torch.empty(X.shape, dtype=like(anchor, np.empty(0), dtype).dtype, device=device)
-    for rows in pieces(tensor):
-        tensor[rows] = like(tensor, X[rows].astype(dtype, copy=False))
+
+    def send(rows: slice) -> None:
+        block = X[rows]  # a GPU reads page-locked memory several times faster than any other
+        staged = torch.empty(block.shape, dtype=tensor.dtype, pin_memory=tensor.is_cuda)
+        staged.numpy()[:] = block
+        tensor[rows] = staged
+
+    parallel_map(send, X.runs() if isinstance(X, Stream) else runs(len(X), max(RUN_VALUES // X.shape[1], 1)))
     return tensor
 
 
@@ -73,9 +80,14 @@ def excerpt(samples: Samples, count: int) -> np.ndarray:
 
 
 def mapped(function: RowMap, samples: Samples, places: np.ndarray | None = None) -> Samples:
-    """``function`` of the rows: lazily for a stream, else at once and with row t put at ``places[t]``."""
+    """``function`` of the rows: lazily for a stream, else at once and with row t put at ``places[t]``.
+
+    ``function`` must not return its argument or the scratch space, unless there are ``places``.
+    """
     if isinstance(samples, Stream):
         return samples.map(function)
+    if places is None and len(list(pieces(samples))) == 1:
+        return function(samples)
     empty = function(samples[:0])
     result = namespace(empty).empty((len(samples), empty.shape[1]), dtype=empty.dtype, device=empty.device)
     if is_tensor(samples):

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import pairwise
 from typing import Any, TypeVar
 
@@ -28,13 +29,14 @@ def runs(n_rows: int, length: int) -> list[slice]:
     return [slice(start, min(start + length, n_rows)) for start in range(0, n_rows, length)]
 
 
-def shares(n_rows: int, n_columns: int) -> list[slice]:
+@lru_cache(maxsize=32)
+def shares(n_rows: int, n_columns: int) -> tuple[slice, ...]:
     """Equal runs of rows, a power of two in number so that they divide evenly among workers."""
     worthwhile = min(
         n_rows * n_columns // _SHARE_VALUES, max(n_rows // _SHARE_ROWS, min(n_rows, 2)), _MOST_SHARES
     )
     count = 1 << max(worthwhile.bit_length() - 1, 0)
-    return [slice(*ends) for ends in pairwise(n_rows * k // count for k in range(count + 1))]
+    return tuple(slice(*ends) for ends in pairwise(n_rows * k // count for k in range(count + 1)))
 
 
 def pieces(array: Any) -> Iterator[slice]:

@@ -1,7 +1,6 @@
 """An order of the rows in which every head is a fair subsample of the whole recording."""
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 
 _STRETCHES = 250
 _GOLDEN = (5**0.5 - 1) / 2
@@ -19,7 +18,10 @@ def fair_places(n_rows: int) -> np.ndarray:
     places = np.arange(n_rows)
     if length > 1:
         turn = np.argsort(np.arange(length) * _GOLDEN % 1) * _STRETCHES
-        turns = sliding_window_view(np.concatenate([turn, turn]), length)[(_OFFSETS * length).astype(int)]
+        rolled = np.ndarray(
+            (length, length), turn.dtype, np.concatenate([turn, turn]), strides=2 * turn.strides
+        )
+        turns = rolled[(_OFFSETS * length).astype(int)]  # row k of that view is the order rolled by k
         places[: turns.size] = (turns + places[:_STRETCHES, None]).ravel()
     return places
 

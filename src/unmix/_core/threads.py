@@ -83,6 +83,8 @@ def own_threads() -> Iterator[int]:
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """``[function(item) for item in items]``, on the calling thread and the shared workers."""
+    if len(items) == 1 and _cores.holders:
+        return [function(items[0])]
     results: list[Any] = [None] * len(items)
     waiting = iter(range(len(items)))
 

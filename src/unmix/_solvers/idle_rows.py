@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import Samples, Stream, to_numpy
+from .._blocks import Samples, Stream, column_sums, to_numpy
 
 _QUIET = 0.2  # of the mean power
 _ROWS = 2000
@@ -12,7 +12,7 @@ _ROWS = 2000
 
 def without_repeats(X: Samples) -> Samples:
     """One row for each run of equal rows, if nearly all are held, as by a logger that outruns its sensors."""
-    if not isinstance(X, np.ndarray):
+    if not isinstance(X, np.ndarray) or np.count_nonzero(X[1:257, 0] == X[: min(256, len(X) - 1), 0]) < 2:
         return X
     runs = np.diff(np.flatnonzero((X[1:257] != X[: min(256, len(X) - 1)]).any(axis=1)))
     if len(runs) < 2 or np.count_nonzero(runs == 1) > len(runs) / 10:
@@ -22,7 +22,7 @@ def without_repeats(X: Samples) -> Samples:
 
 
 def _loud(Y: Any) -> Any:
-    return (Y * Y).mean(1) > _QUIET
+    return column_sums((Y * Y).T) > _QUIET * Y.shape[1]
 
 
 def without_shared_silence(Z: Samples, W: np.ndarray) -> Samples | None:

@@ -23,13 +23,13 @@ def _smoother(n_samples: int) -> tuple[np.ndarray, np.ndarray]:
     nodes, widths = grid.NODES[2::4], 4 * grid.NODE_WIDTHS[2::4]
     bandwidth = np.maximum(0.9 * n_samples**-0.2, 2 * grid.NODE_WIDTHS)[:, None]
     weights = np.exp(-0.5 * np.minimum(((grid.NODES[:, None] - nodes) / bandwidth) ** 2, 100)) * widths
-    return weights / weights.sum(axis=1, keepdims=True) / n_samples, np.log(widths)
+    return (weights / weights.sum(axis=1, keepdims=True) / n_samples).astype(np.float32), np.log(widths)
 
 
 def _entropy_by_angle(pair: np.ndarray) -> np.ndarray:
     """The summed kernel entropy of two uncorrelated columns, turned by each angle below 90 degrees."""
     smoother, log_widths = _smoother(len(pair))
-    mass = grid.histograms(pair @ _DIRECTIONS) @ smoother
+    mass = grid.histograms(pair @ _DIRECTIONS).astype(np.float32) @ smoother
     return np.vecdot(mass, log_widths - np.log(mass)).reshape(2, _N_ANGLES).sum(axis=0)
 
 
