@@ -3,6 +3,7 @@
 Run as ``python -m benchmarks.files [tables] [others] [writing]``; by default all of these.
 """
 
+import shutil
 import sys
 import tempfile
 from functools import partial
@@ -120,9 +121,17 @@ def pngs(X, folder, dtype=np.uint8):
 
 def writing(n, folder):
     def case(name, path, format, peers):
-        return name, partial(write_sources, folder, S, unmix.read(path), format), peers
+        ours = partial(write_sources, new, S, unmix.read(path), format)
+        return name, partial(afresh, ours), {peer: partial(afresh, call) for peer, call in peers.items()}
 
-    table, out = frame(n), folder / "out"
+    def afresh(write):
+        """Some file systems flush a file that is written over, so every run starts with an empty folder."""
+        shutil.rmtree(new, ignore_errors=True)
+        new.mkdir()
+        write()
+
+    table, new = frame(n), folder / "new"
+    out = new / "out"
     X, S = table.to_numpy(), np.random.default_rng(0).laplace(size=table.shape)
 
     def by_arrow(**more):
@@ -137,10 +146,10 @@ def writing(n, folder):
 
     def by_soundfile():
         for k, source in enumerate(S.T):
-            soundfile.write(folder / f"{k}.wav", source / abs(source).max(), 16_000)
+            soundfile.write(new / f"{k}.wav", source / abs(source).max(), 16_000)
 
     yield case("Six WAV files", wav(X, folder), "wav", {"soundfile": by_soundfile})
-    yield case("Six PNG images", pngs(X, folder), "png", {"Pillow": partial(pngs, S, folder, np.uint16)})
+    yield case("Six PNG images", pngs(X, folder), "png", {"Pillow": partial(pngs, S, new, np.uint16)})
     recording, raw = unmix.read(edf(X, folder)), mne.io.read_raw_edf(folder / "t.edf", preload=True)
     target, changes = folder / "out.edf", list(enumerate(0.9 * recording.data.T))
     peers = {"MNE": partial(raw.export, target, overwrite=True)}
@@ -157,7 +166,7 @@ def measure(ours, peers):
     def milliseconds(call):
         first, _ = timed(call, repeats=1, warm_up=False)
         return 1000 * (
-            first if first > 0.6 else timed(call, repeats=3 if first > 0.02 else 15, warm_up=False)[0]
+            first if first > 0.6 else timed(call, repeats=5 if first > 0.02 else 15, warm_up=False)[0]
         )
 
     times = {name: milliseconds(call) for name, call in peers.items()}
