@@ -72,7 +72,7 @@ def _infomax_row(name, extended):
     picards, (K, W, Y) = timed(solve, channels, repeats=1, warm_up=False)
     solve = partial(infomax, extended=extended, rng=0, verbose="error")
     mnes, V = timed(solve, (X - X.mean(axis=0)) @ K.T, repeats=1, warm_up=False)
-    exact, twin = timed(unmix.Infomax(extended=extended, w_init=K).fit, X, repeats=1, warm_up=False)
+    exact, twin = timed(unmix.Infomax(extended=extended, components_init=K).fit, X, repeats=1, warm_up=False)
     same = np.count_nonzero(match_sources(twin.transform(X), Y.T).correlation > 0.999)
     sphered = mutual_information_reduction(inverse_root(np.cov(channels)), X)
     gains = (mutual_information_reduction(M, X) - sphered for M in (model.components_, W @ K, V @ K))
@@ -143,7 +143,7 @@ def experiments():
     pursuits = [
         unmix.ProjectionPursuit(index=index, algorithm=algorithm)
         for index in ("cumulant", "logcosh", "negentropy", "fisher")
-        for algorithm in ("symmetric", "deflation")
+        for algorithm in ("parallel", "deflation")
     ]
     works = [
         ("Flat and peaked", square, [unmix.FastICA(), unmix.Infomax(), unmix.Infomax(extended=False)]),
@@ -221,9 +221,50 @@ def entropy():
     print_table("Entropy: time", ["Samples", "unmix, ms", "SciPy, ms", "Ratio"], rows)
 
 
+def peers():
+    from picard import picard
+    from sklearn.feature_selection import mutual_info_regression
+
+    def jobs(N):
+        X, S, _, _ = make_mixture("bcejkm", N, random_state=SEED)
+        x, pair = X[:, 0].copy(), X[:, :2].copy()
+        yield (
+            "`Infomax`, 6",
+            "Picard",
+            partial(unmix.Infomax().fit, X),
+            partial(picard, X.T, ortho=False, extended=True, random_state=0),
+        )
+        yield (
+            "`mutual_information`, 2",
+            "scikit-learn",
+            partial(info.mutual_information, pair),
+            partial(mutual_info_regression, X[:, 1:2], x),
+        )
+        yield (
+            "`match_sources`, 6",
+            "`numpy.corrcoef` alone",
+            partial(match_sources, X, S),
+            partial(np.corrcoef, X.T, S.T),
+        )
+        yield "`kurtosis`, 1", "SciPy", partial(info.kurtosis, x), partial(stats.kurtosis, x)
+        yield "`skewness`, 1", "SciPy", partial(info.skewness, x), partial(stats.skew, x)
+
+    def cell(job, N):
+        ours = timed(job[2], repeats=9)[0]
+        once = ours > 0.02
+        theirs = timed(job[3], repeats=1 if once else 9, warm_up=not once)[0]
+        return f"{1e3 * ours:.3g} ({theirs / ours:.1f} x)"
+
+    sizes = (2000, 50_000, 500_000)
+    rows = ([*same[0][:2], *map(cell, same, sizes)] for same in zip(*map(jobs, sizes), strict=True))
+    print_table(
+        "Milliseconds, and times the peer's speed", ["Job, columns", "Peer", *(f"{N:,}" for N in sizes)], rows
+    )
+
+
 PARTS = {
     part.__name__: part
-    for part in (fastica, infomax, accuracy, scaling, experiments, dimension, measures, entropy)
+    for part in (fastica, infomax, accuracy, scaling, experiments, dimension, measures, entropy, peers)
 }
 
 if __name__ == "__main__":

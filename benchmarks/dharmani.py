@@ -27,12 +27,12 @@ N_SAMPLES, N_ANGLES, N_RUNS = 300, 30, 5
 
 # measure, estimator, and the paper's values for independent (x 0.001) and dependent data
 TABLE = {
-    "LSFD": ("fd", "ls_paired", "0.4725", "0.0180"),
-    "LSFD2": ("fd", "ls_grid", "0.5057", "0.0411"),
-    "LSGFD": ("gfd", "ls_paired", "0.2915", "0.0055"),
-    "LSGFD2": ("gfd", "ls_grid", "0.1165", "0.0091"),
-    "LSMIXED": ("mixed", "ls_paired", "", ""),
-    "LSMIXED2": ("mixed", "ls_grid", "", ""),
+    "LSFD": ("fd", "ls-paired", "0.4725", "0.0180"),
+    "LSFD2": ("fd", "ls-grid", "0.5057", "0.0411"),
+    "LSGFD": ("gfd", "ls-paired", "0.2915", "0.0055"),
+    "LSGFD2": ("gfd", "ls-grid", "0.1165", "0.0091"),
+    "LSMIXED": ("mixed", "ls-paired", "", ""),
+    "LSMIXED2": ("mixed", "ls-grid", "", ""),
 }
 
 
@@ -44,7 +44,7 @@ CONTRASTS = {
     "FD": density_difference,
     "GFD": partial(density_difference, measure="gfd"),
     "HFD": partial(density_difference, measure="hfd"),
-    "Cauchy-Schwarz QMI": partial(qmi, kind="cauchy_schwarz"),
+    "Cauchy-Schwarz QMI": partial(qmi, kind="cauchy-schwarz"),
     **{name: _least_squares(*row[:2]) for name, row in TABLE.items()},
     **{
         f"{name}, ExROT": _least_squares(*row[:2], bandwidth="exrot") for name, row in list(TABLE.items())[:4]

@@ -1,6 +1,6 @@
 """The independence test and DensityDifferenceICA beside their peers.
 
-python -m benchmarks.independence [level] [series] [power] [binning] [speed] [separation]
+python -m benchmarks.independence [level] [series] [power] [binning] [wide] [speed] [separation]
 """
 
 import sys
@@ -11,9 +11,14 @@ from itertools import combinations
 import numpy as np
 from scipy.signal import lfilter
 
-from unmix import DensityDifferenceICA
-from unmix.datasets import make_mixture
-from unmix.independence import density_difference, independence_test, pairwise_dependence
+from unmix import DensityDifferenceICA, KernelICA
+from unmix.datasets import DISTRIBUTIONS, make_mixture
+from unmix.independence import (
+    density_difference,
+    density_difference_gradient,
+    independence_test,
+    pairwise_dependence,
+)
 from unmix.metrics import amari_error
 
 from .harness import print_table, timed
@@ -123,6 +128,22 @@ def binning(rng):
     print_table("Largest difference between binned and exact, in %", ["Data", *measures], rows)
 
 
+def wide(rng):
+    def row(function, n, slope, sizes):
+        tables = (rng.laplace(size=(N, n)) @ (np.eye(n) + slope * np.eye(n, k=1)) for N in sizes)
+        seconds = [timed(function, X, repeats=1, warm_up=False)[0] for X in tables]
+        return [function.__name__, n, slope, *seconds, *[""] * (3 - len(sizes))]
+
+    sizes = (5000, 50_000, 500_000)
+    density_difference(rng.normal(size=(1000, 5)))
+    cases = [
+        (density_difference, n, slope, sizes) for n, slope in [(4, 0), (6, 0), (6, 0.5), (16, 0), (16, 0.5)]
+    ]
+    cases.append((density_difference_gradient, 6, 0.5, sizes[:2]))
+    header = ["Function", "Columns", "Share of a neighbour", *(f"{N:,}" for N in sizes)]
+    print_table("Many columns: seconds", header, (row(*case) for case in cases))
+
+
 def speed(rng):
     import dcor
     from hyppo.independence import Hsic
@@ -159,7 +180,7 @@ def separation(rng):
 
     def compare(name, mixtures, repeats):
         cells = [name]
-        for model in (DensityDifferenceICA(), FastICA(random_state=0)):
+        for model in (DensityDifferenceICA(), KernelICA(), FastICA(random_state=0)):
             model.fit(mixtures[0].X)
             runs = [
                 (timed(model.fit, X, repeats=repeats, warm_up=False)[0], amari_error(model.components_, A))
@@ -173,12 +194,17 @@ def separation(rng):
     warnings.filterwarnings("ignore", "FastICA did not converge")
     print_table(
         "Separation: 100 x Amari error, and median time",
-        ["Work", "DensityDifferenceICA", "ms", "FastICA", "ms"],
-        [compare("16 x 100,000", [draw(16, 100_000) for _ in range(5)], 3)],
+        ["Work", "DensityDifferenceICA", "ms", "KernelICA", "ms", "FastICA", "ms"],
+        [
+            compare("Pairs", [draw(2 * name, 1000) for name in 20 * DISTRIBUTIONS[:18]], 1),
+            compare("Eights", [draw(8, 4000) for _ in range(30)], 1),
+            compare("16 x 100,000", [draw(16, 100_000) for _ in range(5)], 3),
+            compare("6 x 500,000", [draw(6, 500_000) for _ in range(3)], 3),
+        ],
     )
 
 
 if __name__ == "__main__":
-    for part in (level, series, power, binning, speed, separation):
+    for part in (level, series, power, binning, wide, speed, separation):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part(np.random.default_rng(SEED))

@@ -2,7 +2,8 @@
 
 Distributions ``a`` to ``r`` are those of Bach and Jordan (2002), *Kernel independent component
 analysis*, JMLR 3. ``s`` and ``t`` are Dharmani's two skewed ones, by Fleishman's power method, and
-``u`` is normal. All are standardized by their exact mean and variance.
+``u`` is normal. All are standardized by their exact mean and variance. Here, unlike in the
+estimators and tests, ``random_state=None`` draws afresh at every call.
 """
 
 from collections.abc import Callable, Sequence
@@ -11,12 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._core.checks import require_choice, require_count
+from ._core.checks import require_choice, require_count, require_positive
 from ._core.linalg import orthonormal_rows
+from ._core.resampling import RandomState
 
 __all__ = ["DISTRIBUTIONS", "Mixture", "make_mixing", "make_mixture", "sample"]
-
-RandomState = int | np.random.Generator | None
 
 # weights, means, standard deviations
 _NORMAL_MIXTURES = {
@@ -74,7 +74,12 @@ def make_mixing(
     n_channels: int, n_sources: int, condition: float = 2, random_state: RandomState = None
 ) -> np.ndarray:
     """A matrix with random singular vectors, and singular values drawn between 1 and ``condition``."""
-    rng, rank = np.random.default_rng(random_state), min(n_channels, n_sources)
+    if require_positive(condition, "condition") < 1:
+        raise ValueError(
+            f"condition is a ratio of the largest to the least, so at least 1, not {condition!r}."
+        )
+    rng = np.random.default_rng(random_state)
+    rank = min(require_count(n_channels, "n_channels"), require_count(n_sources, "n_sources"))
     left, right = (orthonormal_rows(rng.standard_normal((rank, size))) for size in (n_channels, n_sources))
     return left.T * rng.uniform(1, condition, rank) @ right
 
@@ -120,11 +125,11 @@ def make_mixture(
     rng = np.random.default_rng(random_state)
     if not isinstance(sources, str | Sequence):
         sources = rng.choice(list(DISTRIBUTIONS[:18]), require_count(sources, "sources")).tolist()
-    names = "".join(sources)
+    if not (names := "".join(sources)):
+        raise ValueError(f"sources is empty. Give a number, or some of the letters {DISTRIBUTIONS!r}.")
     S = np.column_stack([sample(name, n_samples, rng) for name in names])
-    n_channels = len(names) if n_channels is None else require_count(n_channels, "n_channels")
-    A = make_mixing(n_channels, len(names), condition, rng)
+    A = make_mixing(len(names) if n_channels is None else n_channels, len(names), condition, rng)
     X = S @ A.T
     if noise:
-        X += rng.normal(0, noise, X.shape)
+        X += rng.normal(0, require_positive(noise, "noise"), X.shape)
     return Mixture(X, S, A, names)

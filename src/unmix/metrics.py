@@ -6,10 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
-from ._blocks import column_sums
-from ._core.checks import channel_names, describe_channel, finite_samples
-from ._core.linalg import adjoint
+from ._blocks import map_shares
+from ._core.checks import as_samples, channel_names, describe_channel, finite_samples, require_finite
+from ._core.columns import as_table
+from ._core.threads import own_threads
 from .information import entropy
+from .moments.summary import summarize, typical_row
 
 __all__ = ["Matching", "amari_error", "match_sources", "mutual_information_reduction", "sir"]
 
@@ -51,25 +53,26 @@ class Matching(NamedTuple):
     correlation: np.ndarray
 
 
-def _standardized(sources: ArrayLike, name: str) -> np.ndarray:
-    S = finite_samples(sources, allow_complex=True, min_samples=2, name=name)
-    constant = [k for k in np.flatnonzero(S[0] == S[-1]) if (S[0, k] == S[:, k]).all()]
-    if constant:
-        raise ValueError(
-            f"In {name}, {describe_channel(int(constant[0]), channel_names(sources))} is constant."
-        )
-    S = np.subtract(S, column_sums(S) / len(S), order="F")
-    return np.divide(S, np.sqrt(np.vecdot(S.T, S.T).real), out=S)
-
-
-def _both(estimated: ArrayLike, true: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    Y, S = _standardized(estimated, "estimated"), _standardized(true, "true")
-    if len(Y) != len(S) or Y.shape[1] < S.shape[1]:
+def _correlations(estimated: ArrayLike, true: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Those of the true sources with each other, and with the estimates."""
+    tables = {"true": as_table(true), "estimated": as_table(estimated)}
+    S, Y = (as_samples(table, allow_complex=True, min_samples=2, name=name) for name, table in tables.items())
+    if len(Y) != len(S) or Y.shape[1] < (n := S.shape[1]):
         raise ValueError(
             f"estimated has shape {Y.shape} and true {S.shape}. They need the same samples, "
             "and at least one estimate for each true source."
         )
-    return Y, S
+    both = np.empty((len(S), n + Y.shape[1]), np.result_type(S, Y))
+    with own_threads():
+        map_shares(lambda rows: np.concatenate([S[rows], Y[rows]], axis=1, out=both[rows]), both.shape)
+        summary = summarize(both, typical_row(both))
+    if not (summary.deviation > 0).all():
+        for (name, table), samples in zip(tables.items(), (S, Y), strict=True):
+            require_finite(samples, names := channel_names(table), name=name)
+            if (constant := (samples == samples[0]).all(axis=0)).any():
+                raise ValueError(f"In {name}, {describe_channel(int(constant.argmax()), names)} is constant.")
+    correlation = summary.correlation[:n].conj()
+    return correlation[:, :n], correlation[:, n:]
 
 
 def _match(correlation: np.ndarray) -> Matching:
@@ -88,8 +91,7 @@ def match_sources(estimated: ArrayLike, true: ArrayLike) -> Matching:
     >>> match_sources(-S[:, [2, 0, 1]], S).order
     array([1, 2, 0])
     """
-    Y, S = _both(estimated, true)
-    return _match(adjoint(S) @ Y)
+    return _match(_correlations(estimated, true)[1])
 
 
 def sir(estimated: ArrayLike, true: ArrayLike) -> np.ndarray:
@@ -98,8 +100,11 @@ def sir(estimated: ArrayLike, true: ArrayLike) -> np.ndarray:
     The matched estimate is regressed on all true sources. The ratio compares the power of its own
     source's part with that of the others' parts; what no source explains is left out.
     """
-    Y, S = _both(estimated, true)
-    gram, correlation = adjoint(S) @ S, adjoint(S) @ Y
+    gram, correlation = _correlations(estimated, true)
+    if np.linalg.matrix_rank(gram, hermitian=True) < len(gram):
+        raise ValueError(
+            "In true, one source is a mixture of the others, so their parts cannot be told apart."
+        )
     gains = np.linalg.solve(gram, correlation[:, _match(correlation).order])
     leaks = gains - np.diag(gains.diagonal())
     with np.errstate(divide="ignore"):

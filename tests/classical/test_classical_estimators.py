@@ -16,7 +16,9 @@ from unmix._solvers import kernel_ica, pair_histogram
 from unmix._solvers.pursuit_indices import INDICES
 from unmix.datasets import make_mixing, make_mixture
 from unmix.information import entropy, kurtosis
+from unmix.jointdiag import NotUniqueWarning
 from unmix.metrics import amari_error, match_sources
+from unmix.moments.scatter import fourth_moment_noise, fourth_moment_scatter
 
 ESTIMATORS = [FastICA, Infomax, ProjectionPursuit, FOBI, KernelICA]
 
@@ -33,7 +35,9 @@ def median_error(model, mixtures):
 
 
 @pytest.mark.filterwarnings(
-    "ignore::sklearn.exceptions.ConvergenceWarning", "ignore::sklearn.exceptions.SkipTestWarning"
+    "ignore::sklearn.exceptions.ConvergenceWarning",
+    "ignore::sklearn.exceptions.SkipTestWarning",
+    "ignore:FOBI cannot tell",
 )
 @pytest.mark.parametrize("estimator", ESTIMATORS)
 def test_follows_scikit_learn(estimator):
@@ -64,7 +68,7 @@ def test_index_gradient_equals_finite_differences(name):
     assert (above - below) / 0.02 == pytest.approx(T @ across, rel=0.03)
 
 
-@pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
+@pytest.mark.parametrize("algorithm", ["parallel", "deflation"])
 @pytest.mark.parametrize(
     ("index", "bound"),
     [
@@ -81,7 +85,7 @@ def test_projection_pursuit_separates(index, bound, algorithm):
     assert median_error(model, mixtures) < bound and model.converged_
 
 
-@pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
+@pytest.mark.parametrize("algorithm", ["parallel", "deflation"])
 def test_own_index_finds_the_optimum_of_the_same_built_in_one(algorithm):
     X = make_mixture("ceb", 3000, random_state=0).X
     own = ProjectionPursuit(index=lambda y: kurtosis(y) ** 2 / 48, algorithm=algorithm).fit(X)
@@ -90,11 +94,11 @@ def test_own_index_finds_the_optimum_of_the_same_built_in_one(algorithm):
     assert built_in.index_values_ == pytest.approx(kurtosis(built_in.transform(X)) ** 2 / 48, rel=1e-4)
 
 
-@pytest.mark.parametrize("algorithm", ["symmetric", "deflation"])
+@pytest.mark.parametrize("algorithm", ["parallel", "deflation"])
 def test_keeps_the_non_gaussian_subspace(algorithm):
     X, S, _, _ = make_mixture("gtbuuuuu", 4000, random_state=0)  # t has no excess kurtosis
-    for keep, count in [("non-gaussian", 3), (1, 1)]:
-        Y = ProjectionPursuit(keep=keep, algorithm=algorithm).fit_transform(X)
+    for keep, asked, count in [("non-gaussian", None, 3), ("least-gaussian", 1, 1)]:
+        Y = ProjectionPursuit(asked, keep=keep, algorithm=algorithm).fit_transform(X)
         assert Y.shape[1] == count and match_sources(Y, S[:, :count]).correlation.min() > 0.98
 
 
@@ -107,12 +111,39 @@ def test_discrete_and_sparse_sources(model):
         assert match_sources(model.fit_transform(S @ make_mixing(3, 3, 2, 0)), S).correlation.min() > 0.995
 
 
+@pytest.mark.filterwarnings("ignore:FOBI cannot tell")  # so few rows could as well be a random sample
 def test_fobi_is_exact_on_exactly_independent_sources():
     case = json.loads(Path(__file__).with_name("values.json").read_text())["fobi"]
     S = np.array(list(itertools.product(*case["alphabets"])))
     model = FOBI().fit(S @ np.transpose(case["A"]))
     assert np.sort(model.eigenvalues_) == pytest.approx(case["eigenvalues"])
     assert amari_error(model.components_, case["A"]) < 1e-9
+
+
+def test_fobi_says_which_sources_it_leaves_mixed():
+    X, S, _, _ = make_mixture("ccb", 20_000, random_state=0)
+    with pytest.warns(NotUniqueWarning, match="same kurtosis"):
+        model = FOBI().fit(X)
+    assert model.identifiable_[match_sources(model.transform(X), S).order].tolist() == [False, False, True]
+    assert FOBI().fit(make_mixture("cub", 20_000, random_state=0).X).identifiable_.all()
+
+
+def test_noise_of_the_fourth_moments_is_that_of_many_draws():
+    draws = [stats.zscore(make_mixture("kkb", 500, random_state=seed).sources) for seed in range(300)]
+    entries = [fourth_moment_scatter(S @ inverse_root(S.T @ S / 500))[0, 1] for S in draws]
+    assert fourth_moment_noise(np.vstack(draws), 500)[0, 1] == pytest.approx(np.std(entries), rel=0.1)
+
+
+def test_infomax_sets_wild_rows_aside_from_a_given_start_too():
+    X, _, A, _ = make_mixture("bcb", 4000, random_state=0)
+    X[[5, 900, 3000]] = 1e4 * np.random.default_rng(0).normal(size=(3, 3))
+    assert amari_error(Infomax(components_init=np.linalg.inv(A)).fit(X).components_, A) < 0.06
+
+
+def test_infomax_ends_on_all_rows_at_the_same_optimum():
+    X, _, A, _ = make_mixture("bcb", 40_000, random_state=0)
+    direct = Infomax(components_init=np.linalg.inv(A)).fit(X)
+    assert Infomax().fit(X).components_ == pytest.approx(direct.components_, abs=1e-3)
 
 
 def test_fobi_takes_names_functions_and_matrices():
@@ -142,20 +173,23 @@ def test_binned_kernel_contrasts_converge_to_the_gram_matrices(width, kappa, nod
     monkeypatch.setattr(kernel_ica, "_NODES_PER_WIDTH", nodes)
     pair = make_mixture("ce", 300, condition=1, random_state=0).X.T
     for name, expected in gram_contrasts(pair, width, kappa).items():
-        assert kernel_ica.KernelContrast(name, width, kappa)(pair, np.zeros(1))[0] == pytest.approx(
-            expected, rel=error
-        )
+        assert kernel_ica.KernelContrast(name, width, kappa)(
+            pair[None], np.zeros((1, 1))
+        ).item() == pytest.approx(expected, rel=error)
 
 
 def test_pair_histogram_stays_in_bounds():
-    values, mass = np.array([-1e9, -2, -0.5, 2, 1e9], np.float32), np.zeros((5, 5))
-    pair_histogram._bin_turned.py_func(values, values, np.float32(1), np.float32(0), mass)
-    assert mass.sum() == pytest.approx(5) and mass[1:3, 1:3] == pytest.approx(0.25)
+    values, counters = 256 * np.array([-1e9, -2, -0.5, 2, 1e9], np.float32), np.zeros((5, 5), np.int64)
+    pair_histogram._count.py_func(values, values, np.float32(1), np.float32(0), counters)
+    pair_histogram._share_out.py_func(counters, mass := np.zeros((5, 5)))
+    assert mass.sum() == pytest.approx(5) and mass[1:3, 1:3] == pytest.approx(0.25) and not counters.any()
 
 
-def test_pair_histogram_loses_no_mass_in_a_crowded_cell():
-    pair = np.full((2, 2_000_000), 0.013, np.float32)
-    assert pair_histogram.turned_histograms(pair, np.zeros(1), 0.1, np.float32).sum() == pytest.approx(1)
+def test_pair_histogram_keeps_the_mass_and_mean_of_a_crowded_cell():
+    pair = np.full((1, 2, 2_000_000), 0.0996, np.float32)
+    nodes = pair_histogram.even_nodes(0.1, 1)
+    mass = pair_histogram.turned_histograms(pair, np.zeros((1, 1)), nodes)[0, 0] / 2_000_000
+    assert mass.sum() == pytest.approx(1) and nodes @ mass @ nodes == pytest.approx(0.0996**2, rel=0.004)
 
 
 def test_kernel_ica_separates_skewed_sources_without_kurtosis():
@@ -173,10 +207,12 @@ def test_kernel_ica_separates_skewed_sources_without_kurtosis():
     ("model", "shape", "message"),
     [
         (KernelICA(), (400, 300), "at most 256.*use ICA"),
+        (unmix.DensityDifferenceICA(), (400, 300), "at most 256"),
+        (unmix.DensityDifferenceICA(mode="kernel"), (400, 2), "mode must be"),
         (KernelICA(bandwidth=1e-3), (400, 2), "bandwidth"),
         (ProjectionPursuit(index="fisher"), (400, 200), "index='negentropy'"),
         (ProjectionPursuit(index=np.sort), (400, 2), "one finite number"),
-        (ProjectionPursuit(keep=3), (400, 2), "only 2"),
+        (ProjectionPursuit(3, keep="least-gaussian"), (400, 2), "rank 2"),
         (ProjectionPursuit(keep="non-gaussian"), (2000, 6), "No direction"),
         (FOBI(scatters=("covariance", np.cov(np.eye(5)))), (400, 2), "2 x 2"),
         (FOBI(scatters=("tyler", "tyler")), (400, 2), "proportional"),

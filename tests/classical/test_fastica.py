@@ -100,7 +100,7 @@ def test_infomax_reaches_picards_optimum(extended):
     data = X if extended else make_mixture("abde", 5000, random_state=0).X
     K, _, theirs = picard(data.T, ortho=False, extended=extended, w_init=np.eye(data.shape[1]))
     for start in (K, None):
-        ours = Infomax(extended=extended, w_init=start).fit_transform(data)
+        ours = Infomax(extended=extended, components_init=start).fit_transform(data)
         assert match_sources(ours, theirs.T).correlation.min() > 1 - 1e-6
 
 
@@ -116,7 +116,7 @@ def test_only_extended_infomax_separates_flat_sources():
         (FastICA(whiten=True), "unit-variance"),
         (FastICA(fun_args={"alpha": 3}), "alpha"),
         (FastICA(fun=np.tanh), "must return"),
-        (Infomax(w_init=np.ones((5, 5))), "singular"),
+        (Infomax(components_init=np.ones((5, 5))), "singular"),
     ],
 )
 def test_refusals(model, message):

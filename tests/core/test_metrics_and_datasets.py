@@ -60,3 +60,30 @@ def test_whitening_gaussians_removes_their_mutual_information():
     X = np.random.default_rng(0).normal(size=(50_000, 2)) @ root.T
     expected = -np.log2(1 - 0.8**2) / 2
     assert mutual_information_reduction(7 * np.linalg.inv(root), X) == pytest.approx(expected, abs=0.01)
+
+
+@pytest.mark.parametrize(("unit", "offset"), [(1e200, 0), (1e-200, 0), (1, 1e9)])
+def test_matching_takes_any_unit_and_a_single_source(unit, offset):
+    S = np.random.default_rng(0).normal(size=(1000, 3))
+    order, sign, correlation = match_sources(offset - unit * S, S[:, 2])
+    assert (order, sign) == ([2], [-1]) and correlation == pytest.approx([1])
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"sources": ""}, "empty"),
+        ({"condition": 0.5}, "at least 1"),
+        ({"noise": -1}, "noise"),
+        ({"n_channels": 0}, "n_channels"),
+    ],
+)
+def test_impossible_mixtures_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        make_mixture(**options)
+
+
+def test_sir_refuses_true_sources_that_are_mixtures_of_each_other():
+    S = np.random.default_rng(0).normal(size=(100, 3))
+    with pytest.raises(ValueError, match="mixture of the others"):
+        sir(S, S[:, [0, 1, 0]])

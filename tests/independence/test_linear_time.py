@@ -53,7 +53,7 @@ def test_gradient(sample, measure, n, slope):
     assert_near(*(ind.density_difference_gradient(X, measure, way) for way in ("binned", "exact")))
 
 
-@pytest.mark.parametrize("kind", ["euclidean", "cauchy_schwarz"])
+@pytest.mark.parametrize("kind", ["euclidean", "cauchy-schwarz"])
 def test_qmi_gradient(sample, kind):
     assert_near(*(ind.qmi_gradient(sample(400, 2, 0), kind, way) for way in ("binned", "exact")))
 

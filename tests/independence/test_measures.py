@@ -9,7 +9,7 @@ from unmix import independence as ind
 from unmix.density.bandwidth import cross_validated, rule_of_thumb
 
 MEASURES = ("fd", "gfd", "hfd", "mixed")
-ESTIMATORS = ("exact", "ls_paired", "ls_grid")
+ESTIMATORS = ("exact", "ls-paired", "ls-grid")
 
 
 def dependent(N=40, n=2, seed=0):
@@ -31,7 +31,7 @@ def central_difference(function, Z, place, step=1e-5):
 @given(
     measure=st.sampled_from(MEASURES),
     estimator=st.sampled_from(ESTIMATORS),
-    rule=st.sampled_from(["rot", "exrot", "exrot_tensor", "cv"]),
+    rule=st.sampled_from(["rot", "exrot", "exrot-tensor", "cv"]),
     order=st.permutations(range(3)),
     scale=st.lists(st.sampled_from([-1e200, -3, 1e-200, 0.5, 7]), min_size=3, max_size=3),
 )
@@ -52,7 +52,7 @@ def test_a_cartesian_product_gives_zero(measure, estimator):
 
 
 @pytest.mark.parametrize("measure", MEASURES)
-@pytest.mark.parametrize("estimator", ["auto", "ls_paired", "ls_grid"])
+@pytest.mark.parametrize("estimator", ["auto", "ls-paired", "ls-grid"])
 def test_the_lowest_angle_separates_uniform_sources(measure, estimator):
     turn = np.radians(20)
     X = np.random.default_rng(0).uniform(size=(1000, 2)) @ [
@@ -127,9 +127,9 @@ def test_gradient_equals_finite_differences(measure):
 def test_cauchy_schwarz_gradient_equals_finite_differences():
     Z = standardized(dependent(20, 3))  # widths that follow the scale undo the standardization
     expected = central_difference(
-        lambda Y: ind.qmi(Y, "cauchy_schwarz", bandwidth=0.6 / Y.std(axis=0)), Z, (7, 1)
+        lambda Y: ind.qmi(Y, "cauchy-schwarz", bandwidth=0.6 / Y.std(axis=0)), Z, (7, 1)
     )
-    assert ind.qmi_gradient(Z, "cauchy_schwarz", bandwidth=0.6)[7, 1] == pytest.approx(expected, rel=1e-5)
+    assert ind.qmi_gradient(Z, "cauchy-schwarz", bandwidth=0.6)[7, 1] == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("measure", MEASURES)
@@ -153,7 +153,7 @@ def test_gradient_and_hessian_are_derivatives_of_the_function(part):
 def test_least_squares_is_a_lower_bound_and_the_grid_is_tighter(measure):
     paired, grid, exact = (
         ind.density_difference(dependent(), measure, e, regularization=1e-6)
-        for e in ("ls_paired", "ls_grid", "exact")
+        for e in ("ls-paired", "ls-grid", "exact")
     )
     assert 0 < paired <= grid <= exact
 
@@ -246,7 +246,7 @@ def test_bad_samples_are_refused(function, X, message):
 @pytest.mark.parametrize(
     ("shape", "options", "message"),
     [
-        ((200, 5), {"estimator": "ls_grid"}, "centres=3[12] or fewer"),
+        ((200, 5), {"estimator": "ls-grid"}, "centres=3[12] or fewer"),
         ((200_000, 2), {"estimator": "exact"}, "estimator='auto'"),
         ((100_000, 8), {"measure": "mixed"}, "too wide to bin"),
         ((200, 8), {"estimator": "binned"}, "lattice"),
@@ -254,8 +254,8 @@ def test_bad_samples_are_refused(function, X, message):
         ((1000, 2), {"bandwidth": 1e-30}, "precision"),
         ((50, 2), {"bandwidth": "scott"}, "'rot'"),
         ((50, 2), {"measure": "FD"}, "'gfd'"),
-        ((50, 2), {"estimator": "ls_grid", "regularization": 0}, "positive"),
-        ((50, 2), {"estimator": "ls_grid", "centres": [50]}, "0 to 49"),
+        ((50, 2), {"estimator": "ls-grid", "regularization": 0}, "positive"),
+        ((50, 2), {"estimator": "ls-grid", "centres": [50]}, "0 to 49"),
     ],
 )
 def test_impossible_requests_name_the_way_out(shape, options, message):
@@ -266,12 +266,12 @@ def test_impossible_requests_name_the_way_out(shape, options, message):
 @pytest.mark.parametrize(
     ("measure", "estimator", "independent", "sine"),
     [
-        ("fd", "ls_paired", 0.722e-3, 0.0265),
-        ("fd", "ls_grid", 0.741e-3, 0.0518),
-        ("gfd", "ls_paired", 2.85e-3, 0.0914),
-        ("gfd", "ls_grid", 3.03e-3, 0.166),
-        ("mixed", "ls_paired", 4.71e-3, 0.138),
-        ("mixed", "ls_grid", 5.44e-3, 0.223),
+        ("fd", "ls-paired", 0.722e-3, 0.0265),
+        ("fd", "ls-grid", 0.741e-3, 0.0518),
+        ("gfd", "ls-paired", 2.85e-3, 0.0914),
+        ("gfd", "ls-grid", 3.03e-3, 0.166),
+        ("mixed", "ls-paired", 4.71e-3, 0.138),
+        ("mixed", "ls-grid", 5.44e-3, 0.223),
     ],
 )
 def test_dharmanis_independence_table(measure, estimator, independent, sine):
@@ -306,3 +306,9 @@ def test_a_series_is_named_in_errors():
     pandas = pytest.importorskip("pandas")
     with pytest.raises(ValueError, match=r"row 1, channel 0 \('Cz'\)"):
         ind.information_potential(pandas.Series([1, None, 2], name="Cz"))
+
+
+def test_a_density_that_overflows_in_its_own_units_is_refused():
+    volts = 1e-6 * np.random.default_rng(0).normal(size=(100, 64))
+    with pytest.raises(ValueError, match="Standardize"):
+        ind.density_difference(volts, standardize=False)

@@ -24,7 +24,7 @@ def test_plug_in_values(case):
     X, sigma = case["X"], case["sigma"]
     found = dict(zip(("V_J", "V_M", "V_C"), ind.quadratic_terms(X, bandwidth=sigma), strict=True))
     found |= {f"Q_{measure}": ind.density_difference(X, measure, bandwidth=sigma) for measure in MEASURES}
-    found["QMI_CS"] = ind.qmi(X, "cauchy_schwarz", bandwidth=sigma)
+    found["QMI_CS"] = ind.qmi(X, "cauchy-schwarz", bandwidth=sigma)
     assert found == pytest.approx(case["plug_in"], rel=1e-8)
     assert ind.qmi(X, bandwidth=sigma) == found["Q_fd"]
 
@@ -37,7 +37,7 @@ def test_gradients(case, measure):
 
 
 @pytest.mark.parametrize("measure", MEASURES)
-@pytest.mark.parametrize(("estimator", "suffix"), [("ls_paired", ""), ("ls_grid", "2")])
+@pytest.mark.parametrize(("estimator", "suffix"), [("ls-paired", ""), ("ls-grid", "2")])
 @pytest.mark.parametrize("mode", ["kde", "empirical"])
 def test_least_squares(case, measure, estimator, suffix, mode):
     options = {"centres": case["centres"], "regularization": case["lambda"], "mode": mode}

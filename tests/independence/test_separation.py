@@ -14,10 +14,7 @@ from unmix.metrics import amari_error
 
 @pytest.mark.parametrize("measure", ["fd", "gfd", "hfd", "mixed"])
 def test_binned_profile_follows_the_exact_measure(measure):
-    pair, angles = (
-        make_mixture("cj", 700, random_state=0).sources.T.astype(np.float32, order="C"),
-        np.array([0.3, 0.7]),
-    )
+    pair, angles = make_mixture("cj", 700, random_state=0).sources.T[None], np.array([[0.3, 0.7]])
     exact = by_angle(lambda Y: density_difference(Y, measure, "exact", 0.4, standardize=False))
     assert binned_profile(measure, 0.4)(pair, angles) == pytest.approx(exact(pair, angles), rel=0.02)
 
@@ -35,8 +32,8 @@ def test_sweeps_undo_a_rotation_with_any_contrast(n):
 @pytest.mark.parametrize(
     "options",
     [{"measure": measure} for measure in ("fd", "gfd", "hfd", "mixed")]
-    + [{"estimator": estimator, "centres": 50} for estimator in ("exact", "ls_paired", "ls_grid")]
-    + [{"bandwidth": bandwidth} for bandwidth in ("exrot", "exrot_tensor", "cv", 0.3)],
+    + [{"estimator": estimator, "centres": 50} for estimator in ("exact", "ls-paired", "ls-grid")]
+    + [{"bandwidth": bandwidth} for bandwidth in ("exrot", "exrot-tensor", "cv", 0.3)],
     ids=str,
 )
 def test_every_choice_separates(options):
@@ -55,7 +52,7 @@ def test_normal_sources_do_not_keep_it_turning():
 
 def test_running_out_of_sweeps_warns():
     with pytest.warns(ConvergenceWarning):
-        unmix.DensityDifferenceICA(max_iter=1).fit(make_mixture("jjj", 1000, random_state=0).X)
+        unmix.DensityDifferenceICA(max_iter=1, tol=1e-3).fit(make_mixture("jjj", 1000, random_state=0).X)
 
 
 def test_saved_model_gives_the_same_sources(tmp_path):

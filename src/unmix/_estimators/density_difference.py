@@ -3,6 +3,7 @@
 from .._core.progress import Progress
 from .._solvers.density_difference import minimize_density_difference
 from .._solvers.solution import Solution
+from ..independence._least_squares import FitOptions
 from ..moments.whitening import Whitened
 from .linear import LinearSeparator
 
@@ -10,9 +11,9 @@ from .linear import LinearSeparator
 class DensityDifferenceICA(LinearSeparator):
     """ICA that makes the joint density of every two outputs equal the product of their own.
 
-    It assumes nothing about the sources' shapes. Each pair of whitened outputs is turned to the best of
-    all angles, over and over, so multimodal sources do not trap it. See Dharmani, *Gradient of
-    probability density functions based contrasts for blind source separation*.
+    It assumes nothing about the sources' shapes. Each dependent pair of whitened outputs is turned to the
+    best of all angles, so multimodal sources do not trap it. See Dharmani, *Gradient of probability
+    density functions based contrasts for blind source separation*.
 
     Parameters
     ----------
@@ -20,16 +21,16 @@ class DensityDifferenceICA(LinearSeparator):
         The rank of the data, by default.
     measure : {"fd", "gfd", "hfd", "mixed"}
         See ``unmix.independence.density_difference``.
-    estimator : {"auto", "binned", "exact", "ls_paired", "ls_grid"}
+    estimator : {"auto", "binned", "exact", "ls-paired", "ls-grid"}
         ``"auto"`` is ``"binned"``. The others are far slower, and no more accurate.
-    bandwidth : {"rot", "exrot", "exrot_tensor", "cv"} or float
+    bandwidth : {"rot", "exrot", "exrot-tensor", "cv"} or float
         A rule is applied once, before the sweeps.
     centres, regularization, mode
         For the least-squares estimators; see ``unmix.independence.fit_difference``.
     max_iter : int
         The most sweeps over all pairs.
     tol : float
-        Stop when a sweep turns no pair by this many radians, or no longer lowers the summed contrast.
+        Stop after a sweep that turns no pair by this many radians, or no longer lowers the summed contrast.
     verbose : bool
         Show a progress bar.
 
@@ -57,7 +58,7 @@ class DensityDifferenceICA(LinearSeparator):
         regularization: float = 0.01,
         mode: str = "kde",
         max_iter: int = 100,
-        tol: float = 1e-3,
+        tol: float = 1e-2,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -77,10 +78,8 @@ class DensityDifferenceICA(LinearSeparator):
             self.measure,
             self.estimator,
             self.bandwidth,
+            FitOptions(self.centres, self.regularization, self.mode),
             max_iter=self.max_iter,
             tol=self.tol,
             progress=progress,
-            centres=self.centres,
-            regularization=self.regularization,
-            mode=self.mode,
         )

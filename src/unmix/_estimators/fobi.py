@@ -8,11 +8,16 @@ import numpy as np
 from .._core.checks import require_choice
 from .._core.progress import Progress
 from .._solvers.solution import Solution
-from ..moments.scatter import SCATTERS, two_scatter_unmixing
+from ..jointdiag._uniqueness import linked_groups
+from ..moments.scatter import SCATTERS, fourth_moment_noise, two_scatter_unmixing
 from ..moments.whitening import Whitened
-from .linear import LinearSeparator
+from .diagonalizing import DiagonalizingSeparator
 
 Scatter = str | Callable[[np.ndarray], np.ndarray] | np.ndarray
+
+_USUAL = {"covariance", "fourth-moment"}
+_NOISE_ROWS = 20_000
+_CLEAR_GAP = 6  # standard errors; two outputs then hold about a sixth of each other
 
 
 def _symmetric(matrix: Any, size: int) -> np.ndarray:
@@ -32,7 +37,7 @@ def _whitened_scatter(scatter: Scatter, Z: np.ndarray, matrix: np.ndarray) -> np
     return matrix @ _symmetric(scatter, matrix.shape[1]) @ matrix.T
 
 
-class FOBI(LinearSeparator):
+class FOBI(DiagonalizingSeparator):
     """Fourth-order blind identification (Cardoso 1989): ICA by one eigendecomposition.
 
     It recovers a source only if that source's eigenvalue differs from all the others. With the default
@@ -55,6 +60,9 @@ class FOBI(LinearSeparator):
     ----------
     eigenvalues_ : ndarray of shape (n_components_,)
         Each source's second scatter over its first: by default, n_components_ + 2 + its excess kurtosis.
+    mixed_groups_, identifiable_
+        Which components have eigenvalues too close for the sample; see ``JointDiagonalizationBSS``. This
+        is judged for the default scatters alone.
 
     Examples
     --------
@@ -63,6 +71,9 @@ class FOBI(LinearSeparator):
     >>> np.sort(FOBI().fit(X).eigenvalues_).round()
     array([4., 5., 8.])
     """
+
+    takes_complex = False
+    _likeness = "the same kurtosis. ICA uses whole densities"
 
     def __init__(
         self,
@@ -81,7 +92,7 @@ class FOBI(LinearSeparator):
         Z = data.in_order()
         first, second = (_whitened_scatter(scatter, Z, data.whitening.matrix) for scatter in self.scatters)
         if len(first) > 1 and np.allclose(
-            first * np.vdot(first, second), second * np.vdot(first, first), 1e-12, 0
+            first * np.vdot(first, second), second * np.vdot(first, first), rtol=1e-12, atol=0
         ):
             raise ValueError("The two scatter matrices are proportional, so they single out no direction.")
         unmixing = two_scatter_unmixing(first, second)
@@ -91,4 +102,10 @@ class FOBI(LinearSeparator):
     def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
         first, second = (np.vecdot(unmixing @ scatter, unmixing) for scatter in self._scatters)
         del self._scatters
-        self.eigenvalues_ = second / first
+        self.eigenvalues_, self.mixed_groups_ = second / first, []
+        self.__dict__.pop("identifiable_", None)
+        if {scatter for scatter in self.scatters if isinstance(scatter, str)} == _USUAL:
+            N, fourth = data.shape[0], np.maximum(first, second)  # the variances are 1
+            noise = fourth_moment_noise(data.in_order(slice(0, N, N // _NOISE_ROWS + 1)) @ unmixing.T, N)
+            confused = (abs(fourth[:, None] - fourth) < _CLEAR_GAP * noise) & ~np.eye(len(noise), dtype=bool)
+            self.mixed_groups_, self.identifiable_ = linked_groups(confused), ~confused.any(axis=1)

@@ -6,16 +6,27 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._blocks import Samples, Stream
-from .._core.checks import Names, finite_samples
+from .._core.checks import finite_samples
 from .._core.linalg import unit_rows
 from .._core.progress import Progress
 from .._solvers.fixed_point import rough_fastica
 from .._solvers.infomax import infomax
 from .._solvers.solution import Solution
-from ..moments.whitening import Whitened, whiten
+from ..moments.whitening import Whitened
 from .linear import LinearSeparator
 
 _START_STEPS = 15
+_GROWTH = 8
+_HEAD_TOL = 0.1  # times a head's sampling error
+
+
+def _heads(Z: Samples) -> list[Samples]:
+    """Growing fair subsamples, in memory, on which most steps can be taken at a fraction of the cost."""
+    heads: list[Samples] = [Z.head] if isinstance(Z, Stream) and Z.head is not None else []
+    fewest = max(4000, 8 * Z.shape[1] ** 2)
+    while len(smallest := [*heads, Z][0]) >= _GROWTH * fewest:
+        heads.insert(0, smallest[: len(smallest) // _GROWTH])
+    return heads
 
 
 class Infomax(LinearSeparator):
@@ -31,10 +42,10 @@ class Infomax(LinearSeparator):
     extended : bool
         Choose a peaked or a flat density for each source (Lee, Girolami and Sejnowski 1999). Without
         it (Bell and Sejnowski 1995), flat sources such as mains hum are not separated.
-    w_init : array of shape (n_components, n_channels), optional
-        An unmixing matrix to start from, such as another model's ``components_``. By default the start
-        is the sphered channels, after a few steps of FastICA unless ``extended``. From a given start, the
-        steps are Picard's, in double precision.
+    components_init : array of shape (n_components, n_channels), optional
+        An unmixing matrix for the channels to start from, such as another model's ``components_``. The
+        steps are then Picard's, in double precision. By default the start is the sphered channels, after a
+        few steps of FastICA unless ``extended``.
     max_iter : int
     tol : float
         Stop when no entry of the relative gradient is above this; from a given start, above a tenth of it,
@@ -64,7 +75,7 @@ class Infomax(LinearSeparator):
         n_components: int | None = None,
         *,
         extended: bool = True,
-        w_init: ArrayLike | None = None,
+        components_init: ArrayLike | None = None,
         max_iter: int = 2000,
         tol: float = 1e-4,
         device: str | None = None,
@@ -72,34 +83,35 @@ class Infomax(LinearSeparator):
     ) -> None:
         self.n_components = n_components
         self.extended = extended
-        self.w_init = w_init
+        self.components_init = components_init
         self.max_iter = max_iter
         self.tol = tol
         self.device = device
         self.verbose = verbose
 
-    def _whiten(self, X: Samples, names: Names) -> Whitened:
-        return whiten(X, self.n_components, names, tame=self.w_init is None)
-
     def _start(self, data: Whitened, Z: Samples) -> np.ndarray:
-        if self.w_init is None:  # on EEG, FastICA's outputs lead the extended form to poorer optima
-            head = Z.head if isinstance(Z, Stream) else Z
-            return np.eye(data.shape[1]) if self.extended else rough_fastica(head, max_iter=_START_STEPS)
-        W, shape = finite_samples(self.w_init, name="w_init"), data.whitening.matrix.shape
+        if self.components_init is None:  # on EEG, FastICA's outputs lead the extended form to poorer optima
+            return np.eye(data.shape[1]) if self.extended else rough_fastica(Z, max_iter=_START_STEPS)
+        W, shape = finite_samples(self.components_init, name="components_init"), data.whitening.matrix.shape
         if W.shape != shape:
-            raise ValueError(f"w_init must be (n_components, n_channels), here {shape}, not {W.shape}.")
+            raise ValueError(
+                f"components_init must be (n_components, n_channels), here {shape}, not {W.shape}."
+            )
         W = W @ data.whitening.basis
         if not W.any(axis=1).all() or np.linalg.matrix_rank(unit_rows(W), tol=1e-6) < len(W):
-            raise ValueError("w_init is singular: on X, one of its outputs is a mixture of the others.")
+            raise ValueError(
+                "components_init is singular: on X, one of its outputs is a mixture of the others."
+            )
         return unit_rows(W)
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
         if self.extended not in (True, False):
             raise ValueError(f"extended must be True or False, not {self.extended!r}.")
         # Which of a real recording's many optima a start leads to depends on every step, and on rounding.
-        exact = self.w_init is not None and isinstance(data.X, np.ndarray)
+        exact = self.components_init is not None and isinstance(data.X, np.ndarray)
         Z = data.in_order() if exact else data.shuffled()
-        W = self._start(data, Z)
+        heads = _heads(Z)
+        W = self._start(data, [*heads, Z][0])
         solve = partial(
             infomax,
             extended=bool(self.extended),
@@ -108,6 +120,6 @@ class Infomax(LinearSeparator):
             as_picard=exact,
             progress=progress,
         )
-        if isinstance(Z, Stream):  # each step reads the whole recording, so take most of them in memory
-            W = solve(Z.head, W).unmixing
+        for head in [] if exact else heads:
+            W = solve(head, W, tol=max(self.tol, _HEAD_TOL / len(head) ** 0.5)).unmixing
         return solve(Z, W)

@@ -2,12 +2,12 @@
 
 from .._core.checks import require_choice, require_positive
 from .._core.progress import Progress
-from .._solvers.kernel_ica import KernelContrast, kernel_ica
+from .._solvers.kernel_ica import KernelContrast
+from .._solvers.pair_sweep import minimize_dependence
 from .._solvers.solution import Solution
 from ..moments.whitening import Whitened
 from .linear import LinearSeparator
 
-MAX_COMPONENTS = 256
 _LEAST_WIDTH, _MOST_WIDTH = 0.1, 10
 _LEAST_REGULARIZATION = 1e-6
 
@@ -30,7 +30,7 @@ class KernelICA(LinearSeparator):
     max_iter : int
         The most sweeps over all pairs.
     tol : float
-        Stop when a sweep turns no pair by this many radians.
+        Stop after a sweep that turns no pair by this many radians. What is left is far less.
     verbose : bool
 
     Attributes
@@ -55,7 +55,7 @@ class KernelICA(LinearSeparator):
         bandwidth: float | None = None,
         regularization: float | None = None,
         max_iter: int = 100,
-        tol: float = 1e-3,
+        tol: float = 1e-2,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -85,11 +85,7 @@ class KernelICA(LinearSeparator):
         )
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
-        n_samples, n = data.shape
-        if n > MAX_COMPONENTS:
-            raise ValueError(
-                f"KernelICA visits every pair, and takes at most {MAX_COMPONENTS} components; X has {n:,}. "
-                "Set n_components, or use ICA."
-            )
-        contrast = self._contrast(n_samples)
-        return kernel_ica(data.shuffled(), contrast, max_iter=self.max_iter, tol=self.tol, progress=progress)
+        contrast = self._contrast(data.shape[0])
+        return minimize_dependence(
+            data.shuffled(), lambda rows, W: contrast, max_iter=self.max_iter, tol=self.tol, progress=progress
+        )

@@ -5,12 +5,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from .._core.checks import require_choice, require_count
+from .._blocks import Samples
+from .._core.checks import Names, require_choice
 from .._core.progress import Progress, silent
-from .._solvers.pursuit import AngleSearch, FixedPointSearch, Search, non_gaussian_rows, pursue
+from .._solvers.pair_sweep import N_ANGLES
+from .._solvers.pursuit import AngleSearch, FixedPointSearch, Strategy, non_gaussian_rows, pursue
 from .._solvers.pursuit_indices import INDICES, fisher_index
 from .._solvers.solution import Solution
-from ..moments.whitening import Whitened
+from ..moments.whitening import Whitened, require_rank, whiten
 from .linear import LinearSeparator
 
 MAX_ANGLE_SEARCH = 128
@@ -22,17 +24,19 @@ class ProjectionPursuit(LinearSeparator):
     Parameters
     ----------
     n_components : int, optional
-        Search among so many principal components. By default, among all.
+        By default, the rank of the data.
     index : str or callable
         - ``"negentropy"`` and ``"fisher"`` (the Fisher information) see every non-Gaussian source.
         - ``"skewness"`` is kappa3^2 / 12, ``"kurtosis"`` kappa4^2 / 48, and ``"cumulant"`` their sum.
         - ``"logcosh"`` is FastICA's.
         - A function from a standardized 1-D sample to a number, the same for y and -y. No gradient is
           needed. It and ``"fisher"`` are maximised pair by pair, which is slow beyond 20 components.
-    algorithm : {"symmetric", "deflation"}
+    algorithm : {"parallel", "deflation"}
         Maximise the sum over all directions, or each direction in turn.
-    keep : "all", "non-gaussian" or int
-        Return every direction, only those that are clearly not Gaussian, or so many of highest index.
+    keep : {"strongest", "least-gaussian", "non-gaussian"}
+        With fewer components than the rank: reduce to the strongest principal components first, or search
+        among all and keep the directions of highest index. ``"non-gaussian"`` does the latter, and also
+        drops those that are not clearly non-Gaussian.
     max_iter : int
     tol : float
         Stop when a step raises the index by less than ``tol / n_samples``.
@@ -58,8 +62,8 @@ class ProjectionPursuit(LinearSeparator):
         n_components: int | None = None,
         *,
         index: str | Callable[[np.ndarray], float] = "negentropy",
-        algorithm: str = "symmetric",
-        keep: str | int = "all",
+        algorithm: str = "parallel",
+        keep: str = "strongest",
         max_iter: int = 500,
         tol: float = 1e-2,
         verbose: bool = False,
@@ -72,7 +76,7 @@ class ProjectionPursuit(LinearSeparator):
         self.tol = tol
         self.verbose = verbose
 
-    def _search(self, data: Whitened, progress: Progress) -> Search:
+    def _search(self, data: Whitened, progress: Progress) -> Strategy:
         if not callable(self.index) and require_choice(self.index, "index", [*INDICES, "fisher"]) != "fisher":
             return FixedPointSearch(data.shuffled(), self.max_iter, self.tol, progress, INDICES[self.index])
         if data.shape[1] > MAX_ANGLE_SEARCH:
@@ -81,27 +85,27 @@ class ProjectionPursuit(LinearSeparator):
                 f"{data.shape[1]}. Set n_components, or use index='negentropy'."
             )
         # The start is already at the sources, which is where the Fisher information has its maxima.
-        index, n_angles = (self.index, 12) if callable(self.index) else (fisher_index(data.shape[0]), 1)
+        index, n_angles = (self.index, N_ANGLES) if callable(self.index) else (fisher_index(data.shape[0]), 1)
         return AngleSearch(data.shuffled(), self.max_iter, self.tol, progress, index, n_angles)
 
-    def _count(self, rank: int) -> int:
-        if isinstance(self.keep, str):
-            require_choice(self.keep, "keep (unless a number)", ("all", "non-gaussian"))
-            return rank
-        if require_count(self.keep, "keep") > rank:
-            raise ValueError(f"keep={self.keep}, but there are only {rank} components.")
-        return self.keep
+    def _whiten(self, X: Samples, names: Names) -> Whitened:
+        reduce = (
+            require_choice(self.keep, "keep", ("strongest", "least-gaussian", "non-gaussian")) == "strongest"
+        )
+        data = whiten(X, self.n_components if reduce else None, names)
+        require_rank(data.whitening, self.n_components)
+        return data
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
-        deflation = require_choice(self.algorithm, "algorithm", ("symmetric", "deflation")) == "deflation"
-        count, search = self._count(data.shape[1]), self._search(data, progress)
-        solution = pursue(search, deflation=deflation, count=count)
+        deflation = require_choice(self.algorithm, "algorithm", ("parallel", "deflation")) == "deflation"
+        search = self._search(data, progress)
+        solution = pursue(search, deflation=deflation, count=self.n_components or data.shape[1])
         if self.keep != "non-gaussian":
             return solution
         kept = non_gaussian_rows(search.Z, solution.unmixing)
         if not kept.any():
             raise ValueError(
-                "No direction of X is clearly non-Gaussian. To see the best ones, give keep a number."
+                "No direction of X is clearly non-Gaussian. To see the best ones, pass keep='least-gaussian'."
             )
         return replace(solution, unmixing=solution.unmixing[kept])
 

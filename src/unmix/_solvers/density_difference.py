@@ -1,57 +1,62 @@
 """Separation by the least density difference between every two outputs."""
 
-from typing import Any
-
 import numpy as np
 
 from .._core.checks import require_choice, require_positive
 from .._core.progress import Progress, silent
-from ..density.gaussian import overlap
 from ..independence._exact import require_affordable
+from ..independence._least_squares import FitOptions
 from ..independence._measures import ESTIMATORS, squared_norm
 from ..independence._setting import ORDERS, RULES, Setting, derivatives
-from .fixed_point import rough_fastica
-from .pair_histogram import count_nodes, turned_histograms
-from .pair_sweep import Profile, by_angle, sweep_pairs
+from .pair_histogram import even_nodes, turned_histograms
+from .pair_sweep import Profile, by_angle, minimize_dependence
 from .solution import Solution
 
-_SCAN_ROWS = 4000
 _VALUES_PER_PAIR = 20  # of the contrast, in a whole search
 _NODES_PER_WIDTH = 2
-_MOST_NODES = 1000
+_MOST_NODES = 750
+_REACH = 4.5  # deviations; beyond, the squared density counts for nothing
 
 
 def binned_profile(measure: str, width: float) -> Profile:
-    """The measure of a turned pair on one fixed grid: cruder than the general lattice, and far faster."""
+    """The measure of turned pairs on one fixed grid: cruder than the general lattice, and far faster.
+
+    It is the power of the density difference, weighted by frequency. The kernel leaves fewer frequencies
+    than there are nodes.
+    """
     step = width / _NODES_PER_WIDTH
-    n_nodes = count_nodes(step)
-    if n_nodes > _MOST_NODES:
+    if 2 * _REACH / step > _MOST_NODES:
         raise ValueError(
             f"A bandwidth of {width:g} is too narrow to bin. Widen it, or use estimator='exact'."
         )
-    nodes = step * np.arange(n_nodes)
-    narrowed = np.sqrt(width**2 - step**2 / 6)  # binning smooths too
-    overlaps = (overlap(nodes, nodes, narrowed, order) for order in range(3))
-    K = [np.where(abs(matrix) > 1e-9, matrix, 0).astype(np.float32) for matrix in overlaps]
+    nodes = even_nodes(step, _REACH)
+    spacing = 2 * np.pi / (2 * nodes[-1] + 5 * width)  # the margin keeps the two ends from meeting
+    count = int((2.4 + ORDERS[measure] / 2) / (width * spacing))
+    omega = spacing * np.arange(-count, count + 1)
+    waves = np.cos(np.outer(nodes, omega) - np.pi / 4).astype(np.float32) * 2**0.5
+    damping = (
+        np.exp(-((width * omega) ** 2)) / np.sinc(omega * step / (2 * np.pi)) ** 4
+    )  # binning smooths too
+    along = [damping * omega ** (2 * order) * spacing / (2 * np.pi) for order in range(ORDERS[measure] + 1)]
+    weights = sum(np.outer(along[first], along[second]) for first, second in derivatives(measure, 2))
 
-    def profile(pair: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        D = turned_histograms(pair, angles, step, np.float32)
-        ones = np.ones(n_nodes, np.float32)
-        D -= (D @ ones)[:, :, None] * (ones @ D)[:, None]
-        smoothed = sum(K[first] @ D @ K[second] for first, second in derivatives(measure, 2))
-        return np.vecdot(D, smoothed).sum(axis=1, dtype=float)
+    def profile(pairs: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        joint = waves.T @ turned_histograms(pairs, angles, nodes) @ waves
+        joint /= pairs.shape[2]
+        joint -= joint[..., count, None] * joint[..., count, None, :]  # frequency 0 gives the marginals
+        return np.square(joint).reshape(*angles.shape, -1) @ np.ravel(weights)
 
     return profile
 
 
-def _width(Y: np.ndarray, measure: str, bandwidth: str | float) -> float:
+def _width(Z: np.ndarray, W: np.ndarray, measure: str, bandwidth: str | float) -> float:
     """One width for every pair and angle, or their contrasts could not be compared."""
     if not isinstance(bandwidth, str):
         return require_positive(bandwidth, "bandwidth")
     rule = RULES[require_choice(bandwidth, "bandwidth", RULES)]
-    return float(
-        np.median([rule(Y[:, k : k + 2].astype(float), ORDERS[measure]) for k in range(0, Y.shape[1] - 1, 2)])
-    )
+    if bandwidth == "rot":  # it looks at the shape alone
+        return rule(Z[:, :2], ORDERS[measure])
+    return float(np.median([rule(Z @ W[k : k + 2].T, ORDERS[measure]) for k in range(0, len(W) - 1, 2)]))
 
 
 def minimize_density_difference(
@@ -59,35 +64,22 @@ def minimize_density_difference(
     measure: str,
     estimator: str,
     bandwidth: str | float,
+    options: FitOptions,
     *,
     max_iter: int,
     tol: float,
     progress: Progress = silent,
-    **options: Any,
 ) -> Solution:
-    """Rotate whitened, shuffled ``Z``: scan all angles on its first rows, then refine on every row."""
+    """Rotate whitened, shuffled ``Z`` to the least density difference of every pair."""
     require_choice(measure, "measure", ORDERS)
     require_choice(estimator, "estimator", ESTIMATORS)
-    W = np.eye(Z.shape[1])
-    if len(W) == 1:
-        return Solution(W, n_iter=1)
     if estimator == "exact":
-        require_affordable(_VALUES_PER_PAIR * (len(Z) * len(W)) ** 2, "Use estimator='auto'.")
+        require_affordable(_VALUES_PER_PAIR * Z.size**2, "Use estimator='auto'.")
 
-    def sweep(rows: np.ndarray, W: np.ndarray, **stop: Any) -> Solution:
-        width = _width(rows @ W.T.astype(rows.dtype), measure, bandwidth)
+    def profile_for(rows: np.ndarray, W: np.ndarray) -> Profile:
+        width = _width(rows, W, measure, bandwidth)
         if estimator in ("auto", "binned"):
-            profile = binned_profile(measure, width)
-        else:
-            profile = by_angle(
-                lambda Y: squared_norm(Setting(Y, np.full(2, width), measure), estimator, **options)
-            )
-        return sweep_pairs(rows, profile, W, progress=progress, **stop)
+            return binned_profile(measure, width)
+        return by_angle(lambda Y: squared_norm(Setting(Y, np.full(2, width), measure), estimator, options))
 
-    head = Z[:_SCAN_ROWS]
-    if len(W) > 2:  # among many sources, mixtures are too nearly normal for any pair to show a direction
-        W = rough_fastica(Z, tol=1e-3, summary=np.mean)
-    if len(head) == len(Z):
-        return sweep(Z, W, max_iter=max_iter, tol=tol)
-    W = sweep(head, W, max_iter=min(max_iter, 10), tol=np.pi / 24).unmixing
-    return sweep(Z, W, n_angles=1, max_iter=max_iter, tol=tol)
+    return minimize_dependence(Z, profile_for, max_iter=max_iter, tol=tol, progress=progress)

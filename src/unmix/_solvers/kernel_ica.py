@@ -6,17 +6,24 @@ factorisation for each, and a sample costs only its place in a two-way histogram
 independent noise of a tenth of the kernel's width, which lowers a contrast by a few percent.
 """
 
+from functools import lru_cache
+
 import numpy as np
 
-from .._core.progress import Progress, silent
-from .fixed_point import rough_fastica
-from .pair_histogram import count_nodes, turned_histograms
-from .pair_sweep import sweep_pairs
-from .solution import Solution
+from .pair_histogram import even_nodes, turned_histograms
 
 _NODES_PER_WIDTH = 4
-_NEGLIGIBLE = 1e-5  # of the Gram matrix's largest eigenvalue
-_N_ANGLES = 16
+_REACH = 6.0  # deviations
+_NEGLIGIBLE = 0.02  # times the regularization: the share of the largest eigenvalue that is lost under it
+
+
+@lru_cache(maxsize=4)
+def _features(width: float, step: float, least: float) -> tuple[np.ndarray, np.ndarray]:
+    """The nodes, and a factor of their Gram matrix without the eigenvalues under ``least`` of the largest."""
+    nodes = even_nodes(step, _REACH)
+    values, vectors = np.linalg.eigh(np.exp(-(((nodes - nodes[:, None]) / width) ** 2) / 2))
+    kept = values > least * values[-1]
+    return nodes, vectors[:, kept] * np.sqrt(values[kept])
 
 
 class KernelContrast:
@@ -24,32 +31,21 @@ class KernelContrast:
 
     def __init__(self, contrast: str, width: float, regularization: float) -> None:
         self.contrast, self.ridge = contrast, regularization / 2
-        self.spacing = min(width, 1.0) / _NODES_PER_WIDTH
-        nodes = self.spacing * np.arange(count_nodes(self.spacing))
-        values, vectors = np.linalg.eigh(np.exp(-(((nodes - nodes[:, None]) / width) ** 2) / 2))
-        kept = values > _NEGLIGIBLE * values[-1]
-        self.features = vectors[:, kept] * np.sqrt(values[kept])
+        step, least = min(width, 1.0) / _NODES_PER_WIDTH, min(_NEGLIGIBLE * regularization, 1e-4)
+        self.nodes, F = _features(width, step, least)
+        self.features = F
+        self._products, self._eye = (F[:, :, None] * F[:, None]).reshape(len(F), -1), np.eye(F.shape[1])
 
-    def _moments(self, marginal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Per angle, the features' mean, and C (C + ridge)^-2 for their covariance C."""
-        mean = marginal @ self.features
-        covariance = (self.features.T * marginal[:, None]) @ self.features - mean[:, :, None] * mean[:, None]
-        inverse = np.linalg.inv(covariance + self.ridge * np.eye(mean.shape[1]))
-        return mean, inverse - self.ridge * inverse @ inverse
-
-    def __call__(self, pair: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        mass = turned_histograms(pair, angles, self.spacing, float)
-        (mean_1, weight_1), (mean_2, weight_2) = map(self._moments, (mass.sum(axis=2), mass.sum(axis=1)))
-        cross = self.features.T @ mass @ self.features - mean_1[:, :, None] * mean_2[:, None]
-        squares = weight_1 @ cross @ weight_2 @ cross.mT  # its eigenvalues are the squared correlations
+    def __call__(self, pairs: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        mass = np.divide(turned_histograms(pairs, angles, self.nodes), pairs.shape[2], dtype=float)
+        ones = np.ones(len(self.features))
+        marginals = np.array([mass @ ones, ones @ mass])
+        means = (marginals @ self.features)[..., None]
+        own = (marginals @ self._products).reshape(*means.shape[:-1], -1) - means * means.mT
+        inverse = np.linalg.inv(own + self.ridge * self._eye)
+        first, second = inverse - self.ridge * inverse @ inverse  # C (C + ridge)^-2, for each covariance C
+        cross = self.features.T @ mass @ self.features - means[0] * means[1].mT
+        squares = first @ cross @ second @ cross.mT  # its eigenvalues are the squared correlations
         if self.contrast == "kgv":
-            return -np.linalg.slogdet(np.eye(squares.shape[1]) - squares)[1] / 2
-        return -np.log1p(-np.sqrt(abs(np.linalg.eigvals(squares)).max(axis=1))) / 2
-
-
-def kernel_ica(
-    Z: np.ndarray, contrast: KernelContrast, *, max_iter: int, tol: float, progress: Progress = silent
-) -> Solution:
-    """Sweep over the pairs of outputs of whitened ``Z``, from FastICA's."""
-    W = rough_fastica(Z) if Z.shape[1] > 2 else np.eye(Z.shape[1])
-    return sweep_pairs(Z, contrast, W, n_angles=_N_ANGLES, max_iter=max_iter, tol=tol, progress=progress)
+            return -np.linalg.slogdet(self._eye - squares)[1] / 2
+        return -np.log1p(-np.sqrt(abs(np.linalg.eigvals(squares)).max(axis=-1))) / 2

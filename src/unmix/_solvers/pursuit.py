@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -10,7 +9,7 @@ from .._core.linalg import orthonormal_rows
 from .._core.progress import Progress
 from .fixed_point import worst_of
 from .mutual_information import minimize_mutual_information
-from .pair_sweep import best_angle, rotation, sweep_pairs
+from .pair_sweep import best_angles, by_angle, rotation, sweep_pairs
 from .pursuit_indices import Index, NegentropyIndex
 from .solution import Solution
 
@@ -19,7 +18,7 @@ _MOST_DAMPING = 300
 
 
 @dataclass(frozen=True)
-class Search:
+class Strategy:
     """A way to maximise an index over orthonormal rows, on whitened float32 samples ``Z``."""
 
     Z: np.ndarray
@@ -41,7 +40,7 @@ class Search:
 
 
 @dataclass(frozen=True)
-class FixedPointSearch(Search):
+class FixedPointSearch(Strategy):
     """FastICA's step, damped for as long as it would lower the index."""
 
     index: Callable[[np.ndarray], Index]
@@ -76,7 +75,7 @@ class FixedPointSearch(Search):
 
 
 @dataclass(frozen=True)
-class AngleSearch(Search):
+class AngleSearch(Strategy):
     """Turns in one plane after another, for an index that is only a function of a sample."""
 
     index: Callable[[np.ndarray], float]
@@ -93,16 +92,13 @@ class AngleSearch(Search):
             raise ValueError(f"index must map a 1-D sample to one finite number, but returned {found}.")
         return value
 
-    def _profile(self, pair: np.ndarray, angles: np.ndarray, rows: int = 2) -> np.ndarray:
-        return np.array([-sum(map(self._value, rotation(angle)[:rows] @ pair)) for angle in angles])
-
     def values(self, W: np.ndarray) -> np.ndarray:
         return np.array([self._value(y) for y in W @ self.Z.T], float)
 
     def together(self, W: np.ndarray) -> Solution:
         return sweep_pairs(
             self.Z,
-            self._profile,
+            by_angle(lambda Y: -sum(map(self._value, Y.T))),
             W,
             n_angles=self.n_angles,
             max_iter=self.max_iter,
@@ -112,13 +108,11 @@ class AngleSearch(Search):
 
     def alone(self, W: np.ndarray, row: int) -> Solution:
         W, value = np.roll(W, -row, axis=0), self.values(W[[row]])[0]
-        Y, largest = W @ self.Z.T, np.inf
+        Y, largest, of_first = W @ self.Z.T, np.inf, by_angle(lambda Y: -self._value(Y[:, 0]))
         for n_iter in range(1, self.max_iter + 1):
             largest = 0.0
             for pair in ([0, other] for other in range(1, len(W))):
-                angle = best_angle(
-                    partial(self._profile, rows=1), Y[pair], self.n_angles if n_iter == 1 else 1
-                )
+                (angle,) = best_angles(of_first, Y[None, pair], self.n_angles if n_iter == 1 else 1)
                 turned = rotation(angle) @ Y[pair]
                 if (gained := self._value(turned[0].copy())) > value:
                     Y[pair], W[pair], value = turned, rotation(angle) @ W[pair], gained
@@ -129,7 +123,7 @@ class AngleSearch(Search):
         return Solution(W[:1], self.max_iter, largest, converged=False)
 
 
-def _deflate(search: Search, W: np.ndarray, count: int) -> Solution:
+def _deflate(search: Strategy, W: np.ndarray, count: int) -> Solution:
     """Take the best direction within the span of ``W``, then the best at right angles to it, and so on."""
     solutions = []
     for _ in range(count):
@@ -142,7 +136,7 @@ def _deflate(search: Search, W: np.ndarray, count: int) -> Solution:
     return worst_of(solutions, np.vstack([solution.unmixing for solution in solutions]))
 
 
-def pursue(search: Search, *, deflation: bool, count: int) -> Solution:
+def pursue(search: Strategy, *, deflation: bool, count: int) -> Solution:
     """The ``count`` directions of highest index.
 
     Indices have spurious maxima on multimodal sources, so the search starts from the default's solution.

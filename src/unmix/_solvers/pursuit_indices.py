@@ -6,12 +6,10 @@ from functools import partial
 import numpy as np
 
 from .._blocks import add_up, pieces, sum_shares
-from ..density import grid
-from ..density.spline import SplineDensities, fit_densities
 from ..information._measures import NORMAL_ENTROPY
 from ..information._sample import Sample
 from .fixed_point import cube, log_cosh, newton_update
-from .passes import histogram_pass, score_pass
+from .output_entropy import OutputEntropy
 
 Index = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Maps unit rows w to their values and to rows T: across w, T is the gradient; along it, the curvature."""
@@ -57,26 +55,19 @@ def log_cosh_index(Z: np.ndarray) -> Index:
 
 
 class NegentropyIndex:
-    """Negentropy by the default solver's spline densities, on float32 samples.
-
-    The grid's scale and the smoothness are chosen at the first call and kept: this is one fixed function.
-    """
+    """Negentropy by the default solver's spline densities, on float32 samples."""
 
     def __init__(self, Z: np.ndarray) -> None:
         self.Z = Z
-        self.densities: SplineDensities | None = None
+        self.outputs: OutputEntropy | None = None
 
     def __call__(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        Z, first = self.Z, self.densities is None
-        if first:
-            self.scale = grid.robust_scale(Z[:1000] @ W.T)[:, None]
-            self.positions = np.empty((len(Z), len(W)), np.uint16)
-        mass = sum_shares(partial(histogram_pass, W=W / self.scale), Z, self.positions)
-        self.densities = densities = fit_densities(mass, self.densities, smooth=first)
-        rises = densities.rises()
-        products = sum_shares(partial(score_pass, rises=rises), Z, self.positions) / (len(Z) * self.scale)
-        fisher = np.maximum(*densities.fisher_information(rises))[:, None] / self.scale**2
-        return NORMAL_ENTROPY - densities.loss - np.log(self.scale[:, 0]), fisher * W - products
+        if self.outputs is None:
+            self.outputs = OutputEntropy(self.Z, W)
+        else:
+            self.outputs.move(W)
+        fisher = np.maximum(*self.outputs.score_moments())
+        return NORMAL_ENTROPY - self.outputs.entropies(), fisher[:, None] * W - self.outputs.gradient()
 
 
 def fisher_index(n_samples: int) -> Callable[[np.ndarray], float]:

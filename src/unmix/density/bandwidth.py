@@ -9,8 +9,8 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.special import eval_genlaguerre
 
-from .._blocks import pieces
 from .._blocks.shuffle import fair_rows
+from ..moments.cumulants import fourth_cumulant_matrices, third_cumulant_matrices
 
 _LEAST_EXROT = 0.5  # times the rule of thumb; heavy tails would drive the series lower than is useful
 _CV_ROWS = 2000
@@ -35,15 +35,8 @@ def _marginal_terms(Z: np.ndarray) -> tuple[float, float, float]:
 
 
 def _tensor_terms(Z: np.ndarray) -> tuple[float, float, float]:
-    (N, n), eye = Z.shape, np.eye(Z.shape[1])
-    third, fourth = np.zeros((n * n, n)), np.zeros((n * n, n * n))
-    for rows in pieces(Z):
-        products = (Z[rows, :, None] * Z[rows, None, :]).reshape(-1, n * n)
-        third += products.T @ Z[rows] / N
-        fourth += products.T @ products / N
-    normal = sum(np.einsum(f"{pairing}->abcd", eye, eye) for pairing in ("ab,cd", "ac,bd", "ad,bc"))
-    c3, c4 = third.reshape(n, n, n), fourth.reshape(n, n, n, n) - normal
-    y, Y = np.trace(c3), np.trace(c4)
+    c3, c4, n = third_cumulant_matrices(Z), fourth_cumulant_matrices(Z), Z.shape[1]
+    y, Y = np.trace(c3, axis1=1, axis2=2), c4[:n].sum(axis=0)  # the first n slices are those along the axes
     S = np.trace(Y)
     return S, 6 * np.vdot(c3, c3) + 9 * y @ y, 24 * np.vdot(c4, c4) + 72 * np.vdot(Y, Y) + 9 * S**2
 

@@ -10,8 +10,10 @@ _FAR = 25.0  # widths; further out, products of kernels would be slow subnormal 
 
 def gaussian(distance: np.ndarray, width: float, order: int = 0) -> np.ndarray:
     """The derivative of this ``order`` of the normal density whose standard deviation is ``width``."""
-    u = np.clip(distance / width, -_FAR, _FAR)
-    values = np.exp(-0.5 * u * u)
+    u = np.multiply(distance, 1 / width)
+    np.clip(u, -_FAR, _FAR, out=u)
+    values = np.square(u, out=None if order else u)
+    np.exp(np.multiply(values, -0.5, out=values), out=values)
     values *= (-1 / width) ** order / (width * np.sqrt(2 * np.pi))
     return values * hermeval(u, [0] * order + [1]) if order else values
 

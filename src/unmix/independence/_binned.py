@@ -23,12 +23,8 @@ from ._tensor import along_axes, outer
 FINE = 3.2
 """Nodes to a bandwidth, for what is read at single samples or is magnified afterwards."""
 
+_COARSE, MEDIUM = 1.7, 2.4  # the same, for the norm of the difference, and for that of its derivatives
 _STENCIL = 6
-_NODES_PER_WIDTH = (
-    1.7,
-    2.4,
-    FINE,
-)  # for the norm of the difference, of its derivatives, and for gradients of those
 _MAX_NODES = 5000  # along one axis, whose kernel matrix is dense
 _OFFSETS = np.arange(_STENCIL) - (_STENCIL // 2 - 1)
 # Column j holds the polynomial that is 1 at node j and 0 at the others.
@@ -104,7 +100,8 @@ class Lattice:
     @classmethod
     def of(cls, setting: Setting, nodes_per_width: float | None = None, *, gradient: bool = False) -> Self:
         """One that resolves the kernels; by default, just well enough for its norm or ``gradient``."""
-        steps = setting.widths / (nodes_per_width or _NODES_PER_WIDTH[(setting.measure != "fd") + gradient])
+        of_norm, of_gradient = (_COARSE, MEDIUM) if setting.measure == "fd" else (MEDIUM, FINE)
+        steps = setting.widths / (nodes_per_width or (of_gradient if gradient else of_norm))
         places = np.divide(setting.Z.T, steps[:, None], order="C")
         cells = np.floor(places).astype(np.int64)
         places -= cells
@@ -140,7 +137,7 @@ class Lattice:
         if not self.fits:
             raise ValueError(
                 f"Binning X would take a lattice of shape {self.shape}, which is too large. "
-                "Use fewer columns, a wider bandwidth, estimator='ls_paired', or independence_test."
+                "Use fewer columns, a wider bandwidth, estimator='ls-paired', or independence_test."
             )
         joint, (N, n) = np.zeros(self.shape), self.setting.Z.shape
         _exchange(*self._stencils, joint.reshape(-1), np.full(N, 1 / N) if shares is None else shares, False)

@@ -10,10 +10,9 @@ from numpy.typing import ArrayLike
 from .._core.checks import require_count, require_positive
 from ..density.gaussian import kernel_factor
 from ._averages import Averages, direct_work
-from ._binned import nodes_near
+from ._binned import MEDIUM, nodes_near
 from ._setting import MAX_CELLS, Bandwidth, Setting, derivatives, prepare, value_shape
 
-_NODES_PER_WIDTH = 2.4  # coarser than usual, so that the lattice of three columns fits
 _FAR_SHARE = 0.01
 _QUADRATURE_CELLS = 2**22
 _POINTS_PER_WIDTH = (32, 16, 8, 6, 4, 3, 2)
@@ -53,7 +52,8 @@ class DifferenceFunction:
 
 def kernel_estimates(setting: Setting, axes: Sequence[np.ndarray]) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each distinct derivative of the measure, of the marginals' product and of the joint density."""
-    averages = Averages(setting, direct_work(len(setting.Z), list(map(len, axes)), "grid"), _NODES_PER_WIDTH)
+    work = direct_work(len(setting.Z), list(map(len, axes)), "grid")
+    averages = Averages(setting, work, MEDIUM)  # a finer lattice of three columns would not fit
     for derivative in setting.derivatives:
         factor = kernel_factor(axes, setting.widths, derivative)
         yield averages.product(factor, "grid"), averages.joint(factor, "grid")

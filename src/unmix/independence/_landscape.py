@@ -14,7 +14,6 @@ from ..moments.whitening import whiten
 from ._binned import FINE, Lattice
 from ._input import varying_columns
 from ._measures import density_difference, difference_of
-from ._rotation import by_angle
 from ._setting import Bandwidth, prepare
 
 
@@ -57,6 +56,7 @@ def landscape(
     """Evaluate a contrast on every rotation of the two whitened columns of ``X``.
 
     The whitening is symmetric, so columns that are independent already have their minimum near 0.
+    As in a fit, a few wild rows that would decide it are set aside.
 
     Parameters
     ----------
@@ -88,4 +88,6 @@ def landscape(
     else:
         Z, contrast = _measure(Z, contrast, **options)
     with own_threads():
-        return Landscape(angles, by_angle(contrast)(Z.T, np.radians(angles)))
+        points = Z[:, :1] + 1j * Z[:, 1:]
+        values = [contrast((points * turn).view(float)) for turn in np.exp(-1j * np.radians(angles))]
+    return Landscape(angles, np.array(values))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.checks import finite_samples, require_choice, require_positive
+from .._core.checks import finite_samples, require_choice, require_count, require_positive
 from .._core.threads import own_threads
 from ..density.gaussian import gaussian, kernel_factor, overlap
 from ._averages import Averages, direct_work, per_axis
@@ -14,6 +14,21 @@ from ._setting import Bandwidth, Setting, derivatives, prepare, value_shape
 from ._tensor import contract_samples, row_blocks
 
 _SMOOTHING = {"kde": np.sqrt(2), "empirical": 1.0}
+
+
+@dataclass(frozen=True)
+class FitOptions:
+    """The arguments of the least-squares estimators, as ``fit_difference`` describes them."""
+
+    centres: int | ArrayLike
+    regularization: float
+    mode: str
+
+    def __post_init__(self) -> None:
+        if np.ndim(self.centres) == 0:
+            require_count(self.centres, "centres")
+        require_positive(self.regularization, "regularization")
+        require_choice(self.mode, "mode", _SMOOTHING)
 
 
 @dataclass(frozen=True)
@@ -55,17 +70,10 @@ class FittedDifference:
         return values.reshape(len(T), *value_shape(self.measure, n))
 
 
-def least_squares(
-    setting: Setting,
-    basis: str,
-    centres: int | ArrayLike = 100,
-    regularization: float = 0.01,
-    mode: str = "kde",
-) -> FittedDifference:
+def least_squares(setting: Setting, basis: str, options: FitOptions) -> FittedDifference:
     """``fit_difference`` on prepared samples."""
-    regularization = require_positive(regularization, "regularization")
-    smoothing = _SMOOTHING[require_choice(mode, "mode", _SMOOTHING)]
-    C = setting.Z[centre_rows(centres, setting.Z.shape, basis)]
+    regularization, smoothing = options.regularization, _SMOOTHING[options.mode]
+    C = setting.Z[centre_rows(options.centres, setting.Z.shape, basis)]
     ridge = Ridge(
         per_axis([overlap(c, c, width) for c, width in zip(C.T, setting.widths, strict=True)], basis)
     )
@@ -118,4 +126,4 @@ def fit_difference(
     (3, 2)
     """
     with own_threads():
-        return least_squares(prepare(X, measure, bandwidth), basis, centres, regularization, mode)
+        return least_squares(prepare(X, measure, bandwidth), basis, FitOptions(centres, regularization, mode))

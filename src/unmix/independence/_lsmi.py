@@ -26,7 +26,8 @@ def _means(Z: np.ndarray, C: np.ndarray, widths: np.ndarray, basis: str) -> tupl
     """Over the rows of Z, each coordinate's Gram matrix, and h."""
 
     def factor(k: int, values: np.ndarray) -> np.ndarray:  # with a peak of 1
-        return np.sqrt(2 * np.pi) * gaussian((C[:, k, None] - values) / widths[k], 1)
+        F = gaussian(C[:, k, None] - values, widths[k])
+        return np.multiply(F, np.sqrt(2 * np.pi) * widths[k], out=F)
 
     def gram(k: int) -> np.ndarray:  # products of two functions are narrower than either
         column = Averages(
@@ -48,14 +49,10 @@ def _held_out_loss(
     loss = np.zeros(len(penalties))
     for fold, (grams, h) in enumerate(zip(all_grams, all_h, strict=True)):
         rest = np.where(np.arange(len(folds)) == fold, 0, sizes / (sizes.sum() - sizes[fold]))
-        ridge, target = (
-            Ridge(per_axis(list(np.tensordot(rest, all_grams, 1)), basis)),
-            np.tensordot(rest, all_h, 1),
-        )
-        H = per_axis(list(grams), basis)
-        for index, penalty in enumerate(penalties):
-            theta = ridge.solve(target, penalty)
-            loss[index] += np.vdot(theta, along_axes(H, theta) / 2 - h)
+        ridge = Ridge(per_axis(list(np.tensordot(rest, all_grams, 1)), basis))
+        H, target = per_axis(list(grams), basis), np.tensordot(rest, all_h, 1)
+        thetas = (ridge.solve(target, penalty) for penalty in penalties)
+        loss += [np.vdot(theta, along_axes(H, theta) / 2 - h) for theta in thetas]
     return loss
 
 

@@ -1,7 +1,5 @@
 """The squared norms of the density difference, by any estimator, and quadratic mutual information."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -9,28 +7,29 @@ from .._core.checks import require_choice
 from .._core.threads import own_threads
 from ._binned import Lattice
 from ._exact import Exact, QuadraticTerms, exact_work, require_affordable
-from ._least_squares import least_squares
+from ._least_squares import FitOptions, least_squares
 from ._radial import radial_work
 from ._sampled import usual_work
 from ._setting import Bandwidth, Setting, prepare
 from ._wide import TOO_WIDE, Columns
 
 PLUG_IN = ("auto", "exact", "binned")
-ESTIMATORS = (*PLUG_IN, "ls_paired", "ls_grid")
+ESTIMATORS = (*PLUG_IN, "ls-paired", "ls-grid")
 
-_KINDS = ("euclidean", "cauchy_schwarz")
+_KINDS = ("euclidean", "cauchy-schwarz")
 ALWAYS_EXACT = 500  # samples
+_QUICK_SUM = 2e7  # kernel values, which few samples pass only with the many derivatives of many columns
 _DIFFERENCE = QuadraticTerms(joint=1, marginal=1, cross=-2)
 
 
 def summation(
     setting: Setting, estimator: str = "auto", *, gradient: bool = False
 ) -> Exact | Lattice | Columns:
-    """The quickest way that ``estimator`` allows to the kernel estimate's integrals, or their ``gradient``."""
+    """The quickest way that ``estimator`` allows to the three integrals, or their ``gradient``."""
     N, work, way_out = len(setting.Z), exact_work(setting) * (3 if gradient else 1), "Use estimator='auto'."
     if require_choice(estimator, "estimator", PLUG_IN) == "binned":
         return Lattice.of(setting, gradient=gradient)
-    if estimator == "auto" and N > ALWAYS_EXACT:
+    if estimator == "auto" and (N > ALWAYS_EXACT or work > _QUICK_SUM):
         lattice, way_out = Lattice.of(setting, gradient=gradient), TOO_WIDE
         if lattice.beats(radial_work(N, N) if gradient else usual_work(N)):
             return lattice
@@ -47,10 +46,10 @@ def difference_of(terms: ArrayLike) -> float:
     return max(float(np.dot(_DIFFERENCE, terms)), 0.0)
 
 
-def squared_norm(setting: Setting, estimator: str, **options: Any) -> float:
+def squared_norm(setting: Setting, estimator: str, options: FitOptions) -> float:
     """``density_difference`` on prepared samples."""
     if require_choice(estimator, "estimator", ESTIMATORS) not in PLUG_IN:
-        return least_squares(setting, estimator.removeprefix("ls_"), **options).value
+        return least_squares(setting, estimator.removeprefix("ls-"), options).value
     return difference_of(summation(setting, estimator).terms())
 
 
@@ -77,13 +76,13 @@ def density_difference(
     measure : {"fd", "gfd", "hfd", "mixed"}
         The norm of the difference itself, of its gradient, of its Hessian, or of its derivative once
         along every coordinate.
-    estimator : {"auto", "exact", "binned", "ls_paired", "ls_grid"}
+    estimator : {"auto", "exact", "binned", "ls-paired", "ls-grid"}
         ``"exact"`` is the norm for a Gaussian kernel estimate, in quadratic time. ``"binned"`` is the same
         within 1%, in linear time, for up to about four columns. Above 500 samples ``"auto"`` takes it where
         it is quicker. For a large sample of more columns it draws pairs of rows or frequencies, from a
         fixed seed, until the standard error is 0.5%.
         The other two are the least-squares fits of ``fit_difference``.
-    bandwidth : {"rot", "exrot", "exrot_tensor", "cv"}, float or one float for each column
+    bandwidth : {"rot", "exrot", "exrot-tensor", "cv"}, float or one float for each column
         The kernel's standard deviation, or a rule of ``select_bandwidth``.
     standardize : bool
         Scale the columns to unit variance first. Without it, the value falls as the columns grow.
@@ -98,15 +97,20 @@ def density_difference(
     """
     with own_threads():
         setting = prepare(X, measure, bandwidth, standardize=standardize)
-        return squared_norm(setting, estimator, centres=centres, regularization=regularization, mode=mode)
+        return squared_norm(setting, estimator, FitOptions(centres, regularization, mode))
 
 
 def quadratic_terms(
-    X: ArrayLike, measure: str = "fd", estimator: str = "auto", bandwidth: Bandwidth = "rot"
+    X: ArrayLike,
+    measure: str = "fd",
+    estimator: str = "auto",
+    bandwidth: Bandwidth = "rot",
+    *,
+    standardize: bool = True,
 ) -> QuadraticTerms:
     """The three parts of ``density_difference``, which is ``joint + marginal - 2 * cross``."""
     with own_threads():
-        return summation(prepare(X, measure, bandwidth), estimator).terms()
+        return summation(prepare(X, measure, bandwidth, standardize=standardize), estimator).terms()
 
 
 def qmi(
@@ -114,7 +118,7 @@ def qmi(
 ) -> float:
     """Quadratic mutual information (Principe 2010).
 
-    ``kind="euclidean"`` is ``density_difference``. ``kind="cauchy_schwarz"`` is
+    ``kind="euclidean"`` is ``density_difference``. ``kind="cauchy-schwarz"`` is
     ``log(joint * marginal / cross**2)`` of the ``quadratic_terms``.
     """
     require_choice(kind, "kind", _KINDS)
@@ -150,5 +154,5 @@ def qmi_gradient(
     X: ArrayLike, kind: str = "euclidean", estimator: str = "auto", bandwidth: Bandwidth = "rot"
 ) -> np.ndarray:
     """The derivative of ``qmi``, in the manner of ``density_difference_gradient``."""
-    logarithms = require_choice(kind, "kind", _KINDS) == "cauchy_schwarz"
+    logarithms = require_choice(kind, "kind", _KINDS) == "cauchy-schwarz"
     return _gradient(prepare(X, "fd", bandwidth), estimator, logarithms=logarithms)

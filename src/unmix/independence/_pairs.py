@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from .._blocks import add_up, shares
+from .._blocks.memory import runs
 from .._core.threads import parallel_map
 from ._features import feature_products, pair_norms
 from ._null import spectral_shape
@@ -21,20 +22,18 @@ def _sums(first: Ranked, second: Ranked) -> tuple[np.ndarray, np.ndarray]:
     tables = [np.dstack([side.features, side.diagonal()]).astype(np.float32) for side in (first, second)]
     step = max(_BLOCK_VALUES // n, _ROWS_PER_PRODUCT)
 
-    def products(rows: slice) -> np.ndarray:
-        F = look_up(tables[0], first.cells[:, rows])
-        return feature_products(F, F if second is first else look_up(tables[1], second.cells[:, rows]))
+    def products(share: slice, rows: slice) -> np.ndarray:
+        F = look_up(tables[0], first.cells[:, share][:, rows])
+        return feature_products(
+            F, F if second is first else look_up(tables[1], second.cells[:, share][:, rows])
+        )
 
     def of_share(share: slice) -> np.ndarray:
-        starts = range(share.start, share.stop, step)
-        return add_up(products(slice(start, min(start + step, share.stop))) for start in starts)
+        return add_up(products(share, rows) for rows in runs(share.stop - share.start, step))
 
     # A share's result is large where there are many columns, so only a few exist at a time.
     cuts, at_once = shares(N, n), max(2, 2**20 // n**2)
-    batches = (
-        parallel_map(of_share, cuts[start : start + at_once]) for start in range(0, len(cuts), at_once)
-    )
-    total = add_up(map(add_up, batches))
+    total = add_up(add_up(parallel_map(of_share, cuts[batch])) for batch in runs(len(cuts), at_once))
     return pair_norms(total[:, :-1, :, :-1]).astype(float), total[:, -1, :, -1].astype(float)
 
 

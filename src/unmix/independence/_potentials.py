@@ -18,7 +18,7 @@ from .._core.columns import as_table
 from .._core.threads import own_threads
 from ..density.gaussian import kernel_factor
 from ._averages import Averages, direct_work
-from ._binned import Lattice
+from ._binned import MEDIUM, Lattice
 from ._exact import require_affordable
 from ._functions import kernel_estimates, quadrature_grid
 from ._measures import ALWAYS_EXACT, summation
@@ -27,7 +27,6 @@ from ._setting import Bandwidth, Derivative, Setting, derivatives, prepare
 from ._tensor import along_axes
 
 _MAX_MATRIX_VALUES = 2**27
-_NODES_PER_WIDTH = 2.4  # the kernel of a potential is wider than that of a density
 
 
 def _prepare(x: ArrayLike, references: ArrayLike | None, bandwidth: Bandwidth) -> tuple[Setting, Setting]:
@@ -51,8 +50,8 @@ def _binned_fields(samples: Setting, references: Setting, orders: list[Derivativ
     work = radial_work(len(samples.Z), len(references.Z))
     if len(samples.Z) * len(references.Z) <= ALWAYS_EXACT**2:
         return None
-    lattice = Lattice.of(samples, _NODES_PER_WIDTH)
-    source = lattice if references is samples else Lattice.of(references, _NODES_PER_WIDTH)
+    lattice = Lattice.of(samples, MEDIUM)  # the kernel of a potential is wider than that of a density
+    source = lattice if references is samples else Lattice.of(references, MEDIUM)
     if not (lattice.beats(work) and source.beats(work)):
         return None
     mass, widths = source.masses()[0], np.sqrt(2) * samples.widths

@@ -27,18 +27,19 @@ MAX_CELLS = 2**25
 _MAX_COLUMNS = 100  # beyond, a product of that many kernels leaves the range of floating point
 _MAX_TENSOR_COLUMNS = 30
 _NARROWEST = 1e-13
+_MOST_DIGITS = 280
 
 
 def _tensor_rule(Z: np.ndarray, order: int) -> float:
     if Z.shape[1] > _MAX_TENSOR_COLUMNS:
-        raise ValueError(f"'exrot_tensor' takes at most {_MAX_TENSOR_COLUMNS} columns. Use 'exrot'.")
-    return extended_rule_of_thumb(whiten(Z).in_order(), order, tensor=True)
+        raise ValueError(f"'exrot-tensor' takes at most {_MAX_TENSOR_COLUMNS} columns. Use 'exrot'.")
+    return extended_rule_of_thumb(whiten(Z, tame=False).in_order(), order, tensor=True)
 
 
 RULES = {
     "rot": rule_of_thumb,
     "exrot": extended_rule_of_thumb,
-    "exrot_tensor": _tensor_rule,
+    "exrot-tensor": _tensor_rule,
     "cv": cross_validated,
 }
 
@@ -103,9 +104,8 @@ def prepare(
             f"X has {n:,} columns, and a joint density takes at most {_MAX_COLUMNS}. "
             "Transpose it if its rows are the variables, or use pairwise_dependence."
         )
-    size = np.ldexp(
-        1.0, np.frexp(abs(samples).max(axis=0))[1] - 1
-    )  # keeps squares in range, without rounding
+    # A power of two keeps squares in range, without rounding.
+    size = np.ldexp(1.0, np.frexp(abs(samples).max(axis=0))[1] - 1)
     Z = samples / size
     mean = Z.mean(axis=0)
     Z -= mean
@@ -118,11 +118,13 @@ def prepare(
         widths = _numeric_widths(bandwidth, n)
         if np.any(widths < _NARROWEST * (1 if standardize else size)):
             raise ValueError(f"A bandwidth of {bandwidth!r} is below the precision of the values. Widen it.")
-    return (
-        Setting(Z, widths, measure, mean * size, scale * size)
-        if standardize
-        else Setting(samples, widths, measure)
-    )
+    if standardize:
+        return Setting(Z, widths, measure, mean * size, scale * size)
+    if abs(digits := np.log10(widths)).sum() + 2 * order * abs(digits).max() > _MOST_DIGITS:
+        raise ValueError(
+            "In the units of X, its density is out of the range of floating point. Standardize it."
+        )
+    return Setting(samples, widths, measure)
 
 
 def select_bandwidth(X: ArrayLike, rule: str = "rot", measure: str = "fd") -> float:
@@ -131,7 +133,7 @@ def select_bandwidth(X: ArrayLike, rule: str = "rot", measure: str = "fd") -> fl
     Parameters
     ----------
     X : array of shape (n_samples,) or (n_samples, n_columns)
-    rule : {"rot", "exrot", "exrot_tensor", "cv"}
+    rule : {"rot", "exrot", "exrot-tensor", "cv"}
         Silverman's rule of thumb; its extension by each column's skewness and kurtosis; the same with
         all cross-cumulants, which no rotation changes; or least-squares cross-validation.
     measure : {"fd", "gfd", "hfd", "mixed"}

@@ -8,7 +8,7 @@ import numpy as np
 
 from .._blocks.memory import runs
 
-_BLOCK_VALUES = 2**19
+_BLOCK_VALUES = 2**17
 
 
 def row_blocks(n_rows: int, width: int) -> list[slice]:
@@ -53,5 +53,5 @@ def contract_samples(tensor: np.ndarray, factors: Sequence[np.ndarray]) -> np.nd
 def along_axes(matrices: Sequence[np.ndarray], tensor: np.ndarray) -> np.ndarray:
     """``tensor`` with ``matrices[k]`` applied along axis k: their Kronecker product, never formed."""
     for matrix in matrices:
-        tensor = np.tensordot(tensor, matrix, (0, 1))
+        tensor = (tensor.reshape(len(tensor), -1).T @ matrix.T).reshape(*tensor.shape[1:], len(matrix))
     return tensor

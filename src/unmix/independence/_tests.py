@@ -126,8 +126,8 @@ def _either(pvalues: np.ndarray, shares: np.ndarray) -> float:
 
 def independence_test(
     X: ArrayLike,
-    *,
     method: str = "auto",
+    *,
     autocorrelated: bool = False,
     n_resamples: int = 999,
     random_state: RandomState = None,

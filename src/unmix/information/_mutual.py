@@ -1,5 +1,6 @@
 """The mutual information of any number of columns."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ from scipy.special import digamma
 from .._blocks.shuffle import fair_rows
 from .._core.checks import require_count
 from .._core.linalg import inverse_root
-from .._core.threads import own_threads
+from .._core.threads import parallel_map
 from ._sample import Sample
 from ._variable import as_columns
 
 MAX_COLUMNS = 64
 _LEAST_SAMPLES = 20
+_SEARCHES = 4
 
 
 def _normal_scores(X: np.ndarray) -> np.ndarray:
@@ -25,7 +27,7 @@ def _normal_scores(X: np.ndarray) -> np.ndarray:
     normal /= normal.std()
     for column, score in zip(X.T, scores.T, strict=True):
         shuffle = rng.permutation(len(X))
-        score[shuffle[np.argsort(column[shuffle], kind="stable")]] = normal
+        score[shuffle[np.argsort(column[shuffle])]] = normal
     return scores
 
 
@@ -35,13 +37,15 @@ def _by_neighbours(Z: np.ndarray, k: int) -> float:
     Each column more nearly doubles the cost of a search, so the share shrinks as columns are added.
     """
     (N, n), counts = Z.shape, 0.0
-    centres = Z[fair_rows(N, max(2000, 2 ** (19 - n)))]
-    with own_threads() as workers:
-        tree = KDTree(Z, balanced_tree=False)
-        radius = tree.query(centres, [k + 1], p=np.inf, workers=workers)[0][:, 0] * (1 - 1e-9)
-    for column, centre in zip(np.sort(Z.T), centres.T, strict=True):
-        within = np.searchsorted(column, centre + radius, "right") - np.searchsorted(column, centre - radius)
-        counts += digamma(within).mean()
+    tree = KDTree(Z, balanced_tree=False, compact_nodes=False)
+    # In the tree's order one search finds in the cache what the last one left, as do sorted bisections.
+    centres = Z[tree.indices[fair_rows(N, max(2000, 2 ** (19 - n)))]]
+    searches = parallel_map(partial(tree.query, k=[k + 1], p=np.inf), np.array_split(centres, _SEARCHES))
+    radii = np.concatenate([distances[:, 0] for distances, _ in searches]) * (1 - 1e-9)
+    for column, centre in zip(Z.T, centres.T, strict=True):
+        ordered, order = np.sort(column), np.argsort(centre)
+        low, high = (centre - radii)[order], (centre + radii)[order]
+        counts += digamma(ordered.searchsorted(high, "right") - ordered.searchsorted(low)).mean()
     return float(digamma(k) + (n - 1) * digamma(N) - counts)
 
 

@@ -95,7 +95,7 @@ def _margins(x: Variable, y: Variable, order: str) -> tuple[np.ndarray, np.ndarr
     return np.r_[outward[0][0], outward[1][0]], np.r_[outward[0][1], outward[1][1]]
 
 
-def compare(x: Any, y: Any, order: str, *, tolerance: float = 3.5) -> str | np.ndarray:
+def compare(x: Any, y: Any, order: str, *, n_errors: float = 3.5) -> str | np.ndarray:
     """Whether x is ``"less"`` or ``"greater"`` than y in a partial order, ``"equal"``, or ``"neither"``.
 
     | ``order`` | x is less than y when |
@@ -107,7 +107,7 @@ def compare(x: Any, y: Any, order: str, *, tolerance: float = 3.5) -> str | np.n
     | ``"dilation"`` | E C(x - E x) <= E C(y - E y) for every convex C |
 
     Each of x and y is a distribution or a sample. With a sample, a breach counts only beyond
-    ``tolerance`` standard errors, so ``"equal"`` means that the data cannot tell the two apart.
+    ``n_errors`` standard errors, so ``"equal"`` means that the data cannot tell the two apart.
 
     Examples
     --------
@@ -118,10 +118,10 @@ def compare(x: Any, y: Any, order: str, *, tolerance: float = 3.5) -> str | np.n
     'neither'
     """
     require_choice(order, "order", ORDERS)
-    require_positive(tolerance, "tolerance")
+    require_positive(n_errors, "n_errors")
 
     def measure(x: Variable, y: Variable) -> str:
         margins, errors = _margins(x, y, order)
-        return verdict(margins, tolerance * errors + _ROUNDING)
+        return verdict(margins, n_errors * errors + _ROUNDING)
 
     return each(measure, x, y)

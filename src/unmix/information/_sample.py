@@ -4,18 +4,17 @@ The spacing estimators carry constants that make each term unbiased on uniform d
 distance across k gaps between n sorted values follows Beta(k, n + 1 - k).
 """
 
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
 from scipy import special
 from scipy.interpolate import BSpline
 
-from .._blocks.memory import runs
+from .._blocks.memory import add_up, runs
 from ._law import Law, Unmeasurable, normal_log_density
 
 _LEAST_SAMPLES = 4
-_RUN = 15_000
+_RUN = 15_000  # values, whose intermediate results stay in the cache
 _SCORE_POINTS = 16_384  # so many quantiles stand for a larger sample in the score's regression
 
 
@@ -128,10 +127,11 @@ class Sample:
 
         def powers(run: np.ndarray) -> np.ndarray:
             z = (run - self.mean) / unit
-            size = abs(z) ** order  # a negative base is many times slower
-            return np.copysign(size, z) if signed and order % 2 else size
+            if signed and order % 2:  # squares are quick, and powers of a negative base very slow
+                return z * (z * z) ** (order // 2)
+            return (z * z) ** (order / 2)
 
-        return _mean(powers, self.values)
+        return float(sum(powers(self.values[rows]).sum() for rows in runs(self.size, _RUN)) / self.size)
 
     def lower_deviations(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The integral of q - mean from 0 to each ``u``, and its standard error."""
@@ -214,15 +214,11 @@ class Sample:
             )
 
 
-def _mean(function: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> float:
-    """The mean of ``function(values)``, in runs whose intermediate results stay in the cache."""
-    return float(sum(function(values[rows]).sum() for rows in runs(len(values), _RUN)) / len(values))
-
-
 def _deviation(values: np.ndarray) -> float:
     """The standard deviation: exactly 0 for a constant, and right where squares would overflow."""
-    origin = values[len(values) // 2]
-    if not (size := max(values.max() - origin, origin - values.min())):
+    if not (size := np.ptp(values)):
         return 0.0
-    mean = _mean(lambda run: (run - origin) / size, values)
-    return float(size * np.sqrt(_mean(lambda run: np.square((run - origin) / size - mean), values)))
+    mean = values.mean()
+    parts = ((values[rows] - mean) / size for rows in runs(len(values), _RUN))
+    shift, square = add_up(np.array([z.sum(), np.einsum("i,i", z, z)]) for z in parts) / len(values)
+    return float(size * np.sqrt(square - shift**2))  # the shift is what rounding left of the mean

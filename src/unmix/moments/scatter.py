@@ -9,7 +9,7 @@ from functools import partial
 
 import numpy as np
 
-from .._blocks import add_up, pieces, sum_shares
+from .._blocks import add_up, column_sums, pieces, sum_shares
 from .._core.linalg import adjoint, inverse_root
 
 Weight = Callable[[np.ndarray], np.ndarray]
@@ -31,6 +31,19 @@ def _weighted_sums(Z: np.ndarray, weight: Weight, root: np.ndarray | None = None
 def fourth_moment_scatter(Z: np.ndarray) -> np.ndarray:
     """E[|z|^2 z z^T]. For independent components its eigenvalues are n + 2 + each one's excess kurtosis."""
     return sum_shares(partial(_weighted_sums, weight=lambda squares: squares), Z) / len(Z)
+
+
+def fourth_moment_noise(Y: np.ndarray, n_samples: int) -> np.ndarray:
+    """The standard errors off the diagonal of ``fourth_moment_scatter``, given some rows of the sources.
+
+    They are for two sources of equal kurtosis. Each adds the variance of the part of its cube that is not
+    linear in it, and every other source the variance of its square.
+    """
+    squares = Y * Y
+    cubes = squares * Y
+    m3, m4, m6 = (column_sums(power) / len(Y) for power in (cubes, squares * squares, cubes * cubes))
+    own = m6 - m3**2 - m4**2 - (m4 - 1)
+    return np.sqrt(np.maximum(own[:, None] + own + (m4 - 1).sum(), 0) / n_samples)
 
 
 def _differences(Z: np.ndarray) -> np.ndarray:
