@@ -130,7 +130,7 @@ def fits(model, sources, runs):
 
 
 def accuracy():
-    both = ["covariance", "pseudo_covariance", "lagged_covariance", "lagged_pseudo_covariance"]
+    both = ["covariance", "pseudo-covariance", "lagged-covariance", "lagged-pseudo-covariance"]
     experiments = {
         "Equal circularity": (
             equal_circularity,
@@ -266,8 +266,8 @@ def estimators():
                 for draw in range(3):
                     rng = np.random.default_rng(SEED + draw)
                     X, A = mixed(rng, sources(rng, n_samples, n))
-                    theirs, W = timed(peer, X, repeats=3 if n == 8 else 1, warm_up=n == 8)
-                    seconds, V = timed(partial(ours, model), X, repeats=3 if n == 8 else 1, warm_up=not draw)
+                    theirs, W = timed(peer, X, repeats=9 if n == 8 else 1, warm_up=n == 8)
+                    seconds, V = timed(partial(ours, model), X, repeats=9 if n == 8 else 3)
                     errors = [
                         amari_error(U / (X @ U.T).std(axis=0)[:, None], A, normalize=True) for U in (V, W)
                     ]

@@ -295,3 +295,19 @@ def test_a_set_that_is_singular_but_for_rounding_is_refused(solver):
         A = rng.normal(size=(4, 3))
         with pytest.raises(ValueError, match="singular"):
             solver(A * rng.uniform(1, 2, (2, 1, 3)) @ A.T)
+
+
+def test_sums_over_a_set_equal_those_over_its_transformed_matrices():
+    rng = np.random.default_rng(0)
+    matrices, B = MatrixSet.prepared(normal(rng, 3, 4, 4), normal(rng, 2, 4, 4)), normal(rng, 4, 4)
+    M = matrices.transformed(B).stack
+    expected = [np.einsum("akl,all->kl", M, M.conj()), (M @ adjoint(M)).sum(axis=0)]
+    np.testing.assert_allclose(matrices.correlate(B, squares=True)[2], np.hstack(expected))
+
+
+def test_two_matrices_without_an_exact_solution_spoil_only_the_pair_at_fault():
+    A, second = np.random.default_rng(0).normal(size=(4, 4)), np.diag([1.0, -1, 3, 5])
+    second[0, 1] = second[1, 0] = 0.1  # beside the signs (1, -1), this makes two eigenvalues complex
+    result = gevd(A @ np.diag([1, -1, 1, 1]) @ A.T, A @ second @ A.T)
+    assert result.diagonalizer.dtype == float
+    np.testing.assert_allclose(abs(result.diagonalizer @ A)[:2], np.eye(4)[[3, 2]], atol=1e-9)

@@ -207,7 +207,7 @@ def test_digital_silence_does_no_harm():
     assert sir(NonstationaryBSS().fit_transform(X), S).min() > 80
 
 
-@pytest.mark.parametrize("statistic", ["third_cumulant", "fourth_cumulant", "lagged_pseudo_covariance"])
+@pytest.mark.parametrize("statistic", ["third-cumulant", "fourth-cumulant", "lagged-pseudo-covariance"])
 @strict
 def test_only_the_named_statistics_are_used(statistic):
     X, _, A = mixture(lambda rng: drawn(rng, "eee", 20_000), 0)
@@ -258,6 +258,7 @@ def test_jade_holds_no_products_of_the_whole_recording():
     [
         (JADE(), (300, 130), "limit is 129 components. Set n_components, or use ICA or FastICA"),
         (JointDiagonalizationBSS(), (300, 130), "leave the cumulants out"),
+        (JointDiagonalizationBSS(statistics="third-cumulant"), (700, 530), "order 3.*limit is 523"),
         (SOBI(lags=50), (50, 2), "lag of 50 lies beyond the recording"),
         (SOBI(lags=10**12), (50, 2), "beyond the recording"),
         (SOBI(lags=[1, 60]), (50, 2), "lag of 60"),
@@ -268,7 +269,7 @@ def test_jade_holds_no_products_of_the_whole_recording():
         (PUT(pseudo_lag=50), (50, 2), "beyond the recording"),
         (NonstationaryBSS(n_windows=1), (50, 2), "at least 2"),
         (NonstationaryBSS(n_windows=20), (50, 2), "at most 16 windows"),
-        (JointDiagonalizationBSS(statistics="colour"), (50, 2), "'lagged_covariance'.*not 'colour'"),
+        (JointDiagonalizationBSS(statistics="colour"), (50, 2), "'lagged-covariance'.*not 'colour'"),
         (JointDiagonalizationBSS(statistics=[]), (50, 2), "statistics"),
     ],
 )
@@ -299,8 +300,8 @@ def test_real_only_estimators_name_those_that_take_complex_data():
 def test_the_noise_of_outputs_follows_from_the_sums_over_their_inputs(statistic, real):
     rng = np.random.default_rng(0)
     Z, W = normal(rng, 900, 3, real=real), normal(rng, 3, 3, real=real)
-    direct = statistic.measure(Z @ W.T).scatters(np.eye(3, dtype=W.dtype))
-    for found, expected in zip(statistic.measure(Z).scatters(W), direct, strict=True):
+    direct = statistic.measure(Z @ W.T).spreads(np.eye(3, dtype=W.dtype))
+    for found, expected in zip(statistic.measure(Z).spreads(W), direct, strict=True):
         for part, same in zip(found[:4], expected[:4], strict=True):
             np.testing.assert_allclose(part, same, atol=1e-10 * abs(same).max())
 

@@ -8,6 +8,7 @@ from jointdiag.problems import improper, mixture, normal, off_diagonal
 from scipy import stats
 
 from unmix import jointdiag
+from unmix.moments.covariances import lagged_sums
 from unmix.moments.cumulants import fourth_cumulant_matrix, third_cumulant_matrices
 
 both_fields = pytest.mark.parametrize("real", [True, False])
@@ -40,6 +41,23 @@ def test_circularity_coefficients_are_those_of_the_sources():
     X, S, _ = mixture(lambda rng: improper(rng, 20_000, 0.1, 1, 0.5), 0)
     assert jointdiag.circularity(S) == pytest.approx([0.1, 1, 0.5], abs=0.02)
     assert jointdiag.circularity_coefficients(X) == pytest.approx([1, 0.5, 0.1], abs=0.02)
+
+
+def test_both_measures_of_circularity_count_wild_rows():
+    X = normal(np.random.default_rng(0), 5000, 1)
+    X[::2000] = 1e3
+    assert jointdiag.circularity_coefficients(X) == pytest.approx(jointdiag.circularity(X))
+
+
+@both_fields
+@pytest.mark.parametrize(("n_samples", "n_stretches"), [(5, 32), (1001, 32), (70_001, 32), (150_001, 2)])
+def test_sums_by_stretch_equal_their_definition(real, n_samples, n_stretches):
+    _, Z = skewed(n_samples, 3, real)
+    lags, length = [0, 3, n_samples // 2], -(-n_samples // n_stretches)
+    for stretch, sums in enumerate(lagged_sums(Z, lags, n_stretches)):
+        for lag, found in zip(lags, sums, strict=True):
+            t = np.arange(stretch * length, min((stretch + 1) * length, n_samples - lag))
+            np.testing.assert_allclose(found, Z[t + lag].T @ Z[t].conj(), atol=1e-12 * abs(sums).max())
 
 
 @both_fields

@@ -5,8 +5,8 @@ import numpy as np
 from .._core.checks import require_count
 from .._core.progress import Progress
 from .._solvers.solution import Solution
-from .._solvers.statistics import Lagged, Statistic, collect
-from ..jointdiag._closed import put, sut
+from .._solvers.statistics import Lagged, Statistic
+from ..jointdiag import put, sut
 from ..jointdiag._matrices import MatrixSet
 from ..moments.whitening import Whitened
 from .diagonalizing import DiagonalizingSeparator
@@ -52,14 +52,14 @@ class SUT(DiagonalizingSeparator):
         return [Lagged([0]), Lagged([0], pseudo=True)]
 
     def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
-        C, R = collect(sets).stack
+        C, R = MatrixSet.joined(sets).stack
         if R.dtype.kind != "c":  # or rounding would choose the rotation
             return Solution(np.eye(len(R)))
         return Solution(sut(C, R).diagonalizer)
 
     def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
         super()._describe(data, unmixing)
-        outputs = collect([measured.matrices for measured in self._measured]).transformed(unmixing)
+        outputs = MatrixSet.joined([measured.matrices for measured in self._measured]).transformed(unmixing)
         power, square = abs(outputs.stack.diagonal(0, 1, 2))
         self.circularity_ = np.minimum(square / power, 1)
 
@@ -110,7 +110,7 @@ class PUT(DiagonalizingSeparator):
         ]
 
     def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
-        C, R = collect(sets).stack
+        C, R = MatrixSet.joined(sets).stack
         if np.linalg.svdvals(R)[-1] < 1e-12:
             raise ValueError(
                 f"The pseudo-covariance at lag {self.pseudo_lag} is singular, as when a source is exactly "

@@ -18,6 +18,7 @@ from ..moments.covariances import Lags, require_lags, require_windows
 from ..moments.whitening import Whitened
 from .linear import LinearSeparator
 
+MAX_COMPONENTS = 1024
 _LAGS = 12
 
 
@@ -69,6 +70,11 @@ class DiagonalizingSeparator(LinearSeparator):
         return [statistic.measure(Z) for statistic in statistics]
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
+        if data.shape[1] > MAX_COMPONENTS:
+            raise ValueError(
+                f"X has rank {data.shape[1]:,}, and {type(self).__name__} separates at most "
+                f"{MAX_COMPONENTS:,} components. Set n_components."
+            )
         self._measured = self._measure(data)
         return self._diagonalize([measured.matrices for measured in self._measured], progress)
 

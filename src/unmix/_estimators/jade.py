@@ -60,7 +60,9 @@ class JADE(DiagonalizingSeparator):
 
     def _statistics(self, data: Whitened) -> list[Statistic]:
         is_complex = data.whitening.mean.dtype.kind == "c"
-        require_room(data.shape[1], is_complex, f", or use {'FastICA' if is_complex else 'ICA or FastICA'}")
+        require_room(
+            4, data.shape[1], is_complex, f", or use {'FastICA' if is_complex else 'ICA or FastICA'}"
+        )
         return [Lagged([0]), FourthCumulants()]
 
     def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:

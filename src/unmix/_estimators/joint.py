@@ -6,7 +6,7 @@ from .._core.checks import require_choice
 from .._core.progress import Progress
 from .._solvers.diagonalizing import by_any_matrix
 from .._solvers.solution import Solution
-from .._solvers.statistics import FourthCumulants, Lagged, Statistic, ThirdCumulants, Windowed, collect
+from .._solvers.statistics import FourthCumulants, Lagged, Statistic, ThirdCumulants, Windowed
 from ..jointdiag._matrices import MatrixSet
 from ..moments.covariances import Lags
 from ..moments.cumulants import require_room
@@ -15,13 +15,13 @@ from .diagonalizing import DiagonalizingSeparator, chosen_lags, chosen_windows
 
 STATISTICS = (
     "covariance",
-    "pseudo_covariance",
-    "lagged_covariance",
-    "lagged_pseudo_covariance",
-    "windowed_covariance",
-    "windowed_pseudo_covariance",
-    "third_cumulant",
-    "fourth_cumulant",
+    "pseudo-covariance",
+    "lagged-covariance",
+    "lagged-pseudo-covariance",
+    "windowed-covariance",
+    "windowed-pseudo-covariance",
+    "third-cumulant",
+    "fourth-cumulant",
 )
 _MOST_WINDOWS = 40
 _MEANS_PER_WINDOW = 8
@@ -39,8 +39,8 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
     n_components : int, optional
         By default, the rank of the data.
     statistics : str or sequence of str, optional
-        Any of ``"covariance"``, ``"lagged_covariance"`` and ``"windowed_covariance"``; the same three with
-        ``pseudo_covariance``; ``"third_cumulant"`` and ``"fourth_cumulant"``. By default all. For real
+        Any of ``"covariance"``, ``"lagged-covariance"`` and ``"windowed-covariance"``; the same three with
+        ``pseudo-covariance``; ``"third-cumulant"`` and ``"fourth-cumulant"``. By default all. For real
         data a pseudo-covariance is the covariance.
     lags : int or sequence of int, optional
         In samples. A single number stands for all lags from 1 to it. By default 13 lags, ever more
@@ -101,7 +101,7 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
         if isinstance(names, str) or not hasattr(names, "__len__") or not len(names):
             names = [names]  # type: ignore[list-item]
         chosen = {require_choice(name, "Each of statistics", STATISTICS) for name in names}
-        chosen = chosen if is_complex else {name.replace("pseudo_", "") for name in chosen}
+        chosen = chosen if is_complex else {name.replace("pseudo-", "") for name in chosen}
         return [name for name in STATISTICS if name in chosen]
 
     def _statistic(self, name: str, data: Whitened) -> Statistic:
@@ -115,13 +115,12 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
             )
         if name.endswith("covariance"):
             return Lagged([0], pseudo)
-        require_room(
-            data.shape[1], data.whitening.mean.dtype.kind == "c", ", leave the cumulants out, or use FastICA"
-        )
-        return ThirdCumulants(0.5) if name == "third_cumulant" else FourthCumulants(0.3)
+        order, is_complex = 3 if name == "third-cumulant" else 4, data.whitening.mean.dtype.kind == "c"
+        require_room(order, data.shape[1], is_complex, ", leave the cumulants out, or use FastICA")
+        return ThirdCumulants(0.5) if order == 3 else FourthCumulants(0.3)
 
     def _statistics(self, data: Whitened) -> list[Statistic]:
         return [self._statistic(name, data) for name in self._names(data.whitening.mean.dtype.kind == "c")]
 
     def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
-        return by_any_matrix(collect(sets), max_iter=self.max_iter, tol=self.tol, progress=progress)
+        return by_any_matrix(MatrixSet.joined(sets), max_iter=self.max_iter, tol=self.tol, progress=progress)

@@ -13,7 +13,7 @@ import numpy as np
 from .._blocks import pieces, sum_shares
 from .._core.linalg import orthonormal_rows
 from .._core.progress import Progress, silent
-from ..jointdiag._matrices import fixed_rotation
+from ..jointdiag._starts import fixed_rotation
 from ..jointdiag._unitary import best_turns, turn_pairs
 from ..moments.covariances import lagged_covariances
 from .fixed_point import symmetric_fixed_points
@@ -62,14 +62,14 @@ def _turned(Z: np.ndarray, W: np.ndarray) -> np.ndarray | None:
     kkll = (power.T @ power / n_samples - c * c.T - abs(C) ** 2 - abs(R) ** 2).real
     kkkl = (power * Y).T @ Y.conj() / n_samples - 2 * c * C - r * R.conj()
     klkl = square.T @ square.conj() / n_samples - 2 * C * C - r * r.conj().T
-    k, l = np.triu_indices(len(W), 1)  # noqa: E741
-    own, cross, first, second = kkll.diagonal(), kkll[k, l], kkkl[k, l], kkkl[l, k].conj()
+    pairs = i, j = np.triu_indices(len(W), 1)
+    own, cross, first, second = kkll.diagonal(), kkll[pairs], kkkl[pairs], kkkl.T[pairs].conj()
     root = np.sqrt(2)
-    differences = [own[k] - cross, cross - own[l], root * (first - second).real, root * (first - second).imag]
-    entries = [first, second, (klkl[k, l] + cross) / root, (klkl[k, l] - cross) / (root * 1j)]
+    differences = [own[i] - cross, cross - own[j], root * (first - second).real, root * (first - second).imag]
+    entries = [first, second, (klkl[pairs] + cross) / root, (klkl[pairs] - cross) / (root * 1j)]
     turns, gains = best_turns(np.transpose(differences), np.transpose(entries))
     far = (abs(turns[:, 0, 1]) > _LARGE_TURN) & (gains > _CLEAR_GAIN / n_samples)
-    return turn_pairs(W, np.transpose([k, l])[far], turns[far], gains[far]) if far.any() else None
+    return turn_pairs(W, np.transpose(pairs)[far], turns[far], gains[far]) if far.any() else None
 
 
 def complex_fastica(Z: np.ndarray, *, max_iter: int, tol: float, progress: Progress = silent) -> Solution:

@@ -7,26 +7,30 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._blocks import pieces
+from .._blocks.memory import runs
 from .._core.linalg import adjoint
-from .._core.threads import parallel_map
 from ..jointdiag._matrices import MatrixSet, congruent, hermitian_part, map_chunks, symmetric_part
-from ..jointdiag._sampling import N_STRETCHES, Scatter, resolve_pairs
-from ..moments.covariances import equal_runs, lagged_covariances, lagged_sums, require_lags
+from ..moments.covariances import (
+    equal_runs,
+    lagged_covariances,
+    lagged_sums,
+    products_by_stretch,
+    require_lags,
+)
 from ..moments.cumulants import fourth_cumulant_matrices, third_cumulant_matrices
+from .sampling_noise import N_STRETCHES, Spread, resolve_pairs
 
 _SILENCE = 1e-8  # of its mean: the floor of a variance in a window
 _LEAST_RUN = 8
 _TERM_VALUES = 2**22
 _KEPT_VALUES = 2**24
-_THREADED_VALUES = 2**17
 
 
 class Measured(NamedTuple):
     """A statistic's matrices, and a map from an unmixing matrix to the sampling noise of its outputs."""
 
     matrices: MatrixSet
-    scatters: Callable[[np.ndarray], list[Scatter]]
+    spreads: Callable[[np.ndarray], list[Spread]]
 
 
 class Statistic(Protocol):
@@ -34,16 +38,6 @@ class Statistic(Protocol):
 
     def measure(self, Z: np.ndarray) -> Measured:
         """Those of the recording."""
-
-
-def _of_one_type(stack: np.ndarray, symmetric: bool = False) -> MatrixSet:
-    return MatrixSet(stack[:0], stack) if symmetric else MatrixSet(stack, stack[:0])
-
-
-def _by_stretch(function: Callable[[slice], np.ndarray], Y: np.ndarray) -> np.ndarray:
-    stretches = equal_runs(0, len(Y), N_STRETCHES)
-    threaded = Y.size > _THREADED_VALUES
-    return np.stack(parallel_map(function, stretches) if threaded else [*map(function, stretches)])
 
 
 def _energy(terms: np.ndarray) -> np.ndarray:
@@ -80,24 +74,25 @@ class Lagged:
     def measure(self, Z: np.ndarray) -> Measured:
         lags, symmetric = require_lags(self.lags, len(Z)), self.pseudo and Z.dtype.kind == "c"
         per_lag = N_STRETCHES * Z.shape[1] ** 2
-        step = max(_TERM_VALUES // per_lag, 1)
-        groups = [tuple(lags[first : first + step]) for first in range(0, len(lags), step)]
+        groups = [tuple(lags[some]) for some in runs(len(lags), max(_TERM_VALUES // per_lag, 1))]
 
         def by_stretch(group: tuple[int, ...]) -> np.ndarray:
-            sums = _by_stretch(lambda times: lagged_sums(Z, group, times, pseudo=self.pseudo), Z)
+            sums = lagged_sums(Z, group, N_STRETCHES, pseudo=self.pseudo)
             sums /= (len(Z) - np.array(group))[:, None, None]
             return sums
 
         terms_of = cache(by_stretch) if per_lag * len(lags) <= _KEPT_VALUES else by_stretch
 
-        def scatter(group: tuple[int, ...], W: np.ndarray) -> Scatter:
+        def spread(group: tuple[int, ...], W: np.ndarray) -> Spread:
             terms = self._parts(_of_outputs(terms_of(group), W, self.pseudo), np.array(group))
             d = terms.diagonal(0, 2, 3).sum(axis=0)
             correlations = np.einsum("sakl,al->skl", terms, d.conj())
-            return Scatter.unweighted(d, correlations, _energy(terms).sum(axis=0), symmetric)
+            return Spread.unweighted(d, correlations, _energy(terms).sum(axis=0), symmetric)
 
         stack = self._parts(np.concatenate([terms_of(group).sum(axis=0) for group in groups]), lags)
-        return Measured(_of_one_type(stack, symmetric), lambda W: [scatter(group, W) for group in groups])
+        return Measured(
+            MatrixSet.of(stack, symmetric=symmetric), lambda W: [spread(group, W) for group in groups]
+        )
 
 
 @dataclass(frozen=True)
@@ -136,20 +131,20 @@ class Windowed:
     def measure(self, Z: np.ndarray) -> Measured:
         sums = self._terms(Z) / np.sqrt(self.n_windows)
 
-        def scatters(W: np.ndarray) -> list[Scatter]:
+        def spreads(W: np.ndarray) -> list[Spread]:
             terms = _of_outputs(sums, W, self.pseudo)
             d = terms.diagonal(0, 2, 3).sum(axis=1)
             correlations = _gathered(terms * d.conj()[:, None, None])
-            return [Scatter.unweighted(d, correlations, _energy(terms).sum(axis=0), self.pseudo)]
+            return [Spread.unweighted(d, correlations, _energy(terms).sum(axis=0), self.pseudo)]
 
         part = symmetric_part if self.pseudo else hermitian_part
-        return Measured(_of_one_type(part(sums.sum(axis=1)), self.pseudo), scatters)
+        return Measured(MatrixSet.of(part(sums.sum(axis=1)), symmetric=self.pseudo), spreads)
 
 
 def _gathered(terms: np.ndarray) -> np.ndarray:
     """The runs of all windows, added up by stretch."""
     in_order = terms.reshape(-1, *terms.shape[2:])
-    return np.stack([in_order[runs].sum(axis=0) for runs in equal_runs(0, len(in_order), N_STRETCHES)])
+    return np.add.reduceat(in_order, np.arange(N_STRETCHES) * len(in_order) // N_STRETCHES)
 
 
 @dataclass(frozen=True)
@@ -160,16 +155,16 @@ class Variances(Windowed):
         """Given a ``whitening`` matrix, ``Z`` is the recording itself, and only its sums are whitened."""
         sums = self._terms(Z) if whitening is None else _of_outputs(self._terms(Z), whitening, pseudo=False)
 
-        def scatters(W: np.ndarray) -> list[Scatter]:
+        def spreads(W: np.ndarray) -> list[Spread]:
             terms = _of_outputs(sums, W, pseudo=False)
             variances = terms.diagonal(0, 2, 3).sum(axis=1).real
             d = variances + _SILENCE
             precision = _audible(variances)[:, None] / d
             energy = np.einsum("akl,akl->kl", _energy(terms), precision[:, :, None] / d[:, None])
             correlations = _gathered(terms * precision[:, None, :, None])
-            return [Scatter(precision.T @ d, np.ones_like(energy), correlations, energy)]
+            return [Spread(precision.T @ d, np.ones_like(energy), correlations, energy)]
 
-        return Measured(_of_one_type(hermitian_part(sums.sum(axis=1))), scatters)
+        return Measured(MatrixSet.of(hermitian_part(sums.sum(axis=1))), spreads)
 
 
 def definite_and_weighted(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -186,19 +181,19 @@ def _audible(variances: np.ndarray) -> np.ndarray:
 
 def _own_slices(
     feature: Callable[[np.ndarray], np.ndarray], Z: np.ndarray, W: np.ndarray, weight: float
-) -> Scatter:
-    """The scatter of the slice of a cumulant along each output k, whose row k is E feature(y_k) y^H.
+) -> Spread:
+    """The spread of the slice of a cumulant along each output k, whose row k is E feature(y_k) y^H.
 
     Independent outputs give no other slice a diagonal, and this one no other entry that bears on B.
     """
 
-    def sums(times: slice) -> np.ndarray:
-        blocks = (Z[times][rows] @ W.T for rows in [*pieces(Z[times])] or [slice(0)])
-        return np.sum([feature(y).T @ y.conj() for y in blocks], axis=0)
+    def factors(times: slice) -> list[tuple[np.ndarray, np.ndarray]]:
+        Y = Z[times] @ np.ascontiguousarray(W.T)
+        return [(feature(Y), Y.conj())]
 
-    rows = _by_stretch(sums, Z) * (weight / len(Z))
+    rows = products_by_stretch(factors, Z, N_STRETCHES, 1)[:, 0] * (weight / len(Z))
     own, energy = rows.diagonal(0, 1, 2).sum(axis=0).real, (abs(rows) ** 2).sum(axis=0)
-    return Scatter.unweighted(np.diag(own), adjoint(rows) * own, energy + energy.T)
+    return Spread.unweighted(np.diag(own), adjoint(rows) * own, energy + energy.T)
 
 
 def _real_cube(y: np.ndarray) -> np.ndarray:
@@ -220,13 +215,13 @@ class FourthCumulants:
         stack = fourth_cumulant_matrices(_single(Z))
         stack *= self.weight
         if Z.dtype.kind != "c":
-            return Measured(_of_one_type(stack), lambda W: [_own_slices(_real_cube, Z, W, self.weight)])
+            return Measured(MatrixSet.of(stack), lambda W: [_own_slices(_real_cube, Z, W, self.weight)])
         R = lagged_covariances(Z, [0], pseudo=True)[0]
 
-        def scatters(W: np.ndarray) -> list[Scatter]:
+        def spreads(W: np.ndarray) -> list[Spread]:
             return [_own_slices(partial(_complex_cube, square=(W @ R * W).sum(axis=1)), Z, W, self.weight)]
 
-        return Measured(_of_one_type(stack), scatters)
+        return Measured(MatrixSet.of(stack), spreads)
 
 
 @dataclass(frozen=True)
@@ -238,16 +233,11 @@ class ThirdCumulants:
     def measure(self, Z: np.ndarray) -> Measured:
         features = [lambda y: y * y.real, lambda y: y * y.imag] if Z.dtype.kind == "c" else [np.square]
         return Measured(
-            _of_one_type(third_cumulant_matrices(_single(Z)) * self.weight),
+            MatrixSet.of(third_cumulant_matrices(_single(Z)) * self.weight),
             lambda W: [_own_slices(feature, Z, W, self.weight) for feature in features],
         )
 
 
-def collect(sets: Sequence[MatrixSet]) -> MatrixSet:
-    """All matrices of these sets."""
-    return MatrixSet(np.concatenate([s.hermitian for s in sets]), np.concatenate([s.symmetric for s in sets]))
-
-
 def judge(statistics: Sequence[Measured], W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The collinearity of each pair of outputs of ``W`` under these statistics, and if it stays mixed."""
-    return resolve_pairs([scatter for statistic in statistics for scatter in statistic.scatters(W)])
+    return resolve_pairs([spread for statistic in statistics for spread in statistic.spreads(W)])

@@ -6,12 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.linalg import adjoint
+from .._core.linalg import adjoint, unit_rows
 from .._core.threads import own_threads
 from ..moments.scatter import two_scatter_unmixing
-from ._matrices import MatrixSet, as_matrix, channel_sizes, hermitian_part, symmetric_part
+from ._checks import as_matrix
+from ._matrices import MatrixSet, channel_sizes, hermitian_part, symmetric_part
 from ._mixed import solve_mixed
 from ._result import Diagonalization
+from ._uniqueness import linked_groups
 
 _SINGULAR = 1e-14  # the smallest singular value over the largest
 _EXACT = 1e-9
@@ -93,14 +95,17 @@ def _diagonal(B: np.ndarray, matrix: np.ndarray, *, symmetric: bool) -> np.ndarr
 
 
 def _mended(B: np.ndarray, matrices: MatrixSet) -> Diagonalization:
-    """The eigenvector solution if it is one; equal or complex eigenvalues leave it to the iteration."""
-    if matrices.hermitian.dtype.kind == "c" or B.dtype.kind != "c":
-        result = Diagonalization(B, 0, True, matrices)
-        if np.linalg.cond(B) < 1 / _EXACT and result.residual < _EXACT:
-            return result
-    with own_threads():
-        search = solve_mixed(matrices, max_iter=2000, tol=_EXACT)
-    return Diagonalization(search.B, search.n_iter, search.converged, matrices)
+    """The eigenvectors B. Groups that equal or complex eigenvalues couple are left to the iteration."""
+    is_real, n_iter, converged = matrices.hermitian.dtype.kind != "c", 0, True
+    B = unit_rows(B) if np.linalg.cond(B) < 1 / _EXACT else np.eye(len(B), dtype=B.dtype)
+    sizes = abs(matrices.transformed(B).stack).max(axis=0)
+    for group in linked_groups(sizes > _EXACT * np.minimum.outer(sizes.diagonal(), sizes.diagonal())):
+        rows = np.vstack([B[group].real, B[group].imag]) if is_real else B[group]
+        basis = np.linalg.svd(rows, full_matrices=False).Vh[: len(group)]
+        with own_threads():
+            search = solve_mixed(matrices.transformed(basis), max_iter=2000, tol=_EXACT)
+        B[group], n_iter, converged = search.B @ basis, n_iter + search.n_iter, converged and search.converged
+    return Diagonalization(B.real if is_real else B, n_iter, converged, matrices)
 
 
 def _ordered(

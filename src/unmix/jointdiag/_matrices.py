@@ -1,61 +1,22 @@
-"""Sets of matrices: their check, and the few contractions that every solver is made of."""
+"""Sets of matrices, and the few contractions that every solver is made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Self, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._blocks import add_up
-from .._core.checks import working_type
 from .._core.linalg import adjoint
 from .._core.threads import parallel_map
 from ..moments.covariances import equal_runs
+from ._checks import as_stack, is_absent
 
 Result = TypeVar("Result")
 
 _CHUNK_VALUES = 2**16  # a chunk of matrices and its product with B stay in the cache
 _VANISHING = 1e-14  # of the rest of a matrix
-
-
-def as_numbers(values: ArrayLike, name: str, form: str) -> np.ndarray:
-    """``values`` as a finite array in double precision. ``form`` describes the shape that it should have."""
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise ValueError(f"{name} must have the shape {form}, but its items differ in size.") from None
-    if array.dtype.kind not in "biufc":
-        raise ValueError(f"{name} must hold numbers, not values of type {array.dtype}.")
-    if not (finite := np.isfinite(array)).all():
-        raise ValueError(f"{name} contains NaN or infinity, first at {np.argwhere(~finite)[0].tolist()}.")
-    return array.astype(working_type(array), copy=False)
-
-
-def as_matrix(matrix: ArrayLike, name: str) -> np.ndarray:
-    """One square matrix."""
-    array = as_numbers(matrix, name, "(n, n)")
-    if array.ndim != 2 or array.shape[0] != array.shape[1] or not array.size:
-        raise ValueError(f"{name} must be one square matrix, but has shape {array.shape}.")
-    return array
-
-
-def as_stack(matrices: ArrayLike, name: str) -> np.ndarray:
-    """One or more square matrices."""
-    array = as_numbers(matrices, name, "(n_matrices, n, n)")
-    if array.ndim != 3 or array.shape[1] != array.shape[2] or not array.size:
-        hint = " Put a single matrix in a list." if array.ndim == 2 else ""
-        raise ValueError(
-            f"{name} must be a stack of square matrices, (n_matrices, n, n), "
-            f"but has shape {array.shape}.{hint}"
-        )
-    return array
-
-
-def is_absent(family: ArrayLike | None) -> bool:
-    """Whether a family of matrices, or of diagonals, was left out or is empty."""
-    return family is None or getattr(family, "shape", ())[:1] == (0,) or (type(family) is list and not family)
 
 
 def hermitian_part(matrices: np.ndarray) -> np.ndarray:
@@ -87,33 +48,6 @@ def channel_sizes(stack: np.ndarray) -> np.ndarray:
     return size
 
 
-@lru_cache(maxsize=8)
-def fixed_rotation(n: int) -> np.ndarray:
-    """An orthogonal matrix in general position: no symmetry of a problem makes it a stationary point."""
-    rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((n, n))).Q
-    rotation.flags.writeable = False
-    return rotation
-
-
-@lru_cache(maxsize=8)
-def fixed_weights(count: int) -> np.ndarray:
-    """Pseudo-random numbers, the same on every call."""
-    weights = np.random.default_rng(0).standard_normal(count)
-    weights.flags.writeable = False
-    return weights
-
-
-def generic_axes(hermitian: np.ndarray) -> np.ndarray:
-    """A unitary start: as rows, the eigenvectors of a fixed pseudo-random combination of the matrices.
-
-    A slight tilt decides between equal eigenvalues, so that neither rounding nor a symmetry does.
-    """
-    n, tilt = hermitian.shape[1], fixed_rotation(hermitian.shape[1])
-    combination = (fixed_weights(len(hermitian)) @ hermitian.reshape(-1, n * n)).reshape(n, n)
-    combination += (tilt * np.arange(n)) @ tilt.T * (1e-6 * abs(combination).max() / n or 1)
-    return adjoint(np.linalg.eigh(combination).eigenvectors)
-
-
 def map_chunks(function: Callable[[slice], Result], stack: np.ndarray) -> list[Result]:
     """``function`` of each run of matrices that fits the cache, side by side."""
     if stack.size <= _CHUNK_VALUES:
@@ -123,12 +57,17 @@ def map_chunks(function: Callable[[slice], Result], stack: np.ndarray) -> list[R
 
 
 def contract(
-    stack: np.ndarray, B: np.ndarray, right: np.ndarray, weigh: Callable[[np.ndarray, slice], np.ndarray]
+    stack: np.ndarray,
+    B: np.ndarray,
+    right: np.ndarray,
+    weigh: Callable[[np.ndarray, slice], np.ndarray] = lambda d, _: d.conj(),
+    *,
+    squares: bool = False,
 ) -> tuple[np.ndarray, np.ndarray]:
     """For M_a = B C_a right^T: the diagonals d, ``(n_matrices, n)``, and Y_kl = sum_a M_a[k, l] w_al.
 
-    The weights w of some of the matrices are ``weigh(d[chunk], chunk)``. No M_a is formed, which saves
-    half of the arithmetic.
+    The weights w of some of the matrices are ``weigh(d[chunk], chunk)``. With ``squares``, sum_a M_a M_a^H
+    stands to the right of Y. No M_a is formed, which saves half of the arithmetic.
     """
     n = len(B)
     diagonals = np.empty((len(stack), n), B.dtype)
@@ -136,7 +75,11 @@ def contract(
     def partial_sum(chunk: slice) -> np.ndarray:
         half = (right @ stack[chunk].reshape(-1, n).T).reshape(n, -1, n)
         diagonals[chunk] = d = np.matvec(half, B).T
-        return np.matvec(half.mT, weigh(d, chunk).T)
+        sums = np.matvec(half.mT, weigh(d, chunk).T)
+        if not squares:
+            return sums
+        rows = half.reshape(-1, n)
+        return np.vstack([sums, B.conj() @ (rows.conj().T @ rows)])
 
     return diagonals, B @ add_up(map_chunks(partial_sum, stack)).T
 
@@ -145,10 +88,10 @@ def congruent(
     stack: np.ndarray, B: np.ndarray, right: np.ndarray, part: Callable[[np.ndarray], np.ndarray] = np.asarray
 ) -> np.ndarray:
     """``part(B C right^T)`` for each matrix C."""
-    moved = np.empty(stack.shape, np.result_type(stack, B))
+    moved = np.empty((len(stack), len(B), len(B)), np.result_type(stack, B))
 
     def fill(chunk: slice) -> None:
-        moved[chunk] = part(B @ (stack[chunk].reshape(-1, len(B)) @ right.T).reshape(-1, *B.shape))
+        moved[chunk] = part(B @ (stack[chunk].reshape(-1, B.shape[1]) @ right.T).reshape(-1, *B.T.shape))
 
     if len(stack):
         map_chunks(fill, stack)
@@ -166,10 +109,20 @@ class MatrixSet:
     symmetric: np.ndarray
 
     @classmethod
+    def of(cls, stack: np.ndarray, *, symmetric: bool = False) -> Self:
+        """The set of matrices that are already exactly Hermitian, or else exactly ``symmetric``."""
+        return cls(stack[:0], stack) if symmetric else cls(stack, stack[:0])
+
+    @classmethod
+    def joined(cls, sets: Sequence[Self]) -> Self:
+        """All matrices of these sets."""
+        return cls(np.concatenate([s.hermitian for s in sets]), np.concatenate([s.symmetric for s in sets]))
+
+    @classmethod
     def prepared(cls, hermitian: np.ndarray, symmetric: np.ndarray | None = None) -> Self:
         """The set for any matrices of the two types."""
         if symmetric is None or not len(symmetric):
-            return cls(hermitian_parts(hermitian), hermitian[:0])
+            return cls.of(hermitian_parts(hermitian))
         if hermitian.dtype.kind != "c" and symmetric.dtype.kind != "c":
             return cls.prepared(np.concatenate([hermitian, symmetric]))
         return cls(hermitian_parts(hermitian.astype(complex)), symmetric_part(symmetric.astype(complex)))
@@ -212,10 +165,10 @@ class MatrixSet:
         """h, real, and t: the diagonals of the two stacks, each ``(n_matrices, n)``."""
         return self.hermitian.diagonal(0, 1, 2).real, self.symmetric.diagonal(0, 1, 2)
 
-    def correlate(self, B: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Of the transformed set: h, t and Y_kl = sum_a M_a[k, l] conj(M_a[l, l]), over both types."""
-        h, Y = contract(self.hermitian, B, B.conj(), lambda d, _: d.conj())
+    def correlate(self, B: np.ndarray, *, squares: bool = False) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """h, t and, summed over both types, the Y of ``contract`` for the weights conj(d)."""
+        h, Y = contract(self.hermitian, B, B.conj(), squares=squares)
         if not len(self.symmetric):
             return h.real, h[:0], Y
-        t, more = contract(self.symmetric, B, B, lambda d, _: d.conj())
+        t, more = contract(self.symmetric, B, B, squares=squares)
         return h.real, t, Y + more

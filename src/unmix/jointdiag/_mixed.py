@@ -15,8 +15,9 @@ from .._core.linalg import adjoint
 from .._core.progress import Progress, silent
 from .._core.threads import own_threads
 from ._descent import DAMPING, Point, descend, limited
-from ._matrices import MatrixSet, channel_sizes, generic_axes
+from ._matrices import MatrixSet, channel_sizes
 from ._result import Diagonalization, Search, conclude
+from ._starts import generic_axes
 
 _SINGULAR = 1e-14  # the smallest singular value of all matrices side by side, over the largest
 _MAGNIFIED = 1e4  # a step over its gradient
@@ -57,15 +58,11 @@ def pair_solver(P: np.ndarray, Q: np.ndarray | None, a: np.ndarray) -> Callable[
     return solve
 
 
-def _transposes(matrices: MatrixSet) -> np.ndarray:
-    """The stack of every M^T. As one tall matrix T, it gives sum M M^H = T^T conj(T)."""
-    return MatrixSet(matrices.hermitian.conj(), matrices.symmetric).stack
-
-
 def _balancer(matrices: MatrixSet) -> np.ndarray:
     """S^(-1/4) for S = sum M M^H, with every channel first brought to one size."""
     size = channel_sizes(matrices.stack)
-    rows = (_transposes(matrices) * np.outer(1 / size, 1 / size)).reshape(-1, matrices.n)
+    transposes = MatrixSet(matrices.hermitian.conj(), matrices.symmetric).stack
+    rows = (transposes * np.outer(1 / size, 1 / size)).reshape(-1, matrices.n)
     values, vectors = np.linalg.eigh(rows.T @ rows.conj())
     if values[0] <= 1e-10 * values[-1]:  # squaring has lost the small ones
         vectors, singular_values, _ = np.linalg.svd(rows.T, full_matrices=False)
@@ -113,10 +110,8 @@ def _criterion(matrices: MatrixSet, B: np.ndarray) -> Point:
     An exact solution minimizes off, and also off + diag at a given determinant, so it minimizes this.
     The determinant keeps B from turning singular, and w > 0 keeps it from growing.
     """
-    M, w = matrices.transformed(B), _DIAGONAL_WEIGHT
-    rows, (h, t) = _transposes(M).reshape(-1, len(B)), M.diagonals()
-    S = rows.T @ rows.conj()
-    Y = np.einsum("akl,al->kl", M.stack, np.concatenate([h, t.conj()]))
+    h, t, sums = matrices.correlate(B, squares=True)
+    Y, S, w = sums[:, : len(B)], sums[:, len(B) :], _DIAGONAL_WEIGHT
     gradient = S - (1 - w) * adjoint(Y) - w * np.eye(len(B))
     loss = (np.trace(S) - (1 - w) * np.trace(Y)).real / 4 - w * np.linalg.slogdet(B).logabsdet
     pairs = pair_solver(*_overlaps(h, t), S.diagonal().real + abs(gradient).max())

@@ -10,18 +10,11 @@ from .._core.linalg import adjoint
 from .._core.progress import Progress, silent
 from .._core.threads import own_threads
 from ..moments.scatter import two_scatter_unmixing
+from ._checks import as_matrix, as_numbers, as_stack
 from ._descent import DAMPING, Point, descend
-from ._matrices import (
-    MatrixSet,
-    as_matrix,
-    as_numbers,
-    as_stack,
-    contract,
-    fixed_weights,
-    hermitian_part,
-    map_chunks,
-)
+from ._matrices import MatrixSet, congruent, contract, hermitian_part, map_chunks
 from ._result import Diagonalization, Search, conclude
+from ._starts import fixed_weights
 
 _SINGULAR = 1e-13
 
@@ -45,7 +38,7 @@ def solve_pham(
     others = weights * fixed_weights(len(stack))
     mean, other = (np.array([weights, others]) @ stack.reshape(len(stack), -1)).reshape(2, *stack.shape[1:])
     start = two_scatter_unmixing(mean, other)
-    stack = MatrixSet(stack, stack[:0]).transformed(start).hermitian
+    stack = congruent(stack, start, start.conj(), hermitian_part)
     identity = np.eye(len(start), dtype=stack.dtype)
     search = descend(
         partial(_criterion, stack, weights), identity, max_iter=max_iter, tol=tol, progress=progress
@@ -63,8 +56,8 @@ def _least_pivot(stack: np.ndarray) -> float:
         return 0.0
 
 
-def _positive_definite(matrices: ArrayLike) -> np.ndarray:
-    stack = hermitian_part(as_stack(matrices, "matrices"))
+def _positive_definite(hermitian: ArrayLike) -> np.ndarray:
+    stack = hermitian_part(as_stack(hermitian, "hermitian"))
     if min(map_chunks(lambda chunk: _least_pivot(stack[chunk]), stack)) < _SINGULAR:
         values = np.linalg.eigvalsh(stack)
         worst = (values[:, 0] / np.maximum(abs(values).max(axis=1), np.finfo(float).tiny)).argmin()
@@ -85,7 +78,7 @@ def _shares(weights: ArrayLike | None, n_matrices: int) -> np.ndarray:
     return array / array.sum()
 
 
-def pham_criterion(B: ArrayLike, matrices: ArrayLike, weights: ArrayLike | None = None) -> float:
+def pham_criterion(B: ArrayLike, hermitian: ArrayLike, weights: ArrayLike | None = None) -> float:
     """The weighted mean of ``log det diag(D) - log det D`` over ``D = B C B^H``; 0 if all are diagonal.
 
     Examples
@@ -93,7 +86,7 @@ def pham_criterion(B: ArrayLike, matrices: ArrayLike, weights: ArrayLike | None 
     >>> round(pham_criterion(np.eye(2), [[[1, 0.6], [0.6, 1]]]), 4)
     0.4463
     """
-    stack, rows = _positive_definite(matrices), as_matrix(B, "B")
+    stack, rows = _positive_definite(hermitian), as_matrix(B, "B")
     if rows.shape != stack.shape[1:]:
         raise ValueError(f"B has shape {rows.shape}, but the matrices have shape {stack.shape[1:]}.")
     D = rows @ stack @ adjoint(rows)
@@ -102,7 +95,7 @@ def pham_criterion(B: ArrayLike, matrices: ArrayLike, weights: ArrayLike | None 
 
 
 def pham_diagonalize(
-    matrices: ArrayLike, weights: ArrayLike | None = None, *, max_iter: int = 2000, tol: float = 1e-6
+    hermitian: ArrayLike, weights: ArrayLike | None = None, *, max_iter: int = 2000, tol: float = 1e-6
 ) -> Diagonalization:
     """The B that minimizes ``pham_criterion``, scaled so that the mean matrix gets a unit diagonal.
 
@@ -111,8 +104,8 @@ def pham_diagonalize(
 
     Parameters
     ----------
-    matrices : array of shape (n_matrices, n, n)
-        Hermitian and positive definite.
+    hermitian : array of shape (n_matrices, n, n)
+        Positive definite.
     weights : array of shape (n_matrices,), optional
     max_iter : int
     tol : float
@@ -131,11 +124,11 @@ def pham_diagonalize(
     True
     """
     with own_threads():
-        stack = _positive_definite(matrices)
+        stack = _positive_definite(hermitian)
         search = solve_pham(
             stack,
             _shares(weights, len(stack)),
             max_iter=require_count(max_iter, "max_iter"),
             tol=require_positive(tol, "tol"),
         )
-    return conclude(search, MatrixSet(stack, stack[:0]), "pham_diagonalize")
+    return conclude(search, MatrixSet.of(stack), "pham_diagonalize")

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse.csgraph import connected_components
 
 from .._core.checks import require_positive
-from ._matrices import as_numbers, is_absent
+from ._checks import as_numbers, is_absent
 
 _INVISIBLE = 1e-12  # of the longest signature: what is shorter is rounding, and has no direction
 

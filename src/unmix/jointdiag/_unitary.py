@@ -9,9 +9,11 @@ from .._core.checks import require_count, require_positive
 from .._core.linalg import adjoint
 from .._core.progress import Progress, silent
 from .._core.threads import own_threads
+from ._checks import as_stack
 from ._descent import DAMPING, Point, descend
-from ._matrices import MatrixSet, as_stack, generic_axes
+from ._matrices import MatrixSet
 from ._result import Diagonalization, Search, conclude
+from ._starts import generic_axes
 
 
 def _criterion(matrices: MatrixSet, U: np.ndarray) -> Point:
@@ -78,7 +80,7 @@ def solve_unitary(stack: np.ndarray, *, max_iter: int, tol: float, progress: Pro
     # Multiples of the identity are the same in every basis, and would only cost precision.
     stack[:, range(n), range(n)] -= stack.diagonal(0, 1, 2).mean(axis=1, keepdims=True)
     stack /= np.linalg.norm(stack) / np.sqrt(n) or 1
-    matrices, n_iter = MatrixSet(stack, stack[:0]), 0
+    matrices, n_iter = MatrixSet.of(stack), 0
     U: np.ndarray | None = generic_axes(stack)
     while U is not None:
         search = descend(

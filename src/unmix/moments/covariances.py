@@ -3,22 +3,26 @@
 With ``pseudo`` the second factor is transposed and not conjugated.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import pairwise
 
 import numpy as np
 
-from .._blocks import add_up, map_shares, pieces
-from .._core.checks import require_count
+from .._blocks import pieces, shares
+from .._blocks.memory import runs
+from .._core.checks import require_count, working_type
+from .._core.threads import parallel_map
 
 Lags = Sequence[int] | np.ndarray
+Factors = Callable[[slice], Iterable[tuple[np.ndarray, np.ndarray]]]
+"""For some rows, pairs of arrays to multiply. The left one ends early where its products do."""
 
 
 def require_lags(lags: Lags, n_samples: int) -> np.ndarray:
     """``lags`` as an array, if they are whole numbers that leave some products to average."""
     array = np.asarray(lags)
     if array.ndim != 1 or not array.size or array.dtype.kind not in "iu":
-        raise ValueError(f"Lags must be one or more whole numbers of samples, not {lags!r}.")
+        raise ValueError(f"lags must be a list of whole numbers of samples, such as [1, 2], not {lags!r}.")
     array = array.astype(int)
     if (longest := abs(array).max()) >= n_samples:
         raise ValueError(
@@ -28,32 +32,57 @@ def require_lags(lags: Lags, n_samples: int) -> np.ndarray:
     return array
 
 
-def _complex_sums(parts: np.ndarray, pseudo: bool) -> np.ndarray:
-    """Sums of complex products, from those of all real and imaginary parts."""
-    second = parts.view(complex) if pseudo else parts.view(complex).conj()
-    return second[:, ::2] + 1j * second[:, 1::2]
+def _add_by_run(left: np.ndarray, right: np.ndarray, length: int, sums: np.ndarray) -> None:
+    """Add left^T right over each run of ``length`` rows to the next of ``sums``."""
+    count, rest = divmod(len(left), length)
+    if count:
+        shape = count, length, -1
+        sums[:count] += left[: count * length].reshape(shape).mT @ right[: count * length].reshape(shape)
+    if rest:
+        sums[count] += left[-rest:].T @ right[: len(left)][-rest:]
 
 
-def lagged_sums(Z: np.ndarray, lags: Lags, times: slice, *, pseudo: bool = False) -> np.ndarray:
-    """For each lag, the sum of z(t + lag) z(t)^H over those of the ``times`` t where both exist.
+def products_by_stretch(factors: Factors, Z: np.ndarray, n_stretches: int, n_pairs: int) -> np.ndarray:
+    """``(n_stretches, n_pairs, n, n)``: left^T right of each pair, within each equal stretch of ``Z``.
 
-    Complex rows must be contiguous. They are multiplied as real ones, which needs no conjugate copy.
+    Short stretches are multiplied many at a time, and long ones in pieces that fit the cache.
     """
-    is_complex = Z.dtype.kind == "c"
-    Z = Z.view(Z.real.dtype) if is_complex else Z
-    sums = np.zeros((len(lags), Z.shape[1], Z.shape[1]))
-    for rows in pieces(Z[times]):
-        for total, lag in zip(sums, map(int, lags), strict=True):
-            start, stop = max(times.start + rows.start, -lag), min(times.start + rows.stop, len(Z) - lag)
-            if start < stop:
-                total += Z[start + lag : stop + lag].T @ Z[start:stop]
-    return _complex_sums(sums, pseudo) if is_complex else sums
+    length, piece = -(-len(Z) // n_stretches), next(pieces(Z)).stop
+    sums = np.zeros((n_stretches, n_pairs, Z.shape[1], Z.shape[1]), working_type(Z))
+
+    def fill(stretches: slice) -> None:
+        for part in runs(length, piece):
+            rows = slice(stretches.start * length + part.start, (stretches.stop - 1) * length + part.stop)
+            for pair, (left, right) in enumerate(factors(rows)):
+                _add_by_run(left, right, part.stop - part.start, sums[stretches, pair])
+
+    parallel_map(fill, runs(n_stretches, n_stretches if piece == len(Z) else max(piece // length, 1)))
+    return sums
+
+
+def lagged_sums(Z: np.ndarray, lags: Lags, n_stretches: int, *, pseudo: bool = False) -> np.ndarray:
+    """For each stretch and each lag of 0 or more, the sum of z(t + lag) z(t)^H over the t where both exist.
+
+    Complex samples are multiplied as real ones, which needs no conjugate copy.
+    """
+    parts = np.ascontiguousarray(Z).view(Z.real.dtype) if Z.dtype.kind == "c" else Z
+
+    def factors(rows: slice) -> Iterable[tuple[np.ndarray, np.ndarray]]:
+        return ((parts[rows.start + lag : rows.stop + lag], parts[rows]) for lag in map(int, lags))
+
+    sums = products_by_stretch(factors, parts, n_stretches, len(lags))
+    if parts is Z:
+        return sums
+    second = sums.view(complex) if pseudo else sums.view(complex).conj()
+    return second[..., ::2, :] + 1j * second[..., 1::2, :]
 
 
 def lagged_covariances(Z: np.ndarray, lags: Lags, *, pseudo: bool = False) -> np.ndarray:
     """E z(t + lag) z(t)^H for each lag, over the products that exist: ``(n_lags, n, n)``, not symmetrized."""
-    lags, Z = require_lags(lags, len(Z)), np.ascontiguousarray(Z) if Z.dtype.kind == "c" else Z
-    sums = add_up(map_shares(lambda times: lagged_sums(Z, lags, times, pseudo=pseudo), Z.shape))
+    lags = require_lags(lags, len(Z))
+    sums = lagged_sums(Z, abs(lags), len(shares(*Z.shape)), pseudo=pseudo).sum(axis=0)
+    if (back := lags < 0).any():
+        sums[back] = sums[back].mT if pseudo else sums[back].mT.conj()
     return sums / (len(Z) - abs(lags))[:, None, None]
 
 

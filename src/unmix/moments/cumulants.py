@@ -7,11 +7,13 @@ samples, and their sums are kept in double precision.
 import numpy as np
 
 from .._blocks import add_up, shares
+from .._blocks.memory import runs
 from .._core.checks import working_type
 from .._core.threads import parallel_map
 from .covariances import equal_runs, lagged_covariances
 
-MAX_PAIRS = 8_500  # 129 real or 92 complex channels, which need about 3 GB
+_MOST_BYTES = 3e9  # of order four, that is 129 real or 92 complex channels
+_COPIES = 2.61  # of the matrices, that a fit holds at its peak
 _BLOCK_ROWS = 1024
 _SHARE_BYTES = 2**24  # for the sums of all shares together, where there are more than two
 
@@ -20,14 +22,22 @@ def _n_pairs(n: int, is_complex: bool) -> int:
     return n * n if is_complex else n * (n + 1) // 2
 
 
-def require_room(n: int, is_complex: bool, advice: str = "") -> None:
-    """Refuse a number of channels whose fourth cumulants would not fit in memory."""
-    if _n_pairs(n, is_complex) > MAX_PAIRS:
-        most = max(k for k in range(1, MAX_PAIRS) if _n_pairs(k, is_complex) <= MAX_PAIRS)
-        gigabytes = _n_pairs(n, is_complex) ** 2 * 40e-9
+def _n_matrices(order: int, n: int, is_complex: bool) -> int:
+    return _n_pairs(n, is_complex) if order == 4 else n * (1 + is_complex)
+
+
+def require_room(order: int, n: int, is_complex: bool, advice: str = "") -> None:
+    """Refuse a number of channels whose cumulants of this order would not fit in memory."""
+
+    def size(count: int) -> float:
+        return _COPIES * _n_matrices(order, count, is_complex) * count**2 * (16 if is_complex else 8)
+
+    if size(n) > _MOST_BYTES:
+        most = max(count for count in range(n) if size(count) <= _MOST_BYTES)
         raise ValueError(
-            f"The fourth cumulants of {n} {'complex ' * is_complex}components need about {gigabytes:,.0f} GB "
-            f"of memory, and the limit is {most} components. Set n_components{advice}."
+            f"The cumulants of order {order} of {n} {'complex ' * is_complex}components need about "
+            f"{size(n) / 1e9:,.0f} GB of memory, and the limit is {most} components. "
+            f"Set n_components{advice}."
         )
 
 
@@ -62,19 +72,27 @@ def _basis(n: int, is_complex: bool, chosen: slice = slice(None)) -> tuple[np.nd
     return _unpack((numbers[chosen, None] == numbers) / factor[:, None], n), factor
 
 
-def _product_moments(Z: np.ndarray) -> np.ndarray:
-    """The mean product of every two pair products."""
-    size = _n_pairs(Z.shape[1], Z.dtype.kind == "c")
-    step = min(max(_BLOCK_ROWS, 3 * size), 8 * _BLOCK_ROWS)  # or adding to the total costs more than a block
+def _real_rows(block: np.ndarray) -> np.ndarray:
+    return (np.hstack([block.real, block.imag]) if block.dtype.kind == "c" else block).T
+
+
+def _moments(Z: np.ndarray, order: int) -> np.ndarray:
+    """The mean product of each pair product with each channel (order 3) or with each other (order 4)."""
+    n, is_complex = Z.shape[1], Z.dtype.kind == "c"
+    require_room(order, n, is_complex)
+    height, width = _n_matrices(order, n, is_complex), _n_pairs(n, is_complex)
+    step = min(
+        max(_BLOCK_ROWS, 3 * height), 8 * _BLOCK_ROWS
+    )  # or adding to the total costs more than a block
 
     def sums(share: slice) -> np.ndarray:
-        total = np.zeros((size, size))
-        for start in range(share.start, share.stop, step):
-            products = _pair_products(Z[start : min(start + step, share.stop)])
-            total += products @ products.T
+        total = np.zeros((height, width))
+        for rows in runs(share.stop - share.start, step):
+            products = _pair_products(block := Z[share][rows])
+            total += (products if order == 4 else _real_rows(block)) @ products.T
         return total
 
-    count = min(len(shares(len(Z), size)), max(2, _SHARE_BYTES // (16 * size**2) * 2))
+    count = min(len(shares(len(Z), width)), max(2, _SHARE_BYTES // (16 * height * width) * 2))
     total = add_up(parallel_map(sums, equal_runs(0, len(Z), count)))
     total /= len(Z)
     return total
@@ -86,8 +104,7 @@ def fourth_cumulant_matrices(Z: np.ndarray) -> np.ndarray:
     These are the matrices of JADE: n (n + 1) / 2 of them for real samples, n^2 for complex ones.
     """
     n, is_complex = Z.shape[1], Z.dtype.kind == "c"
-    require_room(n, is_complex)
-    moments = _product_moments(Z)
+    moments = _moments(Z, 4)
     C = lagged_covariances(Z, [0])[0]
     R = lagged_covariances(Z, [0], pseudo=True)[0] if is_complex else C
     matrices = np.empty((len(moments), n, n), working_type(Z))
@@ -110,13 +127,4 @@ def fourth_cumulant_matrix(Z: np.ndarray) -> np.ndarray:
 
 def third_cumulant_matrices(Z: np.ndarray) -> np.ndarray:
     """The matrices cum(z, z^H, u), for u each channel's real part and then any imaginary part."""
-
-    def sums(share: slice) -> np.ndarray:
-        blocks = (Z[share][start : start + _BLOCK_ROWS] for start in range(0, len(Z[share]), _BLOCK_ROWS))
-        return add_up((_real_columns(block).T @ _pair_products(block).T).astype(float) for block in blocks)
-
-    return _unpack(add_up(parallel_map(sums, shares(*Z.shape))) / len(Z), Z.shape[1])
-
-
-def _real_columns(Z: np.ndarray) -> np.ndarray:
-    return np.hstack([Z.real, Z.imag]) if Z.dtype.kind == "c" else Z
+    return _unpack(_moments(Z, 3), Z.shape[1])

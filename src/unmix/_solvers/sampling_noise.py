@@ -11,14 +11,14 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from .._core.linalg import adjoint
-from ._mixed import pair_solver
+from ..jointdiag._mixed import pair_solver
 
 N_STRETCHES = 32
 _DEVIATIONS = 4
 _EXACT = 1e-12  # 1 - collinearity
 
 
-class Scatter(NamedTuple):
+class Spread(NamedTuple):
     """Sums over nearly diagonal matrices M_a, with diagonals d_a, to which each stretch s adds a term M_sa.
 
     All are indexed by a pair (k, l), and may weigh each matrix differently for each pair.
@@ -41,14 +41,14 @@ class Scatter(NamedTuple):
         )
 
 
-def _normalized(scatters: Sequence[Scatter], length: np.ndarray) -> tuple[np.ndarray, ...]:
+def _normalized(spreads: Sequence[Spread], length: np.ndarray) -> tuple[np.ndarray, ...]:
     """P, Q, the correlations Y and the energy of all matrices together, for signatures of length one."""
     product, none = np.sqrt(length * length.T), np.zeros_like(length)
     return (
-        sum((s.overlap.real for s in scatters if not s.symmetric), none) / product,
-        sum((s.overlap for s in scatters if s.symmetric), none) / product,
-        np.sum([s.correlations for s in scatters], axis=0) / np.sqrt(product * length),
-        sum((s.energy for s in scatters), none) / product,
+        sum((s.overlap.real for s in spreads if not s.symmetric), none) / product,
+        sum((s.overlap for s in spreads if s.symmetric), none) / product,
+        np.sum([s.correlations for s in spreads], axis=0) / np.sqrt(product * length),
+        sum((s.energy for s in spreads), none) / product,
     )
 
 
@@ -69,7 +69,7 @@ def _noise(
     return (angle + angle.T) / (2 * n_directions), unabsorbed / n_directions
 
 
-def resolve_pairs(scatters: Sequence[Scatter]) -> tuple[np.ndarray, np.ndarray]:
+def resolve_pairs(spreads: Sequence[Spread]) -> tuple[np.ndarray, np.ndarray]:
     """The collinearity of each pair of outputs, and whether chance could explain its distance from 1.
 
     Two signatures of length one lie sqrt(2 (1 - collinearity)) apart. If the sources are alike, no
@@ -77,10 +77,10 @@ def resolve_pairs(scatters: Sequence[Scatter]) -> tuple[np.ndarray, np.ndarray]:
     diagonal. It is then no longer than all of that noise, plus a few deviations of its part along the
     difference.
     """
-    length = np.sum([s.length for s in scatters], axis=0)
+    length = np.sum([s.length for s in spreads], axis=0)
     invisible = np.minimum(length, length.T) <= _EXACT**2 * length.max()
     length[invisible] = 1
-    P, Q, Y, energy = _normalized(scatters, length)
+    P, Q, Y, energy = _normalized(spreads, length)
     angle, across = _noise(P, Q, Y, energy, np.sqrt(length.T / length))
     rho = np.where(invisible, 1, np.minimum(abs(P) + abs(Q), 1))
     distance = np.sqrt(2 * (1 - rho))
