@@ -61,6 +61,12 @@ def test_scikit_learn_checks(estimator):
     check_estimator(estimator, expected_failed_checks=expected)
 
 
+@pytest.mark.parametrize("name", ["noisy-cumulant", "post-nonlinear", "time-contrastive"])
+def test_too_many_channels_are_refused_before_any_is_read(name):
+    with pytest.raises(ValueError, match=r"at most \d+ channels, and X has 513"):
+        clone(MODELS[name]).fit(np.broadcast_to(np.nan, (10**6, 513)))
+
+
 def test_saved_and_pickled_models_transform_alike(model, X, tmp_path):
     model.fit(X).save(tmp_path / "model.npz")
     for copy in unmix.load_model(tmp_path / "model.npz"), pickle.loads(pickle.dumps(model)):
@@ -101,6 +107,7 @@ def test_glitches_do_not_spoil_the_fit(name, X, S):
     spoiled = X.copy()
     spoiled[500::1000] += 1000 * np.random.default_rng(1).normal(size=(6, 3))
     clean, model = clone(MODELS[name]).fit(X), clone(MODELS[name]).fit(spoiled)
+    assert model.rank_ == 3 and getattr(model, "n_glitches_", 6) == 6
     assert agreement(model.transform(X), S) > agreement(clean.transform(X), S) - 0.03
 
 
@@ -118,7 +125,7 @@ def test_transposed_input_is_refused(model, X):
         model.set_params(n_components=None).fit(X.T)
 
 
-@pytest.mark.parametrize("name", ["noisy-likelihood", "noisy-cumulant", "post-nonlinear", "iva"])
+@pytest.mark.parametrize("name", [name for name in MODELS if name != "time-contrastive"])
 def test_stopping_early_is_recorded(name, X):
     with pytest.warns(ConvergenceWarning):
         model = clone(MODELS[name]).set_params(max_iter=1).fit(X)

@@ -1,8 +1,11 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import ShortTimeFFT, fftconvolve
+from threadpoolctl import threadpool_limits
 
 from unmix import IVA
 from unmix._solvers import spectra
@@ -42,9 +45,10 @@ def test_small_systems_match_lapack(size, seed):
     np.testing.assert_allclose(cholesky_each(C).transpose(2, 0, 1), np.linalg.cholesky(C.transpose(2, 0, 1)))
 
 
-def test_spectra_match_scipy():
+def test_spectra_match_scipy(monkeypatch):
+    monkeypatch.setattr(spectra, "_PIECE_VALUES", 1)
     x = np.random.default_rng(0).normal(size=(500, 2))
-    Z = spectra.short_time_spectra(x, 64, 16)
+    Z = spectra.short_time_spectra(x.__getitem__, x.shape, 64, 16)
     expected = ShortTimeFFT(spectra.hann(64), 16, 1, phase_shift=None).stft(x.T, p0=0, p1=len(Z))
     np.testing.assert_allclose(Z[:, 0] + 1j * Z[:, 1], expected.transpose(2, 0, 1), atol=1e-4)
 
@@ -93,9 +97,10 @@ def test_alignment_undoes_scattered_swaps():
     Y = rng.normal(size=(200, 2, 3, 129)) * rng.exponential(size=(200, 1, 3, 1))
     patterns = np.exp(1j * np.pi * np.multiply.outer([[0, -3], [0, 0], [0, 2]], np.linspace(0, 1, 129)))
     swaps = np.array([rng.permutation(3) if rng.random() < 0.5 else range(3) for _ in range(129)]).T
-    Y, patterns = np.take_along_axis(Y, swaps[None, None], 2), np.take_along_axis(patterns, swaps[:, None], 0)
-    order = align(Y.astype(np.float32), patterns, np.full(129, 1 / 129, np.float32))
-    assert (range(3) == np.take_along_axis(swaps, order, 0).T).all()
+    patterns = np.take_along_axis(patterns, swaps[:, None], 0)
+    W = np.eye(3, dtype=complex)[swaps].swapaxes(1, 2)
+    W = align(W, Y.astype(np.float32), np.arange(200), patterns, np.full(129, 1 / 129, np.float32))
+    assert (np.eye(3)[:, :, None] == W).all()
 
 
 @pytest.mark.parametrize(("n", "m"), [(2, 2), (3, 3), (2, 4)])
@@ -117,6 +122,26 @@ def test_short_sounds_in_a_quiet_recording_are_no_glitches(make):
     images = np.pad(echoes(bursts(2, 0, 20_000), 2, seed=0), ((0, 0), (0, 300_000), (0, 0)))
     X = images.sum(axis=0) + 1e-3 * np.random.default_rng(0).normal(size=images.shape[1:])
     assert sir(make, IVA(frame_length=512).fit(X), images) > 20
+
+
+def test_a_fit_holds_little_more_than_the_spectra():
+    S = bursts(2, 0, 1_000_000).T
+    X = S + 0.7 * np.roll(S[:, ::-1], 7, axis=0)
+    model = IVA(frame_length=512).fit(X[:5000])
+    with threadpool_limits(1):
+        tracemalloc.start()
+        model.fit(X)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+    assert peak < 1.4 * X.nbytes
+
+
+def test_dropouts_are_no_sounds(make):
+    images = echoes(bursts(2, 0), 2, seed=0)
+    X = images.sum(axis=0)
+    X[5000:5300] = -9999
+    model = IVA(frame_length=512).fit(X)
+    assert model.n_glitches_ == 300 and sir(make, model, images) > 20
 
 
 def test_speech_with_delays_of_a_sample_or_two(make, recordings):

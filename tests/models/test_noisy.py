@@ -11,9 +11,9 @@ from unmix._solvers.noisy_cumulants import misfit
 from unmix._solvers.noisy_likelihood import (
     FactorLoss,
     Posterior,
-    least_squares,
     noise_covariance,
     scale_penalty,
+    unbiased_unmixing,
 )
 from unmix.datasets import make_mixture
 from unmix.metrics import match_sources
@@ -36,7 +36,7 @@ def test_likelihood_and_posterior_mean_equal_the_sums_over_states(problem):
         terms.append(np.log(w).sum() + multivariate_normal(A @ mu, C).logpdf(loss.Z))
         means.append(mu + (loss.Z - A @ mu) @ np.linalg.solve(C, A * v))
     assert loss(x)[0] + 2 * np.log(2 * np.pi) == pytest.approx(-logsumexp(terms, axis=0).mean())
-    to_t, error = least_squares(A, noise)
+    to_t, error = unbiased_unmixing(A, noise)
     expected = np.einsum("qt,qtj->tj", softmax(terms, axis=0), means)
     np.testing.assert_allclose(Posterior(densities, error).mean(loss.Z @ to_t.T), expected, atol=1e-7)
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy.optimize import linprog
+from scipy.signal import lfilter
 
 from unmix import ICA, OvercompleteICA
 from unmix._solvers.foobi import eigenmatrices, foobi, minor_products, most_sources, sparsest_sources
@@ -25,7 +26,8 @@ def test_traces_give_the_gram_matrix_of_the_minors():
 def test_exact_cumulants_of_mixed_signs_give_the_exact_mixing(make, m, n):
     A = np.linalg.qr(np.random.default_rng(n).normal(size=(n, m)))[0].T
     outer = (A[:, None] * A).reshape(m * m, n)
-    found = foobi(*eigenmatrices(outer * np.resize([3, -1.2], n) @ outer.T), n)
+    values, matrices = eigenmatrices(outer * np.resize([3, -1.2], n) @ outer.T)
+    found = np.linalg.pinv(foobi(values[:n], matrices[:n], max_iter=200, tol=1e-9).unmixing)
     assert make.angle(found, A) < 1e-4
     np.testing.assert_allclose(found @ found.T, np.eye(m), atol=1e-6)
 
@@ -59,9 +61,26 @@ def test_sources_add_up_to_the_recording(make, recovery):
     assert (abs(model.remove(X, range(6)) - model.mean_) / X.std(axis=0)).max() < 1e-8
 
 
-def test_a_square_mixture_gets_plain_ica():
-    X = make_mixture("bceg", 20_000, random_state=0).X
-    np.testing.assert_allclose(OvercompleteICA().fit(X).components_, ICA().fit(X).components_, atol=0.01)
+@pytest.mark.parametrize("n", [None, 3, 2])
+def test_a_square_mixture_gets_plain_ica_with_its_use_of_time(n):
+    rng = np.random.default_rng(0)
+    S = np.column_stack([lfilter([1], [1, -a], rng.normal(size=5000)) for a in (0.9, 0, -0.6)])
+    X = S @ rng.normal(size=(3, 3))
+    model, plain = OvercompleteICA(n).fit(X), ICA(n).fit(X)
+    np.testing.assert_allclose(model.components_, plain.components_, atol=1e-9)
+    assert model.identifiable_.tolist() == plain.identifiable_.tolist()
+
+
+def test_a_drop_within_the_sampling_error_adds_no_source():
+    mixtures = [make_mixture(4, 5000, random_state=seed).X for seed in range(10)]
+    assert {OvercompleteICA().fit(X).n_components_ for X in mixtures} == {4}
+
+
+def test_a_rank_too_high_for_more_sources_is_taken_as_their_number():
+    X = make_mixture("c" * 41, 4000, random_state=0).X
+    assert OvercompleteICA().fit(X).n_components_ == 41
+    with pytest.raises(ValueError, match="only up to rank 40"):
+        OvercompleteICA(42).fit(X)
 
 
 @pytest.mark.parametrize(("m", "n", "most"), [(2, 3, 2), (4, 7, 6)])

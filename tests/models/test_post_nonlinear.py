@@ -57,3 +57,9 @@ def test_a_faint_source_in_an_undistorted_mixture_is_kept(make):
     model = PostNonlinearICA().fit(X)
     assert make.mcc(model.transform(X), S) > 0.995
     np.testing.assert_allclose(model.inverse_transform(model.transform(5 * X)), 5 * X, atol=1e-9)
+
+
+def test_a_silent_lead_in_does_not_bend_the_distortions(make):
+    X, S = make.post_nonlinear(0)
+    model = PostNonlinearICA().fit(np.vstack([np.zeros((3000, 3)), X]))
+    assert make.mcc(model.transform(X), S) > 0.997

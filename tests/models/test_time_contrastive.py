@@ -1,14 +1,20 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import rankdata
 
 from unmix import TimeContrastiveICA
-from unmix._solvers.time_contrastive import _views, first_weights, surprises, write_gradient
+from unmix._solvers.time_contrastive import _inputs, _views, first_weights, surprises, write_gradient
+from unmix.metrics import match_sources
 
 
 def test_back_propagation(differences):
     rng = np.random.default_rng(0)
-    shapes, Z, labels = first_weights(3, 2, 5, 4, rng), rng.normal(size=(30, 3)), rng.integers(5, size=30)
+    shapes, Z, labels = (
+        first_weights(np.eye(2, 3), 5, 4, rng),
+        _inputs(rng.normal(size=(30, 3))),
+        rng.integers(5, size=30),
+    )
     x, slope = rng.normal(0, 0.4, (2, sum(array.size for array in shapes.values())))
     write_gradient(_views(x, shapes), Z, labels, _views(slope, shapes))
     expected = differences(lambda x: surprises(_views(x, shapes), Z, labels).sum(), x, 1e-6)
@@ -30,13 +36,28 @@ def test_labels_of_any_type_equal_a_number_of_segments(make):
     X, _, labels = make.segmented(0, n_segments=12, length=200)
     quick = {"max_iter": 50, "tol": 1}
     expected = TimeContrastiveICA(n_segments=12, **quick).fit_transform(X)
-    for y in None, labels, -1.5 * labels, pd.Series(labels).map("trial {}".format):
+    for y in labels, -1.5 * labels, pd.Series(labels).map("trial {}".format):
         np.testing.assert_array_equal(TimeContrastiveICA(**quick).fit_transform(X, y), expected)
 
 
 def test_labels_without_information_are_reported():
     with pytest.warns(UserWarning, match="cannot be told apart"):
         TimeContrastiveICA(max_iter=300).fit(np.random.default_rng(0).laplace(size=(3000, 2)))
+
+
+def test_many_segments_of_two_kinds_are_reported(make):
+    X, _, _ = make.segmented(0, n_segments=2, length=3000)
+    with pytest.warns(UserWarning, match="60 segments are of too few kinds to identify 3"):
+        TimeContrastiveICA(max_iter=200, tol=1).fit(X)
+
+
+def test_every_seed_finds_heavy_tailed_sources_without_labels():
+    rng = np.random.default_rng(0)
+    S = rng.laplace(*rng.uniform([[[-1]], [[0.1]]], [[[1]], [[1.5]]], (2, 26, 3)).repeat(230, axis=1))
+    for seed in range(6):
+        model = TimeContrastiveICA(max_iter=300, tol=1, random_state=seed)
+        Y = model.fit_transform(S @ rng.normal(size=(3, 3)))
+        assert match_sources(rankdata(Y, axis=0), rankdata(S, axis=0)).correlation.min() > 0.95
 
 
 ROWS = np.arange(600)

@@ -21,6 +21,7 @@ from .._solvers.alignment import echo_free
 from .._solvers.solution import Solution
 from .._solvers.spectra import convolve, fluctuation, impulse_responses, short_time_spectra
 from .._solvers.vector_analysis import independent_vectors
+from ..moments.taming import all_alike
 from ..moments.whitening import Whitened, whiten
 from .all_channels import whiten_all
 from .base import Separator
@@ -70,7 +71,7 @@ class IVA(Separator):
         Source k is the sum over the channels of ``X[:, i] - mean_[i]`` convolved with ``filters_[k, i]``,
         whose middle tap is lag zero.
     mean_ : ndarray of shape (n_channels,)
-    frame_length_, n_components_, n_iter_ : int
+    frame_length_, n_components_, rank_, n_glitches_, n_iter_ : int
     converged_ : bool
 
     References
@@ -124,6 +125,7 @@ class IVA(Separator):
         filters = impulse_responses((heard[:, None] * solution.unmixing)[order])
         self.filters_ = (whitening.matrix.T * whitening.deviation[self.reference]) @ filters
         self.mean_, self.frame_length_, self.n_components_ = whitening.mean, length, n_sources
+        self.rank_, self.n_glitches_ = whitening.rank, data.n_glitches
         self._record_convergence(solution.n_iter, solution.converged, solution.residual)
         return self
 
@@ -141,7 +143,7 @@ class IVA(Separator):
     ) -> tuple[Solution, np.ndarray]:
         hop = max(length // (4 if len(data.X) < _MANY_FRAMES * length else 2), 1)
         live = np.flatnonzero(data.whitening.deviation)
-        spectra = short_time_spectra(data.in_order(), length, hop)
+        spectra = short_time_spectra(data.in_order, data.shape, length, hop)
         if n_sources > 1 and fluctuation(spectra) < _STEADY:
             warnings.warn(
                 "Nothing in X swells and fades, so IVA cannot tell its sources apart and the outputs are "
@@ -167,8 +169,11 @@ class IVA(Separator):
             )
         if data.shape[1] > MAX_SOURCES:
             data = whiten(X, MAX_SOURCES, names)
-        if data.X is not X and (data.X != X).any(axis=1).mean() > _MOST_GLITCHES:
-            data = Whitened(X, data.whitening)  # so many far rows are sounds in a quiet recording
+        if data.n_glitches > _MOST_GLITCHES * len(X):
+            # So many far rows are sounds in a quiet recording, unless they mark a dropout.
+            dropped = all_alike(X) & (data.X[:, 0] != X[:, 0])
+            restored = np.where(dropped[:, None], data.X, X) if dropped.any() else X
+            data = Whitened(restored, data.whitening, int(dropped.sum()))
         return data, n_sources
 
     def _check_reference(self, deviation: np.ndarray, names: Names) -> None:

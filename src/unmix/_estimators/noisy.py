@@ -8,7 +8,7 @@ from .._blocks import like, to_numpy
 from .._core.checks import Names, require_choice
 from .._core.progress import Progress
 from .._solvers.noisy_cumulants import count_sources, match_cumulants
-from .._solvers.noisy_likelihood import Posterior, least_squares, maximize_likelihood, noise_covariance
+from .._solvers.noisy_likelihood import Posterior, maximize_likelihood, noise_covariance, unbiased_unmixing
 from .._solvers.solution import Solution
 from ..moments.whitening import Whitened, Whitening
 from .all_channels import whiten_all
@@ -102,9 +102,7 @@ class NoisyICA(MixingFirstSeparator):
 
     def _whiten(self, X: np.ndarray, names: Names) -> Whitened:
         require_choice(self.route, "route", ("auto", "likelihood", "cumulant"))
-        if MAX_CHANNELS < X.shape[1] <= len(X):
-            raise ValueError(f"NoisyICA takes at most {MAX_CHANNELS} channels, and X has {X.shape[1]}.")
-        return whiten_all(X, self.n_components, names)[0]
+        return whiten_all(X, self.n_components, names, MAX_CHANNELS)[0]
 
     def _check_count(self, n: int, rank: int) -> None:
         if n > (most := rank * (rank - 1) // 2):
@@ -125,7 +123,7 @@ class NoisyICA(MixingFirstSeparator):
         model = match_cumulants(Z, G, n, max_iter=self.max_iter, tol=self.tol, progress=progress)
         self.route_, self.densities_ = self.route, None
         if self.route == "auto":
-            error = least_squares(model.mixing, noise_covariance(G, model.noise))[1].diagonal().max()
+            error = unbiased_unmixing(model.mixing, noise_covariance(G, model.noise))[1].diagonal().max()
             self.route_ = "likelihood" if n <= FEW_SOURCES and error > _CLEAN else "cumulant"
         if self.route_ == "likelihood":
             model, self.densities_ = maximize_likelihood(
@@ -139,7 +137,7 @@ class NoisyICA(MixingFirstSeparator):
     ) -> None:
         noise = noise_covariance(_channel_directions(whitening)[0], self.noise_share_)
         self.components_ = np.linalg.solve(A @ A.T + noise, A).T @ whitening.matrix
-        unbiased, self.error_covariance_ = least_squares(A, noise)
+        unbiased, self.error_covariance_ = unbiased_unmixing(A, noise)
         self.unbiased_components_ = unbiased @ whitening.matrix
         if self.densities_ is not None:
             self.densities_ = self.densities_[:, order]

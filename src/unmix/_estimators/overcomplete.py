@@ -1,5 +1,6 @@
 """ICA with more sources than channels."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,11 @@ from .._blocks import like, to_numpy
 from .._core.checks import Names, require_choice, require_count
 from .._core.linalg import unit_rows
 from .._core.progress import Progress
-from .._solvers.foobi import MAX_SOURCES, count_sources, eigenmatrices, foobi, most_sources, sparsest_sources
-from .._solvers.mutual_information import minimize_mutual_information
+from .._solvers.foobi import MAX_SOURCES, count_by_drop, eigenmatrices, foobi, most_sources, sparsest_sources
 from .._solvers.solution import Solution
 from ..moments.cumulants import fourth_cumulant_matrix
 from ..moments.whitening import Whitened, Whitening, whiten
+from .ica import ICA
 from .mixing_first import MixingFirstSeparator
 
 MAX_RANK = 40
@@ -31,10 +32,15 @@ class OvercompleteICA(MixingFirstSeparator):
     n_components : int, optional
         The number of sources. It may reach 4, 6, 10 and 15 for 3, 4, 5 and 6 channels, and never more than
         64. By default it is read from the largest drop among the eigenvalues of the fourth cumulants,
-        which takes many samples: give it if you know it.
+        which takes many samples and a rank of at most 40: give it if you know it.
     recovery : {"pseudo-inverse", "sparse"}
         The best linear estimate, or the sources of least absolute sum. "sparse" is much better for sources
         that are mostly near zero, and worse for others. It may be changed after the fit.
+    max_iter : int
+    tol : float
+        As for ``ICA``. With more sources than the rank, the joint diagonalization ends at a millionth of it.
+    verbose : bool
+        Show a progress bar.
 
     Attributes
     ----------
@@ -43,7 +49,8 @@ class OvercompleteICA(MixingFirstSeparator):
     components_ : ndarray of shape (n_components_, n_channels)
         The pseudo-inverse of ``mixing_``.
     mean_ : ndarray of shape (n_channels,)
-    n_components_ : int
+    n_components_, n_iter_ : int
+    converged_ : bool
 
     References
     ----------
@@ -59,22 +66,37 @@ class OvercompleteICA(MixingFirstSeparator):
     (20000, 6)
     """
 
-    def __init__(self, n_components: int | None = None, *, recovery: str = "pseudo-inverse") -> None:
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        recovery: str = "pseudo-inverse",
+        max_iter: int = 2000,
+        tol: float = 1e-2,
+        verbose: bool = False,
+    ) -> None:
         self.n_components = n_components
         self.recovery = recovery
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+
+    def _plain(self) -> ICA:
+        return ICA(self.n_components, max_iter=self.max_iter, tol=self.tol)
 
     def _whiten(self, X: np.ndarray, names: Names) -> Whitened:
         require_choice(self.recovery, "recovery", _RECOVERIES)
-        n = None if self.n_components is None else require_count(self.n_components, "n_components")
-        if n is not None and len(X) < X.shape[1]:
-            return whiten(X, n, names)
-        data = whiten(X, None, names)
-        rank = data.shape[1]
-        if n is not None and n <= rank:
-            return data if n == rank else whiten(X, n, names)
+        if self.n_components is None or len(X) < X.shape[1]:
+            return self._plain()._whiten(X, names)
+        n, data = require_count(self.n_components, "n_components"), whiten(X, None, names)
+        if n <= (rank := data.shape[1]):
+            return self._plain()._whiten(X, names)
         if rank > MAX_RANK:
-            raise ValueError(f"X has rank {rank}, and the limit for more sources than that is {MAX_RANK}.")
-        if n is not None and n > (most := min(most_sources(rank), MAX_SOURCES)):
+            raise ValueError(
+                f"X has rank {rank}, and more sources than the rank are sought only up to rank {MAX_RANK}. "
+                f"Ask for at most {rank} components."
+            )
+        if n > (most := min(most_sources(rank), MAX_SOURCES)):
             raise ValueError(
                 f"X has {X.shape[1]} channels of rank {rank}, from which at most {most} sources can be "
                 f"identified, not {n}."
@@ -82,12 +104,16 @@ class OvercompleteICA(MixingFirstSeparator):
         return data
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
-        Z, n, rank = data.shuffled(), self.n_components, data.shape[1]
-        if n != rank:
-            values, matrices = eigenmatrices(fourth_cumulant_matrix(Z))
-            if (n := n or count_sources(values, rank)) > rank:
-                return Solution(np.linalg.pinv(foobi(values, matrices, n)))
-        return Solution(unit_rows(minimize_mutual_information(Z, max_iter=2000, tol=1e-2).unmixing))
+        n, rank = self.n_components, data.shape[1]
+        if n != rank and rank <= MAX_RANK:
+            first, second = map(fourth_cumulant_matrix, np.array_split(data.shuffled(), 2))
+            values, matrices = eigenmatrices((first + second) / 2)
+            if (n := n or count_by_drop(values, matrices, (first - second) / 2)) > rank:
+                return foobi(
+                    values[:n], matrices[:n], max_iter=self.max_iter, tol=1e-6 * self.tol, progress=progress
+                )
+        solution = self._plain()._solve(data, progress)
+        return replace(solution, unmixing=unit_rows(solution.unmixing))
 
     def _adopt_estimate(
         self, A: np.ndarray, whitening: Whitening, order: np.ndarray, sign: np.ndarray

@@ -16,7 +16,7 @@ from .._core.threads import own_threads
 from .._solvers.bounded_search import Search
 from .._solvers.monotone import backward, forward, normal_score_table, straight_table
 from .._solvers.mutual_information import minimize_mutual_information
-from .._solvers.post_nonlinear import ramps, undo_distortions
+from .._solvers.post_nonlinear import ramps, undo_distortions, without_padding
 from ..metrics import mutual_information_reduction
 from ..moments.whitening import whiten
 from .all_channels import whiten_all
@@ -88,7 +88,7 @@ class PostNonlinearICA(Separator):
         The unmixing matrix of the linearized channels. The sources have unit variance.
     inner_mixing_ : ndarray of shape (n_channels, n_components_)
         A, with rows scaled so that the linearized channels have unit variance.
-    n_components_, n_iter_ : int
+    n_components_, rank_, n_iter_ : int
     converged_ : bool
 
     References
@@ -121,20 +121,16 @@ class PostNonlinearICA(Separator):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Estimate the distortions and unmixing of ``X``, ``(n_samples, n_channels)``. ``y`` is ignored."""
         samples = self._samples_to_fit(X)
-        if MAX_CHANNELS < samples.shape[1] <= len(samples):
-            raise ValueError(
-                f"PostNonlinearICA takes at most {MAX_CHANNELS} channels, not {samples.shape[1]}."
-            )
         with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
-            data, n = whiten_all(samples, self.n_components, channel_names(X))
+            data, n = whiten_all(samples, self.n_components, channel_names(X), MAX_CHANNELS)
             samples = excerpt(samples, _MOST_ROWS)
-            model, search = self._fit_distorted(samples, n, progress)
+            model, search = self._fit_distorted(moving := without_padding(samples), n, progress)
             if len(model.unmixing) == data.shape[1] == np.count_nonzero(data.whitening.deviation):
                 # Learned maps blur a faint or rare source, so they have to explain more than straight ones.
-                probe = excerpt(samples, _PROBE_ROWS)
+                probe = excerpt(moving, _PROBE_ROWS)
                 model = max(model, _fit_straight(samples), key=lambda rival: rival.explained(probe))
         self.distortions_, self.inner_components_, self.inner_mixing_ = model
-        self.n_components_ = len(model.unmixing)
+        self.n_components_, self.rank_ = len(model.unmixing), data.whitening.rank
         self._record_convergence(search.n_iter, search.converged, search.gain)
         return self
 
@@ -145,10 +141,8 @@ class PostNonlinearICA(Separator):
             lambda x: _each_channel(forward, tables, x)[:, live].astype(np.float32), X, fair_places(len(X))
         )
         data = whiten(U, self.n_components or min(n, whiten(U).shape[1]))
-        start = (
-            minimize_mutual_information(data.shuffled(), max_iter=200, tol=0.1).unmixing
-            @ data.whitening.matrix
-        )
+        start = minimize_mutual_information(data.shuffled(), max_iter=200, tol=0.1).unmixing
+        start = start @ data.whitening.matrix
         fit = undo_distortions(U, start, max_iter=self.max_iter, tol=self.tol, progress=progress)
         for channel, slopes, offset in zip(live, fit.slopes, fit.offset, strict=True):
             tables[channel][1] = ramps(tables[channel][1]) @ slopes - offset

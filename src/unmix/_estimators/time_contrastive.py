@@ -1,6 +1,7 @@
 """General nonlinear ICA, for sources whose distributions change from segment to segment."""
 
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -8,18 +9,29 @@ from numpy.typing import ArrayLike
 from scipy.special import entr
 
 from .._blocks import mapped
+from .._blocks.shuffle import fair_rows
 from .._core.checks import channel_names, require_count
 from .._core.progress import progress_bar
+from .._core.resampling import RandomState, generator
 from .._core.threads import own_threads
-from .._solvers.time_contrastive import Training, features, first_weights, train
+from .._solvers.time_contrastive import (
+    Training,
+    features,
+    first_weights,
+    linear_unmixing,
+    train,
+    varied_enough,
+)
 from ..moments.whitening import Whitening
 from .all_channels import whiten_all
 from .base import Separator
 from .linear import conventional_order
 from .row_maps import map_rows
 
+MAX_CHANNELS = 512
 MAX_SEGMENTS = 5_000
-_SEGMENT_LENGTH, _MOST_AUTOMATIC = 500, 200
+_SEGMENT_LENGTH, _MOST_AUTOMATIC = 100, 200
+_JUDGED_ROWS = 50_000
 
 
 def _numbered(y: Any, n_samples: int) -> np.ndarray:
@@ -53,15 +65,16 @@ class TimeContrastiveICA(Separator):
         The number of sources; by default the rank of X.
     n_segments : int, optional
         Cut the recording into this many equal stretches, and ignore ``y``. By default ``y`` labels the
-        segments; without ``y``, stretches of about 500 samples are taken, and at least 4 for each source.
+        segments; without ``y``, stretches of 100 samples or more are taken: up to 200, and at least 4
+        for each source.
     width : int
         The size of both hidden layers.
     max_iter : int
         The number of batches of 256 samples. All are run, since the rate of learning is laid out over them.
     tol : float
         The fit counts as converged if its last tenth lowers ``cross_entropy_`` by less than this.
-    random_state : int
-        The seed of the first weights and of the batches.
+    random_state : int, optional
+        The seed of the first weights and of the batches. By default it is fixed.
     verbose : bool
         Show a progress bar.
 
@@ -73,7 +86,7 @@ class TimeContrastiveICA(Separator):
         The same for a blind guess. If the two are close, the outputs mean nothing, and the fit warns.
     network_ : dict of ndarray
         The weights, which act on ``(X - mean_) @ whitening_.T``.
-    n_components_, n_segments_, n_iter_ : int
+    n_components_, n_segments_, rank_, n_glitches_, n_iter_ : int
     converged_ : bool
 
     References
@@ -98,10 +111,10 @@ class TimeContrastiveICA(Separator):
         n_components: int | None = None,
         *,
         n_segments: int | None = None,
-        width: int = 64,
-        max_iter: int = 4000,
+        width: int = 32,
+        max_iter: int = 3000,
         tol: float = 2e-2,
-        random_state: int = 0,
+        random_state: RandomState = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -115,14 +128,16 @@ class TimeContrastiveICA(Separator):
     def fit(self, X: ArrayLike, y: ArrayLike | None = None) -> Self:
         """Learn the unmixing of ``X``, ``(n_samples, n_channels)``. ``y`` labels each sample's segment."""
         samples, width = self._samples_to_fit(X), require_count(self.width, "width")
-        rng = np.random.default_rng(self.random_state)
+        rng = generator(self.random_state)
         with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
-            data, n = whiten_all(samples, self.n_components, channel_names(X))
-            Z, labels = data.in_order().astype(np.float32), self._segments(y, len(samples), n)
-            start = first_weights(Z.shape[1], n, labels.max() + 1, width, rng)
+            data, n = whiten_all(samples, self.n_components, channel_names(X), MAX_CHANNELS)
+            labels, Z = self._segments(y, len(samples), n), data.in_order().astype(np.float32)
+            rows = fair_rows(len(Z), _JUDGED_ROWS)
+            start = first_weights(linear_unmixing(Z[rows], labels[rows], n), labels.max() + 1, width, rng)
             training = train(Z, labels, start, n_steps=self.max_iter, rng=rng, progress=progress)
             self._adopt(training, Z, data.whitening)
-        self._report(training, labels)
+            self._report(training, labels, varied_enough(Z[rows], labels[rows], n))
+        self.rank_, self.n_glitches_ = data.whitening.rank, data.n_glitches
         self._record_convergence(self.max_iter, training.gain < self.tol, training.gain)
         return self
 
@@ -131,7 +146,7 @@ class TimeContrastiveICA(Separator):
         return map_rows(self._samples_like_fitted(X), self._unmix, channel_names(X))
 
     def _unmix(self, block: np.ndarray) -> np.ndarray:
-        return features(self.network_, (block - self.mean_) @ self.whitening_.T) - self.network_["offset"]
+        return features(self.network_, (block - self.mean_) @ self.whitening_.T)
 
     def _segments(self, y: ArrayLike | None, n_samples: int, n: int) -> np.ndarray:
         if self.n_segments is None and y is not None:
@@ -155,18 +170,20 @@ class TimeContrastiveICA(Separator):
 
     def _adopt(self, training: Training, Z: np.ndarray, whitening: Whitening) -> None:
         """Fold the outputs' scale, order and sign into the last layer."""
-        H = mapped(lambda z: features(training.weights, z), Z).astype(float)
-        mean, deviation = H.mean(axis=0), H.std(axis=0)
-        order, sign = conventional_order(whitening.basis @ (Z.T @ ((H - mean) / deviation)), whitening)
+        H = mapped(partial(features, training.weights), Z)
+        mean = H.mean(axis=0, dtype=float)
+        H -= mean.astype(H.dtype)
+        deviation = np.sqrt(np.einsum("tk,tk->k", H, H, dtype=float) / len(H))
+        order, sign = conventional_order(whitening.basis @ (Z.T @ H / deviation), whitening)
         network = {name: array.astype(float) for name, array in training.weights.items() if name != "head"}
-        network["offset"] = mean
-        for name in ("last", "skip", "offset"):
-            network[name] = (network[name] / deviation)[..., order] * sign
+        network["skip"][:, -1] -= mean
+        for name in ("last", "skip"):
+            network[name] = network[name][order] * (sign / deviation[order])[:, None]
         self.network_, self.mean_, self.whitening_ = network, whitening.mean, whitening.matrix
         self.n_components_ = len(order)
 
-    def _report(self, training: Training, labels: np.ndarray) -> None:
-        sizes = np.bincount(labels)
+    def _report(self, training: Training, labels: np.ndarray, varied: bool) -> None:
+        sizes, n = np.bincount(labels), self.n_components_
         self.n_segments_, self.cross_entropy_ = len(sizes), float(training.cross_entropy)
         self.chance_cross_entropy_ = float(entr(sizes / len(labels)).sum())
         if self.cross_entropy_ > self.chance_cross_entropy_ - 2 * training.standard_error:
@@ -174,5 +191,11 @@ class TimeContrastiveICA(Separator):
                 f"The segments cannot be told apart (cross-entropy {self.cross_entropy_:.2f}, against "
                 f"{self.chance_cross_entropy_:.2f} by chance), so the outputs are not the sources. Their "
                 "means and variances must differ between segments.",
+                stacklevel=3,
+            )
+        elif not varied:
+            warnings.warn(
+                f"The {len(sizes)} segments are of too few kinds to identify {n} sources, so the outputs may "
+                f"still be mixed. It takes {2 * n + 1} conditions with means and variances of their own.",
                 stacklevel=3,
             )

@@ -9,6 +9,8 @@ from itertools import combinations
 import numpy as np
 import scipy.fft
 
+from .spectra import output_powers
+
 _WIDEST = 64
 _BANDS = (None, None, None, _WIDEST, 16, 8)  # per round, how many frequencies make a band; None for all
 _WHOLE_SPECTRUM = 0.3  # its weight beside the nearby bands'
@@ -16,21 +18,19 @@ _DELAY_CUE = 1.5
 _LEAST_FREQUENCIES = 256
 
 
-def _activity(Y: np.ndarray, patterns: np.ndarray) -> np.ndarray:
-    """``[k, f, t]``: source k's share of the power, centred and of length one over the frames.
+def _activity(W: np.ndarray, Z: np.ndarray, frames: np.ndarray, patterns: np.ndarray) -> np.ndarray:
+    """``[k, f, t]``: output k's share of the power, centred and of length one over the frames.
 
     Rows of zeros fill up the last band.
     """
-    gain = (abs(patterns) ** 2).sum(axis=1)
-    share = np.einsum("tpkf,tpkf->tkf", Y, Y)
-    share *= gain / gain.sum(axis=0)
-    share /= share.sum(axis=1, keepdims=True) + 1e-30
-    share -= share.mean(axis=0)
-    share *= (np.einsum("tkf,tkf->kf", share, share) + 1e-12) ** -0.5
-    n_frames, n, n_frequencies = share.shape
-    activity = np.zeros((n, n_frequencies + -n_frequencies % _WIDEST, n_frames), np.float32)
-    activity[:, :n_frequencies] = share.transpose(1, 2, 0)
-    return activity
+    n, _, n_frequencies = W.shape
+    gain = (abs(patterns) ** 2).sum(axis=1, keepdims=True)
+    share = np.zeros((n, n_frequencies + -n_frequencies % _WIDEST, len(frames)), np.float32)
+    output_powers(W * np.sqrt(gain / gain.sum(axis=0)), Z, frames, share[:, :n_frequencies])
+    share /= share.sum(axis=0) + 1e-30
+    share -= share.mean(axis=2, keepdims=True)
+    share *= (np.vecdot(share, share)[:, :, None] + 1e-12) ** -0.5
+    return share
 
 
 def _phases(patterns: np.ndarray) -> np.ndarray:
@@ -72,19 +72,19 @@ def _agreement_in_delay(phases: np.ndarray) -> np.ndarray:
     return (phases[:, None] * ideal.conj()).real.mean(axis=2).swapaxes(1, 2)
 
 
-def align(Y: np.ndarray, patterns: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
-    """``order[k, f]``: which output at frequency f belongs to source k.
+def align(
+    W: np.ndarray, Z: np.ndarray, frames: np.ndarray, patterns: np.ndarray, emphasis: np.ndarray
+) -> np.ndarray:
+    """W with its rows in one order at all frequencies, as judged on some ``frames`` of the spectra ``Z``.
 
-    ``Y`` holds the outputs' spectra, ``patterns[k, i, f]`` is how output k reaches microphone i, and
-    ``emphasis`` weighs the frequencies.
+    ``patterns[k, i, f]`` is how output k reaches microphone i, and ``emphasis`` weighs the frequencies.
     """
-    n, _, n_frequencies = patterns.shape
-    activity, order = _activity(Y, patterns), np.repeat(np.arange(n)[:, None], n_frequencies, axis=1)
+    W, activity = W.copy(), _activity(W, Z, frames, patterns)
     phases = _phases(patterns)
     for width in _BANDS:
         fit = _agreement_in_time(activity, emphasis, width) + _DELAY_CUE * _agreement_in_delay(phases)
-        for i, j in combinations(range(n), 2):
+        for i, j in combinations(range(len(W)), 2):
             f = np.flatnonzero(fit[i, :, j] + fit[j, :, i] > fit[i, :, i] + fit[j, :, j])
-            for array in (order, activity, phases.swapaxes(1, 2), fit):
+            for array in (W.swapaxes(1, 2), activity, phases.swapaxes(1, 2), fit):
                 array[i, f], array[j, f] = array[j, f], array[i, f]
-    return order
+    return W

@@ -9,12 +9,17 @@ import numpy as np
 import scipy.linalg
 import scipy.optimize
 
-from ..jointdiag._mixed import MatrixSet, solve_mixed
+from .._core.progress import Progress, silent
+from ..jointdiag._matrices import MatrixSet
+from ..jointdiag._mixed import solve_mixed
 from .small_systems import solve_each
+from .solution import Solution
 
 MAX_SOURCES = 64  # the test for rank one has n (n + 1) / 2 unknowns
 _LEAST_POWER = 1e-3  # of the strongest source's
 _REWEIGHTINGS = 30
+_CLEAR_DROP = 3
+_ABOVE_ERROR = 2.5  # chance took 3 of 500 square mixtures this far
 
 
 def most_sources(m: int) -> int:
@@ -30,11 +35,19 @@ def eigenmatrices(Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values[order], vectors.T[order].reshape(-1, m, m)
 
 
-def count_sources(values: np.ndarray, m: int) -> int:
-    """The n of at least m after which the eigenvalues drop furthest; m if they never fall to a third."""
+def count_by_drop(values: np.ndarray, matrices: np.ndarray, error: np.ndarray) -> int:
+    """The n after which the eigenvalues drop furthest, if that is clear; else the number of channels.
+
+    ``error`` is a draw of the cumulant matrix's sampling error, which the n-th eigenvalue must stand above.
+    """
+    m = matrices.shape[1]
     sizes = abs(values[m - 1 : min(most_sources(m), MAX_SOURCES) + 1]) + 1e-12
     drops = sizes[:-1] / sizes[1:]
-    return m + int(drops.argmax()) if drops.max(initial=0) > 3 else m
+    if drops.max(initial=0) <= _CLEAR_DROP:
+        return m
+    n = m + int(drops.argmax())
+    rest = matrices[n - 1 :].reshape(-1, m * m)
+    return n if abs(values[n - 1]) > _ABOVE_ERROR * np.linalg.norm(rest @ error @ rest.T, 2) else m
 
 
 def minor_products(H: np.ndarray) -> np.ndarray:
@@ -52,15 +65,13 @@ def minor_products(H: np.ndarray) -> np.ndarray:
     return gram * scale * scale[:, None]
 
 
-def rank_one_directions(H: np.ndarray) -> np.ndarray:
-    """The unit columns b whose b b^T span the same space as the matrices ``H``."""
+def _rank_one_conditions(H: np.ndarray) -> np.ndarray:
+    """n matrices V D V^T, where the columns of V are the combinations of ``H`` that have rank one."""
     n, (p, q) = len(H), np.triu_indices(len(H))
     kernel = scipy.linalg.eigh(minor_products(H), subset_by_index=(0, n - 1))[1].T
     W = np.empty((n, n, n))
     W[:, p, q] = W[:, q, p] = kernel / np.where(p == q, 1, np.sqrt(2))
-    V = np.linalg.pinv(solve_mixed(MatrixSet.prepared(W), max_iter=200, tol=1e-9).B)
-    values, vectors = np.linalg.eigh(np.tensordot(V.T, H, 1))
-    return vectors[np.arange(n), :, abs(values).argmax(axis=1)].T
+    return W
 
 
 def scaled_to_covariance(B: np.ndarray) -> np.ndarray:
@@ -69,9 +80,15 @@ def scaled_to_covariance(B: np.ndarray) -> np.ndarray:
     return B * np.sqrt(np.maximum(power, _LEAST_POWER * power.max()))
 
 
-def foobi(values: np.ndarray, matrices: np.ndarray, n: int) -> np.ndarray:
-    """The mixing matrix of n sources of unit variance, from the ``eigenmatrices`` of whitened samples."""
-    return scaled_to_covariance(rank_one_directions(np.sqrt(abs(values[:n, None, None])) * matrices[:n]))
+def foobi(
+    values: np.ndarray, matrices: np.ndarray, *, max_iter: int, tol: float, progress: Progress = silent
+) -> Solution:
+    """The pseudo-inverse of the mixing matrix of as many sources as there are ``eigenmatrices``."""
+    H = np.sqrt(abs(values[:, None, None])) * matrices
+    search = solve_mixed(MatrixSet.of(_rank_one_conditions(H)), max_iter=max_iter, tol=tol, progress=progress)
+    sizes, vectors = np.linalg.eigh(np.tensordot(np.linalg.pinv(search.B).T, H, 1))
+    mixing = scaled_to_covariance(vectors[np.arange(len(H)), :, abs(sizes).argmax(axis=1)].T)
+    return Solution(np.linalg.pinv(mixing), search.n_iter, search.residual, search.converged)
 
 
 def sparsest_sources(A: np.ndarray, Z: np.ndarray) -> np.ndarray:

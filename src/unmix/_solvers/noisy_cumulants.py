@@ -98,12 +98,10 @@ def count_sources(Z: np.ndarray, G: np.ndarray) -> int:
     while low < high:
         n = (low + high) // 2
         freedom = ((m - n) ** 2 - m - n) / 2
-        if freedom < 1 or _chi_square(_factor_analysis(G, n, N), G, np.zeros((m, n)), N) < chdtri(
-            freedom, 1e-5
-        ):
-            high = n
-        else:
-            low = n + 1
+        enough = freedom < 1 or (
+            _chi_square(_factor_analysis(G, n, N), G, np.zeros((m, n)), N) < chdtri(freedom, 1e-5)
+        )
+        low, high = (low, n) if enough else (n + 1, high)
     return low
 
 

@@ -15,6 +15,7 @@ import numpy as np
 from scipy.special import softmax
 
 from .._blocks import add_up, shares
+from .._blocks.memory import runs
 from .._core.progress import Progress, silent
 from .._core.threads import parallel_map
 from .bounded_search import minimize_within
@@ -31,7 +32,7 @@ def noise_covariance(G: np.ndarray, psi: np.ndarray) -> np.ndarray:
     return (G * psi) @ G.T + _RIDGE * np.eye(len(G))
 
 
-def least_squares(A: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def unbiased_unmixing(A: np.ndarray, noise: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The matrix that gives t from z, and the covariance of t - s."""
     weighted = np.linalg.solve(noise, A).T
     error = np.linalg.inv(weighted @ A + 1e-9 * np.eye(A.shape[1]))
@@ -75,8 +76,8 @@ class Posterior:
 
     def mean(self, T: np.ndarray) -> np.ndarray:
         """The best estimate of the sources for each row of ``T``."""
-        starts = range(0, max(len(T), 1), self.block_rows)
-        return np.concatenate([self.infer(T[start : start + self.block_rows])[3].T for start in starts])
+        blocks = runs(max(len(T), 1), self.block_rows)
+        return np.concatenate([self.infer(T[rows])[3].T for rows in blocks])
 
 
 def _expectations(
@@ -84,12 +85,12 @@ def _expectations(
 ) -> tuple[np.ndarray, ...]:
     """Sums of the log density of t, of u u^T in each state, and of z s^T."""
 
-    def of_block(start: int) -> tuple[np.ndarray, ...]:
-        block = Z[start : min(start + posterior.block_rows, share.stop)]
+    def of_block(rows: slice) -> tuple[np.ndarray, ...]:
+        block = Z[share][rows]
         log_density, chances, pairs, mean = posterior.infer(block @ to_t.T)
         return log_density.sum(), chances @ pairs.T, (mean @ block).T
 
-    return add_up(map(of_block, range(share.start, share.stop, posterior.block_rows)))
+    return add_up(map(of_block, runs(share.stop - share.start, posterior.block_rows)))
 
 
 @dataclass
@@ -112,7 +113,7 @@ class FactorLoss:
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         (A, psi, densities), N, n = self.unpack(x), len(self.Z), self.n
         noise = noise_covariance(self.G, psi)
-        precision, (to_t, error) = np.linalg.inv(noise), least_squares(A, noise)
+        precision, (to_t, error) = np.linalg.inv(noise), unbiased_unmixing(A, noise)
         posterior = Posterior(densities, error)
         sums = parallel_map(partial(_expectations, posterior, to_t, self.Z), shares(N, 4 * N_PARTS**n))
         log_density, moments, zs = (total / N for total in add_up(sums))

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .._blocks import add_up, map_shares, sum_shares
+from .._blocks.memory import runs
 from .._core.kernel import kernel
 from .._core.progress import Progress, silent
 from .bounded_search import Search, minimize_within
@@ -21,7 +22,15 @@ CORNERS = np.arange(1 - N_CELLS // 2, N_CELLS // 2) / 2
 _LOW, _HIGH = np.r_[-np.inf, CORNERS], np.r_[CORNERS, np.inf]
 _SMOOTHING = 3.0  # on the squared steps between log slopes, in nats of the whole sample's likelihood
 _STEEPEST = 4.0  # bounds a log slope, which tied values would drive to infinity
+_PADDING_ROWS = 32
 _NOISE_FLOOR = 1e-3  # with fewer sources than channels, the least variance that counts as left over
+
+
+def without_padding(X: np.ndarray) -> np.ndarray:
+    """``X`` without any long run of equal rows, whose ties would pass for flat stretches of each f."""
+    lengths = np.diff(np.flatnonzero(np.r_[True, (X[1:] != X[:-1]).any(axis=1), True]))
+    moving = np.repeat(lengths < _PADDING_ROWS, lengths)
+    return X[moving] if 100 * X.shape[1] < moving.sum() < len(X) else X
 
 
 def ramps(U: np.ndarray) -> np.ndarray:
@@ -53,11 +62,11 @@ def _add_by_cell(U: np.ndarray, cells: np.ndarray, weights: np.ndarray, sums: np
 
 
 def _ramp_moments(U: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    def of_run(start: int) -> tuple[np.ndarray, np.ndarray]:
-        R = ramps(U[start : start + 1024]).reshape(-1, U.shape[1] * N_CELLS)
+    def of_run(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        R = ramps(U[rows]).reshape(-1, U.shape[1] * N_CELLS)
         return R.sum(axis=0, dtype=float), (R.T @ R).astype(float)
 
-    return add_up(map(of_run, range(0, len(U), 1024)))
+    return add_up(map(of_run, runs(len(U), 1024)))
 
 
 class Linearization(NamedTuple):
@@ -121,10 +130,10 @@ class PostNonlinearLoss:
         loss = outputs.entropies().sum() - np.vdot(self.share, c) + smoothing * np.vdot(steps, steps)
         loss += (np.linalg.slogdet(padded)[1] - np.linalg.slogdet(correlation)[1]) / 2
 
-        by_B, by_covariance = outputs.gradient(), -np.linalg.pinv(correlation, hermitian=True)
+        by_B, by_covariance = outputs.gradient(), -np.linalg.inv(correlation)
         by_covariance += np.diag(1 - np.vecdot(by_B, B))  # the outputs are rescaled after every step
         by_W = (by_B + by_covariance @ B @ C) / deviation @ self.start.T
-        by_C = np.linalg.pinv(padded, hermitian=True)
+        by_C = np.linalg.inv(padded)
         by_C += self.floor * np.diag(by_C.diagonal()) + B.T @ by_covariance @ B
         by_c = slopes * (self._entropy_by_slopes(outputs, B) + np.vecdot(with_g, by_C[:, None])) - self.share
         by_c -= 2 * smoothing * np.diff(steps, prepend=0, append=0)
@@ -145,19 +154,16 @@ def undo_distortions(
         return value * len(U), gradient * len(U)
 
     x, n_iter = np.concatenate([np.eye(n).ravel(), np.zeros(loss.share.size)]), 0
-    descend = partial(minimize_within, total, lower=-bound, upper=bound, unit=unit, progress=progress)
+    minimize = partial(minimize_within, total, lower=-bound, upper=bound, unit=unit, progress=progress)
     for looser in (10, 1):  # cleaner outputs deserve sharper densities, so these are chosen a second time
         loss.outputs = None
-        search = descend(x, max_iter=max_iter - n_iter, tol=looser * tol * len(U.T))
+        search = minimize(x, max_iter=max_iter - n_iter, tol=looser * tol * len(U.T))
         x, n_iter = search.x, n_iter + search.n_iter
         if n_iter >= max_iter:
             break
     B, c, C, _ = loss.unpack(x)
     size = np.sqrt(C.diagonal())
-    slopes, B, C = (
-        np.exp(c) / size[:, None],
-        B * size / np.sqrt(np.vecdot(B @ C, B))[:, None],
-        C / size / size[:, None],
-    )
+    slopes, B = np.exp(c) / size[:, None], B * size / np.sqrt(np.vecdot(B @ C, B))[:, None]
+    C = C / size / size[:, None]
     A = C @ B.T @ np.linalg.pinv(B @ C @ B.T)
     return Linearization(slopes, np.vecdot(slopes, loss.centre), B, A, search._replace(n_iter=n_iter))

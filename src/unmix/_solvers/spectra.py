@@ -5,15 +5,20 @@ ones. Matrices that differ by frequency are complex, ``(rows, columns, n_frequen
 last in both, and every inner loop runs along it.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .._blocks import add_up
+from .._blocks.memory import runs
 from .._core.kernel import kernel
 from .._core.threads import parallel_map
+from ..moments.covariances import equal_runs
 
 _RUN_VALUES = 2**17  # less work than this does not repay waking a thread
+_PIECE_VALUES = 2**18  # of the spectra, to be worked on within the cache
 _MOST_RUNS = 32
 _ONE, _FLOOR = np.float32(1), np.float32(1e-3)  # the floor is 30 dB below an output's mean power
 
@@ -33,9 +38,13 @@ def _multiply(W: np.ndarray, z: np.ndarray, y: np.ndarray) -> None:
 
 
 @kernel
-def _multiply_frames(W: np.ndarray, Z: np.ndarray, Y: np.ndarray) -> None:
+def _multiply_frames(W: np.ndarray, Z: np.ndarray) -> None:
+    y = np.empty_like(Z[0])
     for t in range(len(Z)):
-        _multiply(W, Z[t], Y[t])
+        _multiply(W, Z[t], y)
+        z, product = Z[t].ravel(), y.ravel()
+        for i in range(len(z)):
+            z[i] = product[i]
 
 
 @kernel
@@ -79,12 +88,15 @@ def _add_weighted_products(
             _add_products(Z[t], weight, V[k])
 
 
-def _runs(n_frames: int, frame_size: int) -> list[slice]:
-    """Runs of frames for the workers. They depend on the shape alone, so sums do not vary with the cores."""
-    count = 1 << max(
-        min(n_frames * frame_size // _RUN_VALUES, n_frames // 24, _MOST_RUNS).bit_length() - 1, 0
-    )
-    return [slice(n_frames * k // count, n_frames * (k + 1) // count) for k in range(count)]
+def _shares(Z: np.ndarray, n_outputs: int) -> list[slice]:
+    """Runs of frames for the workers. Each has sums of its own, which should be small beside its frames."""
+    least_frames = max(24, 2 * n_outputs * Z.shape[2])
+    count = min(Z.size // _RUN_VALUES, max(len(Z) // least_frames, 2), len(Z), _MOST_RUNS)
+    return equal_runs(0, len(Z), 1 << max(count.bit_length() - 1, 0))
+
+
+def _pieces(Z: np.ndarray, n_frames: int) -> list[slice]:
+    return runs(n_frames, max(_PIECE_VALUES // Z[0].size, 8))
 
 
 def _parts(W: np.ndarray) -> np.ndarray:
@@ -101,34 +113,56 @@ def _hermitian(packed: np.ndarray) -> np.ndarray:
 
 
 def hann(length: int) -> np.ndarray:
-    """The periodic Hann window."""
+    """The periodic Hann window, which is not worth the slow import of ``scipy.signal``."""
     return np.sin(np.pi / length * np.arange(length)) ** 2
 
 
-def short_time_spectra(signals: np.ndarray, frame_length: int, hop: int) -> np.ndarray:
-    """The spectra of ``(n_samples, n_channels)`` in Hann windows centred on every ``hop``-th sample."""
-    padded = np.zeros((signals.shape[1], len(signals) + frame_length), np.float32)
-    padded[:, frame_length // 2 :][:, : len(signals)] = signals.T
-    frames = sliding_window_view(padded, frame_length, axis=1)[:, ::hop].swapaxes(0, 1)
-    Z = np.empty((len(frames), 2, len(padded), frame_length // 2 + 1), np.float32)
+def short_time_spectra(
+    read: Callable[[slice], np.ndarray], shape: tuple[int, int], frame_length: int, hop: int
+) -> np.ndarray:
+    """The spectra in Hann windows centred on every ``hop``-th sample, of signals ``read`` by rows."""
+    Z = np.empty((shape[0] // hop + 1, 2, shape[1], frame_length // 2 + 1), np.float32)
     window = hann(frame_length).astype(np.float32)
 
     def fill(run: slice) -> None:
-        spectra = scipy.fft.rfft(frames[run] * window)
+        first, length = run.start * hop - frame_length // 2, (run.stop - run.start - 1) * hop + frame_length
+        padded, rows = np.zeros((shape[1], length), np.float32), read(slice(max(first, 0), first + length))
+        padded[:, max(-first, 0) :][:, : len(rows)] = rows.T
+        frames = sliding_window_view(padded, frame_length, axis=1)[:, ::hop].swapaxes(0, 1)
+        spectra = scipy.fft.rfft(frames * window)
         Z[run, 0], Z[run, 1] = spectra.real, spectra.imag
 
-    parallel_map(fill, _runs(len(Z), Z[0].size))
+    parallel_map(fill, _pieces(Z, len(Z)))
     return Z
 
 
-def filtered(W: np.ndarray, Z: np.ndarray) -> np.ndarray:
-    """The spectra of the outputs W z."""
-    Y, parts = np.empty((len(Z), 2, len(W), Z.shape[3]), np.float32), _parts(W)
-    parallel_map(lambda run: _multiply_frames(parts, Z[run], Y[run]), _runs(len(Z), Z[0].size))
-    return Y
+def keep_frames(Z: np.ndarray, frames: np.ndarray) -> np.ndarray:
+    """``Z[frames]`` for increasing frame numbers, in the memory of ``Z``."""
+    for run in _pieces(Z, len(frames)):
+        Z[run] = Z[frames[run]]
+    return Z[: len(frames)]
 
 
-def covariances(Z: np.ndarray) -> np.ndarray:
+def filter_in_place(W: np.ndarray, Z: np.ndarray) -> None:
+    """Replace each z by W z, for square matrices W."""
+    parts = _parts(W)
+    parallel_map(lambda run: _multiply_frames(parts, Z[run]), _pieces(Z, len(Z)))
+
+
+def output_powers(W: np.ndarray, Z: np.ndarray, frames: np.ndarray, out: np.ndarray) -> None:
+    """Write |W z|^2 in some ``frames`` to ``out[k, f, t]``."""
+    parts = _parts(W)
+
+    def fill(run: slice) -> None:
+        Y = np.empty((run.stop - run.start, 2, len(W), Z.shape[3]), np.float32)
+        for y, frame in zip(Y, frames[run], strict=True):
+            _multiply(parts, Z[frame], y)
+        out[:, :, run] = np.einsum("tpkf,tpkf->tkf", Y, Y).transpose(1, 2, 0)
+
+    parallel_map(fill, _pieces(Z, len(frames)))
+
+
+def plain_covariances(Z: np.ndarray) -> np.ndarray:
     """The mean of z z^H over the frames."""
     m, n_frequencies = Z.shape[2:]
     V, weight = np.zeros((m, m, n_frequencies), np.float32), np.full(n_frequencies, 1 / len(Z), np.float32)
@@ -152,12 +186,13 @@ def weighted_covariances(
         _add_weighted_products(Z[run], parts, emphasis, shared, reach, V)
         return V
 
-    return _hermitian(add_up(parallel_map(total, _runs(len(Z), Z[0].size))) / len(Z))
+    return _hermitian(add_up(parallel_map(total, _shares(Z, len(W)))) / len(Z))
 
 
 def fluctuation(Z: np.ndarray) -> float:
     """The mean square of the power at one frequency, over its squared mean: 2 for any steady noise."""
-    power = np.square(Z[..., :: max(Z.shape[3] // 128, 1)]).sum(axis=1, dtype=float)
+    step = max(Z.shape[3] // 128, min(Z.size // _PIECE_VALUES, Z.shape[3] // 8), 1)
+    power = np.square(Z[..., ::step]).sum(axis=1, dtype=float)
     return float(np.mean(np.square(power / (power.mean(axis=0) + 1e-300))))
 
 
@@ -183,7 +218,7 @@ def convolve(filters: np.ndarray, X: np.ndarray, mean: np.ndarray, result: np.nd
         first, block = start - overlap // 2, np.zeros((X.shape[1], size))
         rows = X[max(first, 0) : first + size]
         np.subtract(rows.T, mean[:, None], out=block[:, max(-first, 0) :][:, : len(rows)])
-        outputs = scipy.fft.irfft((responses * scipy.fft.rfft(block)).sum(axis=1), size)
+        outputs = scipy.fft.irfft(np.einsum("kif,if->kf", responses, scipy.fft.rfft(block)), size)
         result[start : start + size - overlap] = outputs[:, overlap:][:, : len(X) - start].T
 
     parallel_map(fill, range(0, len(X), size - overlap))

@@ -4,21 +4,28 @@ Hyvarinen and Morioka (2016), *Unsupervised feature extraction by time-contrasti
 ICA*, NeurIPS. The network is small and fixed, so its gradient is written out.
 """
 
-from itertools import pairwise
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
+from .._blocks.shuffle import fair_rows
+from .._core.linalg import inverse_root, unit_rows
 from .._core.progress import Progress, silent
-from .fixed_point import column_sums
+from ..jointdiag._pham import solve_pham
 
 Weights = dict[str, np.ndarray]
+"""Each layer's matrix, ``(n_outputs, n_inputs + 1)``: its last column is the bias."""
 
 _LEAK = 0.1
 _BATCH = 256
-_RATE = 0.01
-_MOMENTUM, _MEMORY = 0.9, 0.999
+_RATE = 0.03
+_WARM_UP = 0.01  # the share of the steps over which the rate rises
+_DECAY = 300  # of the weights, over the number of samples: a short recording gets a simpler map
+_MOMENTUM, _MEMORY = 0.85, 0.99
 _HELD_OUT, _MOST_HELD_OUT = 0.05, 4000
+_START_SEGMENTS = 100
 
 
 class Training(NamedTuple):
@@ -30,73 +37,118 @@ class Training(NamedTuple):
     gain: float  # how far that cross-entropy fell in the last tenth of the steps
 
 
-def _forward(weights: Weights, Z: np.ndarray) -> list[np.ndarray]:
-    """The input, the two hidden layers and the features."""
-    layers = [Z]
+def varied_enough(Z: np.ndarray, labels: np.ndarray, n: int) -> bool:
+    """Whether the segments' means of z and z^2 differ in n directions or more, beyond chance.
+
+    However many segments there are, those of k conditions differ in only k - 1. This is Bartlett's test
+    of the canonical correlations with the labels.
+    """
+    statistics, sizes = np.concatenate([Z.T, Z.T**2], dtype=float), np.bincount(labels)
+    statistics -= statistics.mean(axis=1, keepdims=True)
+    sums = np.array([np.bincount(labels, row) for row in statistics])[:, sizes > 0]
+    between = inverse_root(statistics @ statistics.T / len(Z)) @ (sums / np.sqrt(sizes[sizes > 0]))
+    freedom = (len(between) - n + 1) * (between.shape[1] - n)
+    return bool(np.sum(np.linalg.svdvals(between)[n - 1 :] ** 2) > chdtri(freedom, 1e-4))
+
+
+def _inputs(Z: np.ndarray) -> np.ndarray:
+    """The samples as columns, above a row of ones."""
+    return np.concatenate([Z.T, np.ones((1, len(Z)), Z.dtype)])
+
+
+def _forward(weights: Weights, inputs: np.ndarray) -> list[np.ndarray]:
+    """The two hidden layers, each above a row of ones, and the features."""
+    layers = [inputs]
     for name in ("first", "second"):
-        sums = layers[-1] @ weights[name]
-        sums += weights[f"{name}_bias"]
-        layers.append(np.maximum(sums, _LEAK * sums, out=sums))
-    return [*layers, layers[-1] @ weights["last"] + Z @ weights["skip"]]
+        layer = np.empty((len(weights[name]) + 1, inputs.shape[1]), inputs.dtype)
+        sums, layer[-1] = np.matmul(weights[name], layers[-1], out=layer[:-1]), 1
+        np.maximum(sums, _LEAK * sums, out=sums)
+        layers.append(layer)
+    return [*layers[1:], weights["last"] @ layers[-1] + weights["skip"] @ inputs]
 
 
 def features(weights: Weights, Z: np.ndarray) -> np.ndarray:
     """The network's outputs, which estimate the sources up to scale and shift."""
-    return _forward(weights, Z)[-1]
+    return _forward(weights, _inputs(Z))[-1].T
 
 
-def _classify(weights: Weights, H: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _classify(weights: Weights, H: np.ndarray, ones: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The statistics (h, h^2, 1), and the logits ``(n_segments, n_samples)`` less each sample's largest.
 
     No product of two features enters, and that is what lines each feature up with one source.
     """
-    statistics = np.concatenate([H.T, H.T**2, np.ones((1, len(H)), H.dtype)])
+    statistics = np.concatenate([H, H * H, ones])
     logits = weights["head"] @ statistics
     logits -= logits.max(axis=0)
     return statistics, logits
 
 
-def surprises(weights: Weights, Z: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def surprises(weights: Weights, inputs: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Minus the log probability that the classifier gives each sample's own segment."""
-    _, logits = _classify(weights, features(weights, Z))
-    return np.log(np.exp(logits).sum(axis=0)) - logits[labels, np.arange(len(Z))]
+    _, logits = _classify(weights, _forward(weights, inputs)[-1], inputs[-1:])
+    return np.log(np.exp(logits).sum(axis=0)) - logits[labels, np.arange(len(labels))]
 
 
-def write_gradient(weights: Weights, Z: np.ndarray, labels: np.ndarray, gradient: Weights) -> None:
+def write_gradient(weights: Weights, inputs: np.ndarray, labels: np.ndarray, gradient: Weights) -> None:
     """Back-propagate the sum of ``surprises`` into the arrays of ``gradient``."""
-    *layers, H = _forward(weights, Z)
-    statistics, logits = _classify(weights, H)
+    first, second, H = _forward(weights, inputs)
+    statistics, logits = _classify(weights, H, inputs[-1:])
     error = np.exp(np.maximum(logits, -30, out=logits), out=logits)  # subnormal numbers are slow
     error /= error.sum(axis=0)
-    error[labels, np.arange(len(Z))] -= 1
+    error[labels, np.arange(len(labels))] -= 1
     np.matmul(error, statistics.T, out=gradient["head"])
-    pull, n = error.T @ weights["head"], H.shape[1]
-    pull = pull[:, :n] + 2 * H * pull[:, n:-1]
-    np.matmul(Z.T, pull, out=gradient["skip"])
-    np.matmul(layers[2].T, pull, out=gradient["last"])
-    for (above, name), depth in zip(pairwise(("last", "second", "first")), (2, 1), strict=True):
-        pull = pull @ np.ascontiguousarray(weights[above].T)
-        pull *= np.maximum((layers[depth] > 0).astype(Z.dtype), _LEAK)
-        np.matmul(layers[depth - 1].T, pull, out=gradient[name])
-        gradient[f"{name}_bias"][:] = column_sums(pull)
+    pull = weights["head"].T @ error
+    pull = pull[: len(H)] + 2 * H * pull[len(H) : -1]
+    np.matmul(pull, inputs.T, out=gradient["skip"])
+    for name, layer in ("last", second), ("second", first):
+        np.matmul(pull, layer.T, out=gradient[name])
+        pull = weights[name][:, :-1].T @ pull
+        pull *= np.maximum((layer[:-1] > 0).astype(layer.dtype), _LEAK)
+    np.matmul(pull, inputs.T, out=gradient["first"])
 
 
-def first_weights(n_inputs: int, n: int, n_segments: int, width: int, rng: np.random.Generator) -> Weights:
-    """A network that starts near a linear map, and a classifier that knows nothing."""
-    return {
-        "first": rng.normal(0, n_inputs**-0.5, (n_inputs, width)),
-        "first_bias": np.zeros(width),
+def linear_unmixing(Z: np.ndarray, labels: np.ndarray, n: int) -> np.ndarray:
+    """The n linear outputs that tell the segments best, by Pham's criterion on their covariances.
+
+    From any other start, some seeds leave two sources mixed.
+    """
+    present, prior = np.unique(labels), np.eye(Z.shape[1])  # worth one sample, it keeps them definite
+    segments = [
+        Z[labels == label].astype(float) for label in present[fair_rows(len(present), _START_SEGMENTS)]
+    ]
+    centred, sizes = (z - z.mean(axis=0) for z in segments), np.array([len(z) for z in segments])
+    covariances, weights = np.array([(z.T @ z + prior) / len(z) for z in centred]), sizes / sizes.sum()
+    B = unit_rows(solve_pham(covariances, weights, max_iter=30, tol=1e-2).B)
+    return B[np.argsort(weights @ np.log(np.vecdot(B @ covariances, B)))[:n]]
+
+
+def first_weights(linear: np.ndarray, n_segments: int, width: int, rng: np.random.Generator) -> Weights:
+    """A network that starts near the map ``linear``, and a classifier that knows nothing."""
+    n, n_inputs = linear.shape
+    matrices = {
+        "first": rng.normal(0, n_inputs**-0.5, (width, n_inputs)),
         "second": rng.normal(0, width**-0.5, (width, width)),
-        "second_bias": np.zeros(width),
-        "last": rng.normal(0, 0.1 * width**-0.5, (width, n)),
-        "skip": np.eye(n_inputs, n),
-        "head": np.zeros((n_segments, 2 * n + 1)),
+        "last": rng.normal(0, 0.1 * width**-0.5, (n, width)),
+        "skip": linear,
+        "head": np.zeros((n_segments, 2 * n)),
     }
+    return {name: np.pad(matrix, ((0, 0), (0, 1))) for name, matrix in matrices.items()}
 
 
 def _views(flat: np.ndarray, like: Weights) -> Weights:
     parts = np.split(flat, np.cumsum([array.size for array in like.values()])[:-1])
     return {name: part.reshape(array.shape) for (name, array), part in zip(like.items(), parts, strict=True)}
+
+
+def _batches(
+    Z: np.ndarray, labels: np.ndarray, rows: np.ndarray, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches of these shuffled ``rows``, without end."""
+    while True:
+        for start in range(0, max(len(rows) - _BATCH, 0) + 1, _BATCH):
+            batch = rows[start : start + _BATCH]
+            yield _inputs(Z.take(batch, axis=0)), labels.take(batch)
+        rng.shuffle(rows)
 
 
 def train(
@@ -108,24 +160,23 @@ def train(
     rng: np.random.Generator,
     progress: Progress = silent,
 ) -> Training:
-    """Adam on whitened float32 samples, with a rate that falls to zero along a cosine."""
+    """Adam with weight decay, on whitened float32 samples. The rate rises quickly, then falls to zero."""
     flat = np.concatenate([array.ravel() for array in start.values()], dtype=np.float32)
     slope, mean, square = np.zeros((3, len(flat)), np.float32)
     weights, gradient = _views(flat, start), _views(slope, start)
     held_out, rows = np.split(rng.permutation(len(Z)), [min(int(_HELD_OUT * len(Z)) + 1, _MOST_HELD_OUT)])
-    unseen, waiting = (Z[held_out], labels[held_out]), rows[:0]
+    unseen, batches = (_inputs(Z[held_out]), labels[held_out]), _batches(Z, labels, rows, rng)
     for step in range(n_steps):
         if step == n_steps * 9 // 10:
             earlier = surprises(weights, *unseen).mean()
-        if len(waiting) < _BATCH:
-            waiting = rng.permutation(rows)
-        batch, waiting = waiting[:_BATCH], waiting[_BATCH:]
-        write_gradient(weights, Z[batch], labels[batch], gradient)
+        write_gradient(weights, *next(batches), gradient)
         mean += (1 - _MOMENTUM) * (slope - mean)
         square += (1 - _MEMORY) * (slope * slope - square)
         unbiased = (1 - _MEMORY ** (step + 1)) ** 0.5 / (1 - _MOMENTUM ** (step + 1))
-        rate = _RATE * np.cos(np.pi / 2 * step / n_steps) ** 2
-        flat -= float(rate * unbiased) * mean / (np.sqrt(square) + 1e-6)
+        rate = _RATE * min((step + 1) / n_steps / _WARM_UP, (1 - step / n_steps) ** 1.5)
+        flat -= rate * unbiased * mean / (np.sqrt(square) + 1e-6)
+        for name in ("second", "last"):
+            weights[name] *= 1 - rate * min(_DECAY / len(Z), 1)
         progress(f"of {n_steps}")
     final = surprises(weights, *unseen).astype(float)
     return Training(weights, final.mean(), final.std() / len(final) ** 0.5, float(earlier - final.mean()))

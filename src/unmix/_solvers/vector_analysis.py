@@ -14,7 +14,7 @@ from .._core.progress import Progress, silent
 from .alignment import align
 from .small_systems import cholesky_each, identity_each, multiply_each, solve_each
 from .solution import Solution
-from .spectra import covariances, filtered, weighted_covariances
+from .spectra import filter_in_place, keep_frames, plain_covariances, weighted_covariances
 
 _RIDGE = 1e-5  # well above the rounding of single precision
 _EMPHASIS = 0.4  # a frequency counts with this power of its energy
@@ -54,14 +54,15 @@ def update_rows(W: np.ndarray, V: np.ndarray) -> np.ndarray:
     return W
 
 
-def _whitened(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The spectra with unit covariance at each frequency, the matrices that do it, and their inverses."""
-    C = covariances(Z).astype(complex)
+def _whiten(Z: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Give the spectra unit covariance at each frequency. Returns the matrices for it, and their inverses."""
+    C = plain_covariances(Z).astype(complex)
     energy = np.trace(C).real
     C += (_RIDGE / 10 * energy + 1e-14 * energy.mean()) * identity_each(len(C))
     colour = cholesky_each(C)
     white = _adjoint(solve_each(C[:, :, None], colour))
-    return filtered(white, Z), white, colour
+    filter_in_place(white, Z)
+    return white, colour
 
 
 def _faint_noise(white: np.ndarray, microphones: np.ndarray, energy: np.ndarray) -> np.ndarray:
@@ -82,8 +83,7 @@ def _audible(Z: np.ndarray, silence: float) -> np.ndarray:
 
 def _aligned(W: np.ndarray, Z: np.ndarray, heard: np.ndarray, emphasis: np.ndarray) -> np.ndarray:
     frames = _audible(Z, _QUIET)
-    Y = filtered(W, Z[frames[fair_rows(len(frames), _ALIGNED_FRAMES)]])
-    return np.take_along_axis(W, align(Y, _patterns(W, heard), emphasis)[:, None], axis=0)
+    return align(W, Z, frames[fair_rows(len(frames), _ALIGNED_FRAMES)], _patterns(W, heard), emphasis)
 
 
 def independent_vectors(
@@ -95,16 +95,16 @@ def independent_vectors(
     tol: float,
     progress: Progress = silent,
 ) -> tuple[Solution, np.ndarray]:
-    """Unmix the spectra ``Z``. The rows of ``microphones`` give the standardized channels in terms of Z's.
+    """Unmix the spectra ``Z``, which are overwritten.
 
+    The rows of ``microphones`` give the standardized channels in terms of Z's.
     Returns the solution, whose ``unmixing[k, :, f]`` gives source k at frequency f with unit variance, and
     ``patterns[k, i, f]``: how that source reaches microphone i.
     """
-    if len(frames := _audible(Z, _SILENT)) < 0.9 * len(
-        Z
-    ):  # or the noise of long pauses would outweigh the sound
-        Z = Z[frames]
-    Z, white, colour = _whitened(Z)
+    frames = _audible(Z, _SILENT)
+    if len(frames) < 0.9 * len(Z):  # or the noise of long pauses would outweigh the sound
+        Z = keep_frames(Z, frames)
+    white, colour = _whiten(Z)
     heard = multiply_each(microphones[:, :, None], colour).astype(np.complex64)
     energy = (abs(heard) ** 2).sum(axis=(0, 1))
     emphasis = energy**_EMPHASIS / (energy**_EMPHASIS).sum()
@@ -125,6 +125,5 @@ def independent_vectors(
             progress(f"change {change:.1e}")
             if change < tol:
                 break
-    return Solution(multiply_each(W, white), n_iter, change, change < tol), _patterns(
-        W.astype(complex), heard
-    )
+    patterns = _patterns(W.astype(complex), heard)
+    return Solution(multiply_each(W, white), n_iter, change, change < tol), patterns
