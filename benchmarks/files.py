@@ -166,7 +166,7 @@ def measure(ours, peers):
     def milliseconds(call):
         first, _ = timed(call, repeats=1, warm_up=False)
         return 1000 * (
-            first if first > 0.6 else timed(call, repeats=5 if first > 0.02 else 15, warm_up=False)[0]
+            first if first > 0.6 else timed(call, repeats=3 if first > 0.02 else 15, warm_up=False)[0]
         )
 
     times = {name: milliseconds(call) for name, call in peers.items()}

@@ -42,8 +42,13 @@ def read_npz(path: Path, options: Options) -> Recording:
 
 def read_mat(path: Path, options: Options) -> Recording:
     import pymatreader
+    import scipy.io
 
-    return _from_variables(_fields(pymatreader.read_mat(path)), options, "MATLAB")
+    is_hdf5 = (
+        scipy.io.matlab.matfile_version(str(path))[0] == 2
+    )  # pymatreader would copy all that SciPy reads
+    variables = pymatreader.read_mat(path) if is_hdf5 else scipy.io.loadmat(path, simplify_cells=True)
+    return _from_variables(_fields(variables), options, "MATLAB")
 
 
 def _fields(struct: dict[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
