@@ -2,11 +2,13 @@ from itertools import product
 
 import numpy as np
 import pytest
+from scipy.optimize import lsq_linear
 from scipy.special import logsumexp, softmax
 from scipy.stats import multivariate_normal
 from sklearn.decomposition import FastICA
 
 from unmix import ICA, NoisyICA
+from unmix._solvers.bounded_search import minimize_within
 from unmix._solvers.noisy_cumulants import misfit
 from unmix._solvers.noisy_likelihood import (
     FactorLoss,
@@ -123,3 +125,16 @@ def test_what_cannot_be_identified_is_refused():
             NoisyICA(n).fit(X)
     with pytest.raises(ValueError, match="at most 7 sources"):
         NoisyICA(8, route="likelihood").fit(make_mixture(8, random_state=0).X)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_bounded_search_solves_bounded_least_squares(seed):
+    rng = np.random.default_rng(seed)
+    A, b, one = rng.normal(size=(30, 12)), 3 * rng.normal(size=30), np.ones(12)
+
+    def loss(x):
+        return np.sum((A @ x - b) ** 2) / 2, A.T @ (A @ x - b)
+
+    search = minimize_within(loss, one, lower=0 * one, upper=one / 2, unit=one, max_iter=200, tol=1e-14)
+    assert search.converged
+    np.testing.assert_allclose(search.x, lsq_linear(A, b, (0, 0.5), method="bvls").x, atol=1e-6)

@@ -1,13 +1,17 @@
 """L-BFGS within bounds, for the models whose parameters are more than an unmixing matrix."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
-import scipy.optimize
 
 from .._core.progress import Progress, silent
+from .._core.quasi_newton import QuasiNewton
 
+_MEMORY = 20
+_STEP_SIZES = [0.3**k for k in range(10)]
+_SUFFICIENT = 1e-4  # of the gain that the gradient promises
 _WINDOW = 3  # one short step is no sign of a minimum
 
 
@@ -33,30 +37,30 @@ def minimize_within(
 ) -> Search:
     """Minimise ``function``, which also returns its gradient, until steps gain less than ``tol`` or nothing.
 
-    ``unit`` is each parameter's natural step, in which the curvatures should be alike.
+    ``unit`` is each parameter's natural step, in which the curvatures should be alike. Steps are clipped
+    to the bounds. SciPy's L-BFGS-B, which is exact about them, spends more on a step than on the function.
     """
-    losses: list[float] = []
-
-    def in_units(x: np.ndarray) -> tuple[float, np.ndarray]:
-        value, gradient = function(x * unit)
-        return value, gradient * unit
-
-    def gain() -> float:
-        return (losses[-1 - _WINDOW] - losses[-1]) / _WINDOW if len(losses) > _WINDOW else np.inf
-
-    def after_step(intermediate_result: Any) -> None:
-        losses.append(intermediate_result.fun)
-        progress(f"gain {gain():.1e}")
-        if gain() < tol:
-            raise StopIteration
-
-    result = scipy.optimize.minimize(
-        in_units,
-        start / unit,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=scipy.optimize.Bounds(lower / unit, upper / unit),
-        callback=after_step,
-        options={"maxiter": max_iter, "ftol": 0, "gtol": 0, "maxls": 10, "maxcor": 20},
-    )
-    return Search(result.x * unit, len(losses), gain(), gain() < tol or len(losses) < max_iter)
+    x, newton = np.clip(start, lower, upper), QuasiNewton(_MEMORY)
+    value, gradient = function(x)
+    losses, gain, scale = [value], np.inf, 1 / (np.linalg.norm(gradient * unit) or 1)
+    while gain >= tol and len(losses) <= max_iter:
+        free = np.where(gradient > 0, x > lower, x < upper)
+        direction = free * newton.direction(free * gradient, partial(np.multiply, scale * unit**2))
+        for size in _STEP_SIZES:
+            trial = np.clip(x + size * direction, lower, upper)
+            value, slope = function(trial)
+            if value < losses[-1] + _SUFFICIENT * min(gradient @ (trial - x), 0):
+                break
+        else:
+            if not newton.memory:
+                return Search(x, max(len(losses) - 1, 1), gain, converged=True)
+            newton.memory.clear()
+            continue
+        step, change = trial - x, free * (slope - gradient)
+        newton.learn(step, change)
+        scale = step @ change / np.sum((change * unit) ** 2) if step @ change > 0 else 2 * scale
+        x, gradient = trial, slope
+        losses.append(value)
+        gain = (losses[-1 - _WINDOW] - value) / _WINDOW if len(losses) > _WINDOW else np.inf
+        progress(f"gain {gain:.1e}")
+    return Search(x, len(losses) - 1, gain, gain < tol)
