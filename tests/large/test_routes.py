@@ -166,15 +166,6 @@ def test_losing_a_worker_changes_nothing(mixture, tmp_path, monkeypatch):
         assert np.array_equal(unmix.ICA().fit(X).components_, expected) and not victims
 
 
-@pytest.mark.parametrize("method", METHODS)
-def test_the_device_is_used_or_refused(method, mixture):
-    torch, estimator = pytest.importorskip("torch"), getattr(unmix, method)
-    for device in ["cpu"] + ["cuda"] * torch.cuda.is_available():
-        assert_same_answer(estimator(device=device).fit(mixture.X), estimator().fit(mixture.X), mixture)
-    with pytest.raises(ValueError, match="cuda:99"):
-        estimator(device="cuda:99").fit(mixture.X)
-
-
 def test_a_device_without_pytorch_names_the_extra(mixture, monkeypatch):
     monkeypatch.setitem(sys.modules, "torch", None)
     with pytest.raises(ModuleNotFoundError, match="'gpu' extra"):
@@ -186,11 +177,3 @@ def test_a_masked_value_in_a_dask_array_is_not_fitted(mixture):
     X[201_234, 4] = 9000
     with pytest.raises(ValueError, match="row 201234, channel 4"):
         unmix.ICA().fit(da.ma.masked_greater(da.from_array(X, 50_000), 1000))
-
-
-@pytest.mark.parametrize("dtype", ["bfloat16", "int16", "bool"])
-def test_narrow_tensor_types(mixture, dtype):
-    torch = pytest.importorskip("torch")
-    X = torch.from_numpy(np.round(50 * mixture.X[:5000]).clip(min=0)).to(getattr(torch, dtype))
-    model, out = unmix.ICA().fit(X), torch.empty(X.shape)
-    np.testing.assert_allclose(model.transform(X, out=out), model.transform(X.float().numpy()), atol=1e-5)

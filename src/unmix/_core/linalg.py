@@ -1,5 +1,7 @@
 """Small dense linear algebra, real or complex."""
 
+from types import ModuleType
+
 import numpy as np
 
 
@@ -18,13 +20,12 @@ def inverse_root(matrix: np.ndarray) -> np.ndarray:
     return (vectors / np.sqrt(np.maximum(values, floor))) @ adjoint(vectors)
 
 
-def orthonormal_rows(matrix: np.ndarray) -> np.ndarray:
-    """The nearest matrix with orthonormal rows: the unitary polar factor."""
-    gram = matrix @ adjoint(matrix)
-    values, vectors = np.linalg.eigh(gram)
-    if values[0] > 1e-7 * values[-1]:  # the usual case, at a third of the cost of an SVD
-        return (vectors / np.sqrt(values)) @ adjoint(vectors) @ matrix
-    left, _, right = np.linalg.svd(matrix, full_matrices=False)
+def orthonormal_rows(matrix: np.ndarray, xp: ModuleType = np) -> np.ndarray:
+    """The nearest matrix with orthonormal rows: the unitary polar factor. ``xp`` is its array library."""
+    values, vectors = xp.linalg.eigh(matrix @ adjoint(matrix))
+    if values[0] > 1e-9 * values[-1]:  # the usual case, at a third of the cost of an SVD
+        return (vectors / xp.sqrt(values)) @ adjoint(vectors) @ matrix
+    left, _, right = xp.linalg.svd(matrix, full_matrices=False)
     return left @ right
 
 

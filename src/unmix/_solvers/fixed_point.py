@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import Samples, add_up, column_sums, like, namespace, pieces, sum_shares
+from .._blocks import Samples, add_up, column_sums, is_tensor, like, namespace, pieces, sum_shares, to_numpy
 from .._core.linalg import orthonormal_rows, unit_rows
 from .._core.progress import Progress, silent
 from .solution import Solution
@@ -66,12 +66,17 @@ def symmetric_fixed_points(
     max_iter: int,
     tol: float,
     summary: Callable[[np.ndarray], float] = np.max,
+    beside: Samples = None,
     progress: Progress = silent,
 ) -> Solution:
-    """Repeat ``W <- update(W)``, made orthonormal, until the rows' 1 - |cos| are below ``tol``."""
+    """Repeat ``W <- update(W)``, made orthonormal, until the rows' 1 - |cos| are below ``tol``.
+
+    The algebra is done ``beside`` the samples: on the host it would cost more than a GPU's pass.
+    """
     change = np.inf
     for n_iter in range(1, max_iter + 1):
-        W, previous = orthonormal_rows(update(W)), W
+        moved = like(beside, update(W), W.dtype) if is_tensor(beside) else update(W)
+        W, previous = to_numpy(orthonormal_rows(moved, namespace(moved))), W
         change = float(summary(abs(1 - abs(np.vecdot(W, previous)))))
         progress(f"change {change:.1e}")
         if change < tol:
@@ -84,7 +89,7 @@ def rough_fastica(
 ) -> np.ndarray:
     """Where FastICA gets to from the identity, converged or not: a start for a dearer method."""
     update, W = partial(newton_update, Z, log_cosh), np.eye(Z.shape[1])
-    return symmetric_fixed_points(update, W, max_iter=max_iter, tol=tol, summary=summary).unmixing
+    return symmetric_fixed_points(update, W, max_iter=max_iter, tol=tol, summary=summary, beside=Z).unmixing
 
 
 def _update_apart(update: Callable[[np.ndarray], np.ndarray], found: np.ndarray, w: np.ndarray) -> np.ndarray:

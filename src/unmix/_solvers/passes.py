@@ -23,7 +23,10 @@ def histogram_pass(Z: Any, positions: Any, W: np.ndarray) -> Any:
     """The histograms of the outputs ``Z W^T``."""
     columns = like(Z, W.T)
     if is_tensor(Z):
-        return add_up(grid_on_device.node_mass(Z[rows] @ columns, positions[rows]) for rows in pieces(Z))
+        counters = grid_on_device.new_counters(positions)
+        for rows in pieces(Z):
+            grid_on_device.count_values(Z[rows] @ columns, positions[rows], counters)
+        return grid_on_device.node_mass(counters)
     counters = grid.new_counters(len(W))
     for rows in pieces(Z):
         Y = np.matmul(Z[rows], columns, out=scratch(positions[rows], np.float32))
@@ -31,10 +34,8 @@ def histogram_pass(Z: Any, positions: Any, W: np.ndarray) -> Any:
     return grid.node_mass(counters)
 
 
-def scores_at(positions: Any, rises: Any, *, briefly: bool = False) -> Any:
+def scores_at(positions: np.ndarray, rises: np.ndarray, *, briefly: bool = False) -> np.ndarray:
     """The score of each output at each of its kept positions; ``briefly``, in the scratch space."""
-    if is_tensor(positions):
-        return grid_on_device.slopes(positions, rises)
     scores = scratch(positions, np.float32) if briefly else np.empty(positions.shape, np.float32)
     grid.look_up_slopes(positions.ravel(), rises, scores.ravel())
     return scores
@@ -42,8 +43,12 @@ def scores_at(positions: Any, rises: Any, *, briefly: bool = False) -> Any:
 
 def score_pass(Z: Any, positions: Any, rises: np.ndarray) -> Any:
     """The sum of score(y) z^T."""
-    table = like(Z, rises)
-    return add_up(scores_at(positions[rows], table, briefly=True).T @ Z[rows] for rows in pieces(Z))
+    if is_tensor(Z):
+        table = grid_on_device.slope_table(like(Z, rises))
+        scores = (table.index_select(0, positions[rows].ravel()).view(-1, len(rises)) for rows in pieces(Z))
+    else:
+        scores = (scores_at(positions[rows], rises, briefly=True) for rows in pieces(Z))
+    return add_up(psi.T @ Z[rows] for psi, rows in zip(scores, pieces(Z), strict=True))
 
 
 def both_passes(Z: np.ndarray, W: np.ndarray, rises: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

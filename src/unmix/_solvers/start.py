@@ -9,11 +9,15 @@ import numpy as np
 
 from .._blocks import Samples, add_up, column_sums, like, pieces, sum_shares, to_numpy
 from .._core.linalg import inverse_root, unit_rows
+from .descent import Style, descend
 from .fixed_point import Nonlinearity, cube, log_cosh, newton_update, symmetric_fixed_points
+from .likelihood import MutualInformation
 from .solution import Solution
 
 # Steps and tolerance. Where sources are not quite independent FastICA creeps on, and the descent does better.
 _STAGES = (20, 2e-3), (280, 5e-2)
+_MANY, _DEAR_PASS = 48, 2**20  # outputs and values, from which a descent among a few repays its set-up
+_FAINT = 0.25  # of the outputs
 _SPIKY = 0.5  # the mean absolute value, in deviations, of a source that is mostly at rest
 _FAR_TAILED = 20  # the kurtosis beyond which log cosh sees little more than the spike at zero
 
@@ -39,7 +43,9 @@ def _fixed_points(
     """Fixed points within the span of ``W``, from the uncorrelated outputs nearest to its own."""
     white = inverse_root(W @ C @ W.T) @ W
     update = partial(newton_update, Z @ like(Z, white.T), nonlinearity)
-    solution = symmetric_fixed_points(update, np.eye(len(white)), max_iter=max_iter, tol=tol, summary=summary)
+    solution = symmetric_fixed_points(
+        update, np.eye(len(white)), max_iter=max_iter, tol=tol, summary=summary, beside=Z
+    )
     return replace(solution, unmixing=unit_rows(solution.unmixing @ white))
 
 
@@ -79,6 +85,18 @@ def _least_absolute(Z: Samples, W: np.ndarray) -> np.ndarray:
     return W
 
 
+def _descend_among_faintest(Z: Samples, W: np.ndarray) -> None:
+    """Separate, in place, the outputs that log cosh sees least.
+
+    They take most of the descent's steps, and a step among them alone costs a small part of one among all.
+    """
+    contrast = abs(np.vecdot(newton_update(Z, log_cosh, W), W))
+    faint = np.argsort(contrast)[: int(_FAINT * len(W))]
+    objective = MutualInformation(Z @ like(Z, W[faint].T), axes := np.eye(len(faint)))
+    found = descend(objective, axes, max_iter=40, tol=0.05, style=Style(calibrate=True))
+    W[faint] = unit_rows(found.unmixing @ W[faint])
+
+
 def first_guess(Z: Samples, C: np.ndarray, rotation: np.ndarray, max_iter: int) -> Solution:
     """Roughly converged FastICA on ``Z``, whose ``covariance`` is ``C``, from a ``rotation`` of its axes.
 
@@ -95,4 +113,6 @@ def first_guess(Z: Samples, C: np.ndarray, rotation: np.ndarray, max_iter: int) 
     far = np.flatnonzero(kurtosis > _FAR_TAILED)
     if len(far) > 1:
         W[far] = _least_absolute(Z, _fixed_points(Z, C, W[far], cube, 30, 1e-4, np.max).unmixing)
+    if len(W) >= _MANY and len(Z) * len(W) > _DEAR_PASS:
+        _descend_among_faintest(Z, W)
     return Solution(W, n_iter)

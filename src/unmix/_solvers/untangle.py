@@ -4,7 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from .._blocks import Samples, to_numpy
+from .._blocks import Samples, like, to_numpy
 from .._core.threads import parallel_map
 from ..density import grid
 from ..independence._screen import screen_pairs
@@ -44,7 +44,7 @@ class Untangler:
     """Checks pairs on the head of whitened samples, and remembers where it last found all in order."""
 
     def __init__(self, Z: Samples) -> None:
-        self.columns = np.ascontiguousarray(to_numpy(Z[:_ROWS]).T)
+        self.head = Z[:_ROWS]
         self.checked: np.ndarray | None = None
 
     def turn(self, W: np.ndarray) -> np.ndarray | None:
@@ -55,7 +55,7 @@ class Untangler:
             and abs(np.linalg.solve(self.checked.T, W.T) - np.eye(n)).max() < _UNMOVED
         ):
             return None
-        self.checked, Y = W, W.astype(np.float32) @ self.columns
+        self.checked, Y = W, like(self.head, W) @ self.head.T
         statistic = np.triu(screen_pairs(Y.T) if n > 3 else np.full((n, n), np.inf), 1)
         suspects = np.argwhere(statistic > _CLEARLY_DEPENDENT)
         pairs: list[list[int]] = []
@@ -65,7 +65,9 @@ class Untangler:
                 pairs.append(pair)
                 seen.update(pair)
         turns = (
-            parallel_map(lambda pair: _best_turn(Y[pair], W[pair[0]] @ W[pair[1]]), pairs) if pairs else []
+            parallel_map(lambda pair: _best_turn(to_numpy(Y[pair]), W[pair[0]] @ W[pair[1]]), pairs)
+            if pairs
+            else []
         )
         turned, untouched = W.copy(), set(range(n))
         for pair, turn in zip(pairs, turns, strict=True):

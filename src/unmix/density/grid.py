@@ -14,9 +14,10 @@ from .._core.kernel import kernel
 
 N_NODES = 512
 REACH = 8.0
-FRACTION_BITS = 7
-_STEPS = 1 << FRACTION_BITS
+_FRACTION_BITS = 7
+STEPS = 1 << _FRACTION_BITS
 _MIDDLE = (N_NODES - 1) / 2
+CENTRE = _MIDDLE * STEPS  # the position of zero
 
 # One addition updates a cell's count (high bits) and its sum of fractions (low bits).
 # A counter holds 2^28 values, and a share has that many rows only in an array of 2^33.
@@ -38,8 +39,8 @@ NODE_WIDTHS = _cell_width(_U)
 CELL_WIDTHS = _cell_width((np.arange(N_NODES) % (N_NODES - 1) + 0.5) / _MIDDLE - 1)
 
 _ONE, _HALF_REACH = np.float32(1), np.float32(REACH / 2)
-_CENTRE = np.float32(_MIDDLE * _STEPS)
-_LAST = np.float32(2 * _MIDDLE * _STEPS - 1)
+_CENTRE = np.float32(CENTRE)
+_LAST = np.float32(2 * CENTRE - 1)
 _PER_UNIT = np.float32(_MIDDLE / REACH)
 _ZERO = np.float32(0)
 
@@ -59,8 +60,8 @@ def count_values(values: np.ndarray, positions: np.ndarray, counters: np.ndarray
     for row in range(np.uint64(len(values)) // n):
         for i in range(n):
             position = np.uint64(positions[row * n + i])
-            fraction = position & np.uint64(_STEPS - 1)
-            counters[i, position >> np.uint64(FRACTION_BITS)] += fraction + np.uint64(1 << _COUNT_SHIFT)
+            fraction = position & np.uint64(STEPS - 1)
+            counters[i, position >> np.uint64(_FRACTION_BITS)] += fraction + np.uint64(1 << _COUNT_SHIFT)
 
 
 @kernel
@@ -72,7 +73,7 @@ def look_up_slopes(positions: np.ndarray, rises: np.ndarray, slopes: np.ndarray)
     n = np.uint64(len(rises))
     for row in range(np.uint64(len(positions)) // n):
         for i in range(n):
-            slopes[row * n + i] = rises[i, np.uint64(positions[row * n + i]) >> np.uint64(FRACTION_BITS)]
+            slopes[row * n + i] = rises[i, np.uint64(positions[row * n + i]) >> np.uint64(_FRACTION_BITS)]
     for t in range(len(positions)):
         u = (np.float32(positions[t]) + np.float32(0.5) - _CENTRE) * (_ONE / _CENTRE)
         slopes[t] *= _PER_UNIT * (_ONE - u * u) * (_ONE - u * u) / (_ONE + u * u)
@@ -86,7 +87,7 @@ def spread_counters(counters: np.ndarray, mass: np.ndarray) -> None:
         for b in range(N_NODES):
             count = np.float64(np.int64(counters[i, b] >> np.uint64(_COUNT_SHIFT)))
             fractions = np.float64(np.int64(counters[i, b] & np.uint64((1 << _COUNT_SHIFT) - 1)))
-            upper = (fractions + 0.5 * count) / _STEPS
+            upper = (fractions + 0.5 * count) / STEPS
             mass[i, b] += count - upper + carried
             carried = upper
 

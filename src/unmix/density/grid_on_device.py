@@ -1,37 +1,43 @@
-"""The loops of ``grid``, as PyTorch operations on whichever device holds the values."""
+"""The loops of ``grid``, as PyTorch operations on whichever device holds the values.
+
+A device has room for a table with an entry for every position of every column. A value's *index* into
+such a table is kept in place of its position, so counting is one addition and scoring one look-up.
+"""
 
 from typing import Any
 
-from .._blocks import namespace
-from .grid import FRACTION_BITS, N_NODES, REACH
+import numpy as np
 
-_STEPS = 1 << FRACTION_BITS
-_CENTRE = (N_NODES - 1) / 2 * _STEPS
+from .._blocks import like, namespace
+from .grid import CENTRE, N_NODES, REACH, STEPS, look_up_slopes
+
+_N_POSITIONS = N_NODES * STEPS
 
 
-def _rows_start(values: Any, length: int) -> Any:
-    """Where each column's table begins, in a flat stack of tables of this length."""
+def new_counters(indices: Any) -> Any:
+    """Empty counters for ``count_values``, beside the indices."""
+    return indices.new_zeros(indices.shape[1], N_NODES, STEPS)
+
+
+def count_values(values: Any, indices: Any, counters: Any) -> None:
+    """Write the index of each value, and count it. Integers add up alike in any order."""
     torch = namespace(values)
-    return torch.arange(values.shape[1], device=values.device, dtype=torch.int32) * length
+    root = torch.hypot(values, values.new_full((), REACH / 2)).add_(REACH / 2)
+    places = torch.addcdiv(values.new_full((), CENTRE), values, root, value=CENTRE, out=root)
+    indices.copy_(places.clamp_(0, 2 * CENTRE - 1))
+    indices += torch.arange(len(counters), dtype=indices.dtype, device=indices.device) * _N_POSITIONS
+    counters.ravel().index_add_(0, indices.ravel(), counters.new_ones(1).expand(indices.numel()))
 
 
-def node_mass(values: Any, positions: Any) -> Any:
-    """Write the position of each value, and return the linear binning of each column."""
-    torch, n = namespace(values), values.shape[1]
-    root = torch.sqrt(values * values + (REACH / 2) ** 2).add_(REACH / 2)
-    positions.copy_(values.div(root).mul_(_CENTRE).add_(_CENTRE).clamp_(0, 2 * _CENTRE - 1))
-    # Counting every position, fraction and all, takes integers alone, so no order of addition matters.
-    counts = torch.bincount(
-        (positions + _rows_start(values, N_NODES * _STEPS)).ravel(), minlength=n * N_NODES * _STEPS
-    )
-    counts = counts.reshape(n, N_NODES, _STEPS).double()
-    upper = counts @ ((torch.arange(_STEPS, device=values.device).double() + 0.5) / _STEPS)
+def node_mass(counters: Any) -> Any:
+    """As ``grid.node_mass``."""
+    counts = counters.double()
+    upper = counts @ like(counts, (np.arange(STEPS) + 0.5) / STEPS)
     return counts.sum(2) - upper + upper.roll(1, 1)
 
 
-def slopes(positions: Any, rises: Any) -> Any:
-    """As ``grid.look_up_slopes``."""
-    cells = (positions >> FRACTION_BITS) + _rows_start(positions, N_NODES)
-    squares = (positions + (0.5 - _CENTRE)).div_(_CENTRE).square_()
-    rate = (1 - squares).square_().div_(squares.add_(1)).mul_(_CENTRE / _STEPS / REACH)
-    return rate.mul_(rises.ravel().index_select(0, cells.ravel()).view_as(rate))
+def slope_table(rises: Any) -> Any:
+    """What ``grid.look_up_slopes`` gives, at every index."""
+    rates = np.empty(_N_POSITIONS, np.float32)
+    look_up_slopes(np.arange(_N_POSITIONS, dtype=np.uint16), np.ones((1, N_NODES), np.float32), rates)
+    return (rises[:, :, None] * like(rises, rates).view(N_NODES, STEPS)).ravel()

@@ -10,9 +10,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._blocks.memory import runs
 from .._core.kernel import kernel
+from .._core.threads import parallel_map
 from .grid import CELL_WIDTHS, N_NODES, NODE_WIDTHS, NODES
 
+_AT_ONCE = 32  # densities: fewer do not repay waking a thread
 _PER_SPAN = 8
 _N_SPANS = N_NODES // _PER_SPAN
 _N_BASIS = _N_SPANS + 3
@@ -248,6 +251,10 @@ def fit_densities(
     thetas = np.zeros((n, _N_BASIS)) if start is None else start.coefficients.copy()
     weights = np.full(n, _FIRST_SMOOTHING) if start is None else start.smoothing.copy()
     losses = np.empty(n)
-    scratch = np.empty((_PER_SPAN, _N_SPANS)), np.zeros((4, _N_BASIS + 3)), np.zeros(_N_BASIS + 3)
-    _fit(mass @ _DESIGN, total, thetas, weights, 6 if smooth else 0, losses, *scratch)
+
+    def fit(some: slice) -> None:
+        scratch = np.empty((_PER_SPAN, _N_SPANS)), np.zeros((4, _N_BASIS + 3)), np.zeros(_N_BASIS + 3)
+        _fit(mass[some] @ _DESIGN, total, thetas[some], weights[some], 6 * smooth, losses[some], *scratch)
+
+    parallel_map(fit, runs(n, _AT_ONCE))
     return SplineDensities(mass, thetas, weights, (losses - mass @ _LOG_BASE_DENSITY) / total - 1)

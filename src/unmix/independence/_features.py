@@ -6,11 +6,13 @@ their density difference, smoothed and read on a grid, so one matrix product giv
 
 import numpy as np
 
+from .._blocks import namespace
+
 
 def gaussian_features(values: np.ndarray, centres: np.ndarray) -> np.ndarray:
     """exp(-(value - centre)^2), of shape ``(..., n_centres, n_values)``."""
-    F = values[..., None, :] - centres[:, None]
-    return np.exp(np.negative(np.square(F, out=F), out=F), out=F)
+    F, xp = values[..., None, :] - centres[:, None], namespace(values)
+    return xp.exp(xp.negative(xp.square(F, out=F), out=F), out=F)
 
 
 def feature_products(F: np.ndarray, G: np.ndarray) -> np.ndarray:
