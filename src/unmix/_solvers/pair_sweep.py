@@ -23,7 +23,7 @@ MAX_COMPONENTS = 256
 
 _REACH = 0.05  # radians between the three points of a parabola: above a contrast's roughness
 _MOST_PARABOLAS = 6
-_USUAL_SWEEPS = 3  # most searches end by then, and are spared the sum over all pairs
+_USUAL_SWEEPS = 6  # most searches end by then, and are spared the sum over all pairs
 _BATCH_ROWS = 2**16
 _MOST_IN_A_BATCH = 8
 _START_ROWS = 2**17
@@ -150,7 +150,7 @@ def minimize_dependence(
     if n == 1:
         return Solution(np.eye(1), n_iter=1)
     # Among many sources, mixtures are too nearly normal for any pair to show a direction.
-    W = rough_fastica(Z[:_START_ROWS], max_iter=30, tol=1e-3, summary=np.mean) if n > 2 else np.eye(n)
+    W = rough_fastica(Z[:_START_ROWS], tol=1e-3, summary=np.mean) if n > 2 else np.eye(n)
     W = sweep_pairs(
         head,
         profile := profile_for(head, W),
