@@ -1,7 +1,5 @@
 """The rules on rank, scale, bad values and state hold for every estimator."""
 
-import inspect
-
 import numpy as np
 import pytest
 from scipy import signal, stats
@@ -42,7 +40,7 @@ def quick(name):
 
 
 def test_the_registers_agree():
-    assert set(ALL) == {name for name in unmix.__all__ if inspect.isclass(getattr(unmix, name))}
+    assert set(ALL) == {name for name in unmix.__all__ if hasattr(getattr(unmix, name), "fit")}
 
 
 @pytest.mark.parametrize("name", SQUARE)

@@ -75,7 +75,7 @@ def test_the_fit_gives_entropy_and_fisher_information(law, fisher):
     fit = spline.fit_densities(grid.histograms(law.rvs((100_000, 1), random_state=0)))
     assert fit.loss[0] == pytest.approx(law.entropy(), abs=0.01)
     assert np.exp(fit.log_density()[0]) @ grid.NODE_WIDTHS == pytest.approx(1, abs=1e-3)
-    assert np.ravel(fit.fisher_information(fit.rises())) == pytest.approx([fisher] * 2, rel=0.03)
+    assert np.ravel(fit.fisher_information()) == pytest.approx([fisher] * 2, rel=0.03)
 
 
 def test_the_smooth_test_is_chi_square_under_the_null():

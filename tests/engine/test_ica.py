@@ -15,6 +15,7 @@ from unmix import ICA
 from unmix._blocks.shuffle import fair_places, fair_rows
 from unmix._solvers.descent import Style, descend
 from unmix._solvers.likelihood import MutualInformation
+from unmix._solvers.output_entropy import OutputEntropy
 from unmix._solvers.untangle import Untangler
 from unmix.datasets import make_mixing, make_mixture
 from unmix.metrics import amari_error, match_sources
@@ -35,7 +36,7 @@ def test_in_a_pipeline_with_named_outputs():
 def test_the_gradient_equals_finite_differences():
     rng = np.random.default_rng(0)
     Z, W = whiten(make_mixture("bej", 50_000, random_state=rng).X).shuffled(), make_mixing(3, 3, 1.5, rng)
-    objective = MutualInformation(Z, W)
+    objective = MutualInformation(OutputEntropy(Z))
     W, _ = objective.loss(W)
     G, _ = objective.slope()
     for i, j in np.argwhere(1 - np.eye(3)):

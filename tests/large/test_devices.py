@@ -31,7 +31,7 @@ def test_the_passes_equal_the_compiled_ones(device):
     Z, W = rng.standard_t(2, (5000, 5)).astype("f4"), rng.normal(size=(5, 5))
     Z[:2] = [[1e12], [-1e12]]  # beyond both ends of the grid
     rises, T = np.cumsum(rng.random((5, 512), "f4"), axis=1) / 512, torch.from_numpy(Z).to(device)
-    positions, indices = new_positions(Z), new_positions(T)
+    positions, indices = new_positions(Z, 5), new_positions(T, 5)
     mass = histogram_pass(T, indices, W).numpy(force=True)
     np.testing.assert_allclose(mass, histogram_pass(Z, positions, W), atol=0.05)
     products = score_pass(T[2:], indices[2:], rises).numpy(force=True)

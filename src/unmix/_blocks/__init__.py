@@ -8,24 +8,38 @@ A pass is a function of one share. It works wherever the samples live if it move
 operands there with ``like`` and takes its functions from ``namespace``.
 """
 
-from .arrays import column_sums, is_tensor, like, namespace, to_numpy
-from .homes import Samples, excerpt, mapped, sum_shares
-from .memory import add_up, centred, map_shares, pieces, scratch, shares
-from .streams import Stream
+from .arrays import column_sums, is_tensor, like, minus_row, namespace, numpy_type, to_numpy
+from .cluster import DaskStream
+from .homes import Samples, as_stream, as_tensor, excerpt, mapped, on_device, sum_shares
+from .memory import add_up, centred, equal_runs, map_shares, pieces, runs, scratch, shares
+from .shuffle import fair_places, fair_rows
+from .streams import RowMap, Stream, apply_maps
 
 __all__ = [
+    "DaskStream",
+    "RowMap",
     "Samples",
     "Stream",
     "add_up",
+    "apply_maps",
+    "as_stream",
+    "as_tensor",
     "centred",
     "column_sums",
+    "equal_runs",
     "excerpt",
+    "fair_places",
+    "fair_rows",
     "is_tensor",
     "like",
     "map_shares",
     "mapped",
+    "minus_row",
     "namespace",
+    "numpy_type",
+    "on_device",
     "pieces",
+    "runs",
     "scratch",
     "shares",
     "sum_shares",

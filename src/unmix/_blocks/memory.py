@@ -29,14 +29,18 @@ def runs(n_rows: int, length: int) -> list[slice]:
     return [slice(start, min(start + length, n_rows)) for start in range(0, n_rows, length)]
 
 
+def equal_runs(n_rows: int, count: int) -> list[slice]:
+    """``count`` consecutive runs of rows, whose lengths differ by one at most."""
+    return [slice(*ends) for ends in pairwise(n_rows * k // count for k in range(count + 1))]
+
+
 @lru_cache(maxsize=32)
 def shares(n_rows: int, n_columns: int) -> tuple[slice, ...]:
     """Equal runs of rows, a power of two in number so that they divide evenly among workers."""
     worthwhile = min(
         n_rows * n_columns // _SHARE_VALUES, max(n_rows // _SHARE_ROWS, min(n_rows, 2)), _MOST_SHARES
     )
-    count = 1 << max(worthwhile.bit_length() - 1, 0)
-    return tuple(slice(*ends) for ends in pairwise(n_rows * k // count for k in range(count + 1)))
+    return tuple(equal_runs(n_rows, 1 << max(worthwhile.bit_length() - 1, 0)))
 
 
 def pieces(array: Any) -> Iterator[slice]:

@@ -1,1 +1,1 @@
-"""Input checks, the kernel decorator, threads and small linear algebra."""
+"""What every layer needs: input checks, kernels, threads, small linear algebra, seeds, progress and files."""

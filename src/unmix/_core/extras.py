@@ -11,6 +11,6 @@ def require(module: str, extra: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
             f"This needs the package {error.name!r}, which comes with unmix's {extra!r} extra. "
-            f'In the unmix folder, run: pip install ".[{extra}]"',
+            f'Install unmix again with that extra. In a clone, that is: pip install ".[{extra}]"',
             name=error.name,
         ) from error

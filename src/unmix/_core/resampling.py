@@ -14,7 +14,12 @@ _TIED = 1e-5  # relative; wide enough for sums taken in single precision
 
 def generator(random_state: RandomState) -> np.random.Generator:
     """A generator from a seed. ``None`` is a fixed seed, as nothing is random by default."""
-    return np.random.default_rng(0 if random_state is None else random_state)
+    try:
+        return np.random.default_rng(0 if random_state is None else random_state)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"random_state must be a whole number from 0, a NumPy Generator or None, not {random_state!r}."
+        ) from None
 
 
 def resampled_pvalue(

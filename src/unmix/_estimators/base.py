@@ -10,9 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from .._blocks import Samples, Stream, is_tensor, to_numpy
-from .._blocks.arrays import numpy_type
-from .._blocks.homes import as_stream, as_tensor
+from .._blocks import Samples, Stream, as_stream, as_tensor, is_tensor, numpy_type, to_numpy
 from .._core.checks import as_samples, require_count, require_positive
 from .model_file import save_model
 
@@ -95,8 +93,12 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         return samples
 
     def _check_channels(self, X: Any, samples: Samples, *, reset: bool) -> None:
-        columns = X if hasattr(X, "columns") else np.empty((0, samples.shape[1]))
-        validate_data(self, columns, skip_check_array=True, reset=reset)
+        if reset:
+            self.n_features_in_ = samples.shape[1]
+        named = hasattr(X, "columns")  # scikit-learn's check is slow, and has nothing to say of a plain array
+        if named or hasattr(self, "feature_names_in_") or samples.shape[1] != self.n_features_in_:
+            columns = X if named else np.empty((0, samples.shape[1]))
+            validate_data(self, columns, skip_check_array=True, reset=reset)
 
     def _record_convergence(self, n_iter: int, converged: bool, residual: float) -> None:
         self.n_iter_, self.converged_ = int(n_iter), bool(converged)

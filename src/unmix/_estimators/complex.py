@@ -4,7 +4,7 @@ import numpy as np
 
 from .._core.checks import require_count
 from .._core.progress import Progress
-from .._solvers.solution import Solution
+from .._core.solution import Solution
 from .._solvers.statistics import Lagged, Statistic
 from ..jointdiag import put, sut
 from ..jointdiag._matrices import MatrixSet

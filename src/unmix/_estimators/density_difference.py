@@ -1,8 +1,8 @@
 """ICA by a density-difference contrast."""
 
 from .._core.progress import Progress
+from .._core.solution import Solution
 from .._solvers.density_difference import minimize_density_difference
-from .._solvers.solution import Solution
 from ..independence._least_squares import FitOptions
 from ..moments.whitening import Whitened
 from .linear import LinearSeparator

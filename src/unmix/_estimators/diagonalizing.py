@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from .._core.checks import require_count
 from .._core.progress import Progress
-from .._solvers.solution import Solution
+from .._core.solution import Solution
 from .._solvers.statistics import Measured, Statistic, judge
 from ..jointdiag._matrices import MatrixSet
 from ..jointdiag._uniqueness import NotUniqueWarning, linked_groups

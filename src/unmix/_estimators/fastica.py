@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from .._blocks import Samples, Stream, like, to_numpy
 from .._core.checks import Names, finite_samples, require_choice, require_count
 from .._core.linalg import adjoint, orthonormal_rows
 from .._core.progress import Progress
+from .._core.resampling import RandomState, generator
+from .._core.solution import Solution
 from .._solvers import fixed_point
 from .._solvers.complex_fastica import complex_fastica
-from .._solvers.solution import Solution
 from ..moments.whitening import Whitened, Whitening, whiten
 from .linear import LinearSeparator
 
@@ -40,6 +42,19 @@ def _users_nonlinearity(block: Any, fun: Callable[..., Any]) -> tuple[Any, Any]:
     if not (np.isfinite(g).all() and np.isfinite(slopes).all()):
         raise ValueError(f"fun returned NaN or infinity for values between {Y.min():.3g} and {Y.max():.3g}.")
     return like(block, g), like(block, slopes, float)
+
+
+@lru_cache(maxsize=1)
+def _seeded_draws(seed: int, n: int) -> np.ndarray:
+    """scikit-learn's start. Seeding its kind of generator costs more than all steps of a small fit."""
+    return check_random_state(seed).normal(size=(n, n))
+
+
+def _draws(random_state: Any, n: int) -> np.ndarray:
+    if random_state is None or isinstance(random_state, Integral):
+        return _seeded_draws(int(random_state or 0), n).copy()
+    legacy = isinstance(random_state, np.random.RandomState)
+    return (random_state if legacy else generator(random_state)).normal(size=(n, n))
 
 
 def _principal_rotation(whitening: Whitening) -> np.ndarray:
@@ -70,10 +85,10 @@ class FastICA(LinearSeparator):
     tol : float
         Stop when no direction has 1 - |cos| to its predecessor above this.
     w_init : array of shape (n_components, n_components), optional
-        The start, acting on the principal components.
+        The start, acting on the principal components of all rows: no glitches are then set aside.
     whiten_solver : {"svd", "eigh"}
         Both give the same result, from unmix's one whitening.
-    random_state : int or RandomState, optional
+    random_state : int, RandomState or Generator, optional
         Draws the start. By default the start is fixed, and is that of ``random_state=0``.
     device : str, optional
         A PyTorch device, such as ``"cuda"``, on which to run the passes over the samples.
@@ -114,7 +129,7 @@ class FastICA(LinearSeparator):
         tol: float = 1e-4,
         w_init: ArrayLike | None = None,
         whiten_solver: str = "svd",
-        random_state: int | np.random.RandomState | None = None,
+        random_state: RandomState | np.random.RandomState = None,
         device: str | None = None,
         verbose: bool = False,
     ) -> None:
@@ -172,7 +187,7 @@ class FastICA(LinearSeparator):
             if not W.any(axis=1).all():
                 raise ValueError("w_init has a row of zeros, which gives no direction to start from.")
         else:
-            W = check_random_state(0 if self.random_state is None else self.random_state).normal(size=(n, n))
+            W = _draws(self.random_state, n)
         return W if self.whiten is False else W @ _principal_rotation(whitening)
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._core.checks import require_choice
 from .._core.progress import Progress
-from .._solvers.solution import Solution
+from .._core.solution import Solution
 from ..jointdiag._uniqueness import linked_groups
 from ..moments.scatter import SCATTERS, fourth_moment_noise, two_scatter_unmixing
 from ..moments.whitening import Whitened

@@ -1,7 +1,6 @@
 """The default estimator."""
 
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -9,11 +8,10 @@ from .._blocks import Samples
 from .._core.checks import Names, require_choice, require_count
 from .._core.linalg import orthonormal_rows
 from .._core.progress import Progress
+from .._core.resampling import RandomState, generator
+from .._core.solution import Solution
 from .._solvers.descent import SOLVERS
-from .._solvers.idle_rows import without_repeats, without_shared_silence
-from .._solvers.mutual_information import Minimum, minimize_mutual_information
-from .._solvers.solution import Solution
-from .._solvers.time_structure import use_time_structure
+from .._solvers.separation import separate_sources
 from ..moments.whitening import Whitened, require_rank, whiten
 from .linear import LinearSeparator
 
@@ -44,7 +42,7 @@ class ICA(LinearSeparator):
         Stop when the squared step is below this share of its sampling variance.
     device : str, optional
         A PyTorch device, such as ``"cuda"``, on which to run the passes over the samples.
-    random_state : int, optional
+    random_state : int or Generator, optional
         Draws the further starts; unused if ``n_init`` is 1.
     verbose : bool
         Show a progress bar.
@@ -79,7 +77,7 @@ class ICA(LinearSeparator):
         max_iter: int = 2000,
         tol: float = 1e-2,
         device: str | None = None,
-        random_state: int | None = None,
+        random_state: RandomState = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -105,23 +103,13 @@ class ICA(LinearSeparator):
             )
         return data
 
-    def _minimize(self, Z: Samples, progress: Progress) -> Minimum:
-        n, rotations = Z.shape[1], [np.eye(Z.shape[1])]
-        if self.n_init > 1:
-            rng = np.random.default_rng(self.random_state or 0)
-            rotations += map(orthonormal_rows, rng.standard_normal((self.n_init - 1, n, n)))
-        solve = partial(
-            minimize_mutual_information, Z, max_iter=self.max_iter, tol=self.tol, solver=self.solver
-        )
-        return min(
-            (solve(rotation=R, progress=progress) for R in rotations), key=lambda minimum: minimum.loss
-        )
-
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
-        data = replace(data, X=without_repeats(data.X))
-        best = self._minimize(Z := data.shuffled(), progress)
-        if (loud := without_shared_silence(Z, best.unmixing)) is not None:
-            best = self._minimize(loud, progress)
-        best = use_time_structure(data, best)
+        n, rotations = data.shape[1], [np.eye(data.shape[1])]
+        if self.n_init > 1:
+            draws = generator(self.random_state).standard_normal((self.n_init - 1, n, n))
+            rotations += map(orthonormal_rows, draws)
+        best = separate_sources(
+            data, rotations, max_iter=self.max_iter, tol=self.tol, solver=self.solver, progress=progress
+        )
         kept = np.sort(np.argsort(best.entropy)[: self.n_components])
         return replace(best, unmixing=best.unmixing[kept], identifiable=np.asarray(best.identifiable)[kept])

@@ -9,9 +9,9 @@ from .._blocks import Samples, Stream
 from .._core.checks import finite_samples
 from .._core.linalg import unit_rows
 from .._core.progress import Progress
+from .._core.solution import Solution
 from .._solvers.fixed_point import rough_fastica
 from .._solvers.infomax import infomax
-from .._solvers.solution import Solution
 from ..moments.whitening import Whitened
 from .linear import LinearSeparator
 

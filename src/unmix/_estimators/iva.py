@@ -16,9 +16,9 @@ from .._core.checks import (
     require_positive,
 )
 from .._core.progress import Progress, progress_bar
+from .._core.solution import Solution
 from .._core.threads import own_threads
 from .._solvers.alignment import echo_free
-from .._solvers.solution import Solution
 from .._solvers.spectra import convolve, fluctuation, impulse_responses, short_time_spectra
 from .._solvers.vector_analysis import independent_vectors
 from ..moments.taming import all_alike

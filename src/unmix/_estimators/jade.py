@@ -1,10 +1,10 @@
 """JADE."""
 
 from .._core.progress import Progress
-from .._solvers.diagonalizing import by_rotation
-from .._solvers.solution import Solution
+from .._core.solution import Solution
 from .._solvers.statistics import FourthCumulants, Lagged, Statistic
 from ..jointdiag._matrices import MatrixSet
+from ..jointdiag._unitary import solve_unitary
 from ..moments.cumulants import require_room
 from ..moments.whitening import Whitened
 from .diagonalizing import DiagonalizingSeparator
@@ -66,4 +66,4 @@ class JADE(DiagonalizingSeparator):
         return [Lagged([0]), FourthCumulants()]
 
     def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
-        return by_rotation(sets[1], max_iter=self.max_iter, tol=self.tol, progress=progress)
+        return solve_unitary(sets[1].hermitian, max_iter=self.max_iter, tol=self.tol, progress=progress)

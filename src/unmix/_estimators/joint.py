@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from .._core.checks import require_choice
 from .._core.progress import Progress
-from .._solvers.diagonalizing import by_any_matrix
-from .._solvers.solution import Solution
+from .._core.solution import Solution
 from .._solvers.statistics import FourthCumulants, Lagged, Statistic, ThirdCumulants, Windowed
 from ..jointdiag._matrices import MatrixSet
+from ..jointdiag._mixed import solve_mixed
 from ..moments.covariances import Lags
 from ..moments.cumulants import require_room
 from ..moments.whitening import Whitened
@@ -123,4 +123,4 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
         return [self._statistic(name, data) for name in self._names(data.whitening.mean.dtype.kind == "c")]
 
     def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
-        return by_any_matrix(MatrixSet.joined(sets), max_iter=self.max_iter, tol=self.tol, progress=progress)
+        return solve_mixed(MatrixSet.joined(sets), max_iter=self.max_iter, tol=self.tol, progress=progress)

@@ -2,9 +2,9 @@
 
 from .._core.checks import require_choice, require_positive
 from .._core.progress import Progress
+from .._core.solution import Solution
 from .._solvers.kernel_ica import KernelContrast
 from .._solvers.pair_sweep import minimize_dependence
-from .._solvers.solution import Solution
 from ..moments.whitening import Whitened
 from .linear import LinearSeparator
 

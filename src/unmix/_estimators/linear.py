@@ -7,14 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._blocks import Samples, is_tensor, like
-from .._blocks.arrays import minus_row, numpy_type
-from .._blocks.homes import on_device
+from .._blocks import Samples, is_tensor, like, minus_row, numpy_type, on_device
 from .._core.checks import Names, channel_names
 from .._core.linalg import leading_phase, unit_rows
 from .._core.progress import Progress, progress_bar
+from .._core.solution import Solution
 from .._core.threads import own_threads
-from .._solvers.solution import Solution
 from ..moments.whitening import Whitened, Whitening, whiten
 from .base import Separator
 from .row_maps import map_rows

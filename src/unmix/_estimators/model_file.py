@@ -3,13 +3,12 @@
 import json
 import os
 import zipfile
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from .. import _estimators
+from .. import __version__, _estimators
 from .._core.files import written_whole
 
 FORMAT_VERSION = 1
@@ -59,7 +58,7 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
     fitted = {name: value for name, value in vars(model).items() if name.endswith("_") and name[0] != "_"}
     header = {
         "format_version": FORMAT_VERSION,
-        "written_by": f"unmix {version('unmix')}",
+        "written_by": f"unmix {__version__}",
         "estimator": type(model).__name__,
         "parameters": {name: _encode(value, name, arrays) for name, value in model.get_params(False).items()},
         "fitted": {name: _encode(value, name, arrays) for name, value in fitted.items()},

@@ -9,8 +9,8 @@ from .._blocks import like, to_numpy
 from .._core.checks import Names, require_choice, require_count
 from .._core.linalg import unit_rows
 from .._core.progress import Progress
+from .._core.solution import Solution
 from .._solvers.foobi import MAX_SOURCES, count_by_drop, eigenmatrices, foobi, most_sources, sparsest_sources
-from .._solvers.solution import Solution
 from ..moments.cumulants import fourth_cumulant_matrix
 from ..moments.whitening import Whitened, Whitening, whiten
 from .ica import ICA

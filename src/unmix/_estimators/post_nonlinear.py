@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils.validation import check_is_fitted
 
-from .._blocks import excerpt, mapped
-from .._blocks.shuffle import fair_places
+from .._blocks import excerpt, fair_places, mapped
 from .._core.checks import channel_names
 from .._core.progress import Progress, progress_bar
 from .._core.threads import own_threads

@@ -7,10 +7,19 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import Samples, Stream, is_tensor, like, mapped, namespace, to_numpy
-from .._blocks.arrays import numpy_type
-from .._blocks.cluster import DaskStream
-from .._blocks.streams import RowMap, apply_maps
+from .._blocks import (
+    DaskStream,
+    RowMap,
+    Samples,
+    Stream,
+    apply_maps,
+    is_tensor,
+    like,
+    mapped,
+    namespace,
+    numpy_type,
+    to_numpy,
+)
 from .._core.checks import Names, require_finite
 from .._core.threads import parallel_map
 from ..moments.whitening import refuse_bad_values

@@ -5,10 +5,11 @@ import numpy as np
 from .._core.checks import require_count
 from .._core.linalg import adjoint
 from .._core.progress import Progress
-from .._solvers.diagonalizing import by_changing_variance, by_rotation
-from .._solvers.solution import Solution
-from .._solvers.statistics import Lagged, Measured, Statistic, Variances
+from .._core.solution import Solution
+from .._solvers.statistics import Lagged, Measured, Statistic, Variances, definite_and_weighted
 from ..jointdiag._matrices import MatrixSet
+from ..jointdiag._pham import solve_pham
+from ..jointdiag._unitary import solve_unitary
 from ..moments.covariances import Lags
 from ..moments.whitening import Whitened
 from .diagonalizing import DiagonalizingSeparator, chosen_lags, chosen_windows
@@ -70,7 +71,7 @@ class SOBI(DiagonalizingSeparator):
         return [Lagged([0]), Lagged(chosen_lags(self.lags, data.shape[0]))]
 
     def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
-        return by_rotation(sets[1], max_iter=self.max_iter, tol=self.tol, progress=progress)
+        return solve_unitary(sets[1].hermitian, max_iter=self.max_iter, tol=self.tol, progress=progress)
 
 
 class AMUSE(DiagonalizingSeparator):
@@ -184,4 +185,5 @@ class NonstationaryBSS(DiagonalizingSeparator):
         return super()._measure(data)
 
     def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
-        return by_changing_variance(sets[0], max_iter=self.max_iter, tol=self.tol, progress=progress)
+        stack, weights = definite_and_weighted(sets[0].hermitian)
+        return solve_pham(stack, weights, max_iter=self.max_iter, tol=self.tol, progress=progress)

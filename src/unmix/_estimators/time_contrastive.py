@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
-from .._blocks import mapped
-from .._blocks.shuffle import fair_rows
+from .._blocks import fair_rows, mapped
 from .._core.checks import channel_names, require_count
 from .._core.progress import progress_bar
 from .._core.resampling import RandomState, generator

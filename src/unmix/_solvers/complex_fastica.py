@@ -13,11 +13,11 @@ import numpy as np
 from .._blocks import pieces, sum_shares
 from .._core.linalg import orthonormal_rows
 from .._core.progress import Progress, silent
+from .._core.solution import Solution
 from ..jointdiag._starts import fixed_rotation
 from ..jointdiag._unitary import best_turns, turn_pairs
 from ..moments.covariances import lagged_covariances
 from .fixed_point import symmetric_fixed_points
-from .solution import Solution
 
 _OFFSET = 0.1
 _CHECKED_ROWS = 20_000

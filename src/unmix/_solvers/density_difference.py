@@ -4,13 +4,13 @@ import numpy as np
 
 from .._core.checks import require_choice, require_positive
 from .._core.progress import Progress, silent
+from .._core.solution import Solution
 from ..independence._exact import require_affordable
 from ..independence._least_squares import FitOptions
 from ..independence._measures import ESTIMATORS, squared_norm
 from ..independence._setting import ORDERS, RULES, Setting, derivatives
 from .pair_histogram import even_nodes, turned_histograms
 from .pair_sweep import Profile, by_angle, minimize_dependence
-from .solution import Solution
 
 _VALUES_PER_PAIR = 20  # of the contrast, in a whole search
 _NODES_PER_WIDTH = 2

@@ -12,7 +12,7 @@ import numpy as np
 
 from .._core.progress import Progress, silent
 from .._core.quasi_newton import QuasiNewton
-from .solution import Solution
+from .._core.solution import Solution
 
 
 class Objective(Protocol):

@@ -9,7 +9,7 @@ import numpy as np
 from .._blocks import Samples, add_up, column_sums, is_tensor, like, namespace, pieces, sum_shares, to_numpy
 from .._core.linalg import orthonormal_rows, unit_rows
 from .._core.progress import Progress, silent
-from .solution import Solution
+from .._core.solution import Solution
 
 Nonlinearity = Callable[[Any], tuple[Any, Any]]
 """Maps outputs ``(n_samples, n)``, which it may overwrite, to g(y) and the column sums of g'(y)."""

@@ -10,10 +10,10 @@ import scipy.linalg
 import scipy.optimize
 
 from .._core.progress import Progress, silent
+from .._core.solution import Solution
 from ..jointdiag._matrices import MatrixSet
 from ..jointdiag._mixed import solve_mixed
 from .small_systems import solve_each
-from .solution import Solution
 
 MAX_SOURCES = 64  # the test for rank one has n (n + 1) / 2 unknowns
 _LEAST_POWER = 1e-3  # of the strongest source's
@@ -86,7 +86,7 @@ def foobi(
     """The pseudo-inverse of the mixing matrix of as many sources as there are ``eigenmatrices``."""
     H = np.sqrt(abs(values[:, None, None])) * matrices
     search = solve_mixed(MatrixSet.of(_rank_one_conditions(H)), max_iter=max_iter, tol=tol, progress=progress)
-    sizes, vectors = np.linalg.eigh(np.tensordot(np.linalg.pinv(search.B).T, H, 1))
+    sizes, vectors = np.linalg.eigh(np.tensordot(np.linalg.pinv(search.unmixing).T, H, 1))
     mixing = scaled_to_covariance(vectors[np.arange(len(H)), :, abs(sizes).argmax(axis=1)].T)
     return Solution(np.linalg.pinv(mixing), search.n_iter, search.residual, search.converged)
 

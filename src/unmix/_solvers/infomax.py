@@ -11,11 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import Samples, add_up, column_sums, like, namespace, pieces, sum_shares
-from .._blocks.arrays import numpy_type
+from .._blocks import Samples, add_up, column_sums, like, namespace, numpy_type, pieces, sum_shares
 from .._core.progress import Progress, silent
+from .._core.solution import Solution
 from .descent import Style, descend
-from .solution import Solution
 
 _FOLD = 16
 _EARLY_STEPS = 12  # these move far

@@ -7,10 +7,11 @@ import numpy as np
 from .._blocks import Samples, Stream
 from .._core.linalg import unit_rows
 from .._core.progress import Progress, silent
+from .._core.solution import Solution
 from ..density.spline import SplineDensities
 from .descent import Style, descend
 from .likelihood import MutualInformation
-from .solution import Solution
+from .output_entropy import OutputEntropy
 from .start import covariance, first_guess
 from .untangle import Untangler
 
@@ -79,9 +80,9 @@ def minimize_mutual_information(
     def settle(size: int, W: np.ndarray, earlier: Minimum | None) -> Minimum:
         nonlocal n_iter
         last = size == len(Z)
-        objective = MutualInformation(
-            Z[:size], W, None if earlier is None else (earlier.densities, earlier.scale)
-        )
+        samples = Z[:size]  # a stream is first scored by the earlier densities, and so on their scale
+        outputs = OutputEntropy(samples, earlier.scale if earlier and isinstance(samples, Stream) else None)
+        objective = MutualInformation(outputs, earlier.densities if earlier else None)
         found = descend(
             objective,
             W,
@@ -91,15 +92,15 @@ def minimize_mutual_information(
             progress=lambda status: progress(f"on {size:,} samples, {status}"),
         )
         n_iter += found.n_iter
-        loss, densities = objective.accepted
+        assert objective.densities is not None
         return Minimum(
             unit_rows(found.unmixing),
             n_iter,
             found.residual,
             found.converged,
-            loss=loss,
-            densities=densities,
-            scale=objective.scale,
+            loss=objective.value,
+            densities=objective.densities,
+            scale=outputs.scale,
         )
 
     if len(W) <= 3 and (turned := untangler.turn(W)) is not None:

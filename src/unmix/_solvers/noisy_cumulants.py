@@ -19,7 +19,7 @@ from scipy.special import chdtri
 
 from .._core.linalg import unit_rows
 from .._core.progress import Progress, silent
-from ..information._measures import NORMAL_ENTROPY
+from ..density.gaussian import NORMAL_ENTROPY
 from .bounded_search import minimize_within
 from .mutual_information import minimize_mutual_information
 from .output_entropy import OutputEntropy
@@ -92,7 +92,7 @@ def count_sources(Z: np.ndarray, G: np.ndarray) -> int:
     (N, m), head = Z.shape, Z[: 4 * _START_ROWS]
     W = unit_rows(minimize_mutual_information(head, max_iter=100, tol=0.1).unmixing)
     deviation = np.sqrt(np.vecdot(W @ (head.T @ head), W) / len(head))
-    evidence = len(head) * (NORMAL_ENTROPY - OutputEntropy(head, W / deviation[:, None]).entropies())
+    evidence = len(head) * (NORMAL_ENTROPY - OutputEntropy(head).move(W / deviation[:, None]).entropies())
     by_chance = 8 + 2 * m  # above what a search among m Gaussian directions finds, in simulations
     low, high = max(int(np.sum(evidence > by_chance)), 1), m
     while low < high:
@@ -116,7 +116,7 @@ def _start(Z: np.ndarray, G: np.ndarray, n: int) -> NoisyModel:
 
 def _measured_directions(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
     """The columns E[f(y) z] - E[f'(y)] w for each output's score f, scaled to errors of unit variance."""
-    outputs = OutputEntropy(Z, W)
+    outputs = OutputEntropy(Z).move(W)
     products, (squares, slopes) = outputs.gradient(), outputs.score_moments()
     variance = np.maximum(squares - np.vecdot(products, W) ** 2, 10 / len(Z))
     directions = products - slopes[:, None] * W

@@ -14,8 +14,7 @@ from itertools import product
 import numpy as np
 from scipy.special import softmax
 
-from .._blocks import add_up, shares
-from .._blocks.memory import runs
+from .._blocks import add_up, runs, shares
 from .._core.progress import Progress, silent
 from .._core.threads import parallel_map
 from .bounded_search import minimize_within

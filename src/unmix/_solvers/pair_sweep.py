@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from .._blocks.memory import runs
+from .._blocks import runs
 from .._core.progress import Progress, silent
+from .._core.solution import Solution
 from .._core.threads import parallel_map
 from ..independence._screen import screen_pairs
 from .fixed_point import rough_fastica
-from .solution import Solution
 
 Profile = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Maps pairs of outputs ``(n_pairs, 2, n_samples)`` and angles ``(n_pairs, n_angles)`` to their contrasts."""

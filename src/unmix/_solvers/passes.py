@@ -12,11 +12,11 @@ from .._blocks import Samples, Stream, add_up, is_tensor, like, namespace, piece
 from ..density import grid, grid_on_device
 
 
-def new_positions(Z: Samples) -> Any:
-    """Room for the positions of all outputs; None for a stream, which cannot keep them."""
+def new_positions(Z: Samples, n_outputs: int) -> Any:
+    """Room for the positions of the outputs; None for a stream, which cannot keep them."""
     if is_tensor(Z):
-        return namespace(Z).empty_like(Z, dtype=namespace(Z).int32)
-    return None if isinstance(Z, Stream) else np.empty(Z.shape, np.uint16)
+        return Z.new_empty(len(Z), n_outputs, dtype=namespace(Z).int32)
+    return None if isinstance(Z, Stream) else np.empty((len(Z), n_outputs), np.uint16)
 
 
 def histogram_pass(Z: Any, positions: Any, W: np.ndarray) -> Any:
@@ -53,5 +53,5 @@ def score_pass(Z: Any, positions: Any, rises: np.ndarray) -> Any:
 
 def both_passes(Z: np.ndarray, W: np.ndarray, rises: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Histograms and scores in one read. The scores are then those of densities fitted a step earlier."""
-    positions = new_positions(Z)
+    positions = new_positions(Z, len(W))
     return histogram_pass(Z, positions, W), score_pass(Z, positions, rises).astype(float)

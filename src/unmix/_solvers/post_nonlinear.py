@@ -10,8 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._blocks import add_up, map_shares, sum_shares
-from .._blocks.memory import runs
+from .._blocks import add_up, map_shares, runs, sum_shares
 from .._core.kernel import kernel
 from .._core.progress import Progress, silent
 from .bounded_search import Search, minimize_within
@@ -92,7 +91,7 @@ class PostNonlinearLoss:
         first, second = sum_shares(_ramp_moments, U)
         self.centre, self.gram = first.reshape(m, N_CELLS) / N, second / N - np.outer(first, first) / N**2
         self.floor = _NOISE_FLOOR * (len(start) < m)
-        self.outputs: OutputEntropy | None = None
+        self.outputs = OutputEntropy(self.G)
 
     def unpack(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """B, c, the covariance of g, and that of each ramp with g."""
@@ -105,11 +104,7 @@ class PostNonlinearLoss:
         intercepts = slopes @ _CONSTANTS - np.vecdot(slopes, self.centre)[:, None]
         lines = np.stack([intercepts, slopes], axis=2).astype(np.float32)
         map_shares(lambda rows: _evaluate(self.U[rows], self.cells[rows], lines, self.G[rows]), self.U.shape)
-        if self.outputs is None:
-            self.outputs = OutputEntropy(self.G, B)
-        else:
-            self.outputs.move(B)
-        return self.outputs
+        return self.outputs.move(B)
 
     def _entropy_by_slopes(self, outputs: OutputEntropy, B: np.ndarray) -> np.ndarray:
         def of_share(share: slice) -> np.ndarray:
@@ -156,7 +151,7 @@ def undo_distortions(
     x, n_iter = np.concatenate([np.eye(n).ravel(), np.zeros(loss.share.size)]), 0
     minimize = partial(minimize_within, total, lower=-bound, upper=bound, unit=unit, progress=progress)
     for looser in (10, 1):  # cleaner outputs deserve sharper densities, so these are chosen a second time
-        loss.outputs = None
+        loss.outputs = OutputEntropy(loss.G)
         search = minimize(x, max_iter=max_iter - n_iter, tol=looser * tol * len(U.T))
         x, n_iter = search.x, n_iter + search.n_iter
         if n_iter >= max_iter:

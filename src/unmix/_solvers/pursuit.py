@@ -7,11 +7,11 @@ import numpy as np
 
 from .._core.linalg import orthonormal_rows
 from .._core.progress import Progress
+from .._core.solution import Solution
 from .fixed_point import worst_of
 from .mutual_information import minimize_mutual_information
 from .pair_sweep import best_angles, by_angle, rotation, sweep_pairs
-from .pursuit_indices import Index, NegentropyIndex
-from .solution import Solution
+from .pursuit_indices import Index, negentropy_index
 
 _RIVALS = 3  # deflation climbs from so many of the best directions that are left
 _MOST_DAMPING = 300
@@ -154,4 +154,4 @@ def pursue(search: Strategy, *, deflation: bool, count: int) -> Solution:
 
 def non_gaussian_rows(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
     """Which rows have more negentropy than a search finds among as many Gaussian channels."""
-    return len(Z) * NegentropyIndex(Z)(W)[0] > 16 + 2.4 * Z.shape[1]
+    return len(Z) * negentropy_index(Z)(W)[0] > 16 + 2.4 * Z.shape[1]

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from .._blocks import add_up, pieces, sum_shares
-from ..information._measures import NORMAL_ENTROPY
+from ..density.gaussian import NORMAL_ENTROPY
 from ..information._sample import Sample
 from .fixed_point import cube, log_cosh, newton_update
 from .output_entropy import OutputEntropy
@@ -54,20 +54,15 @@ def log_cosh_index(Z: np.ndarray) -> Index:
     return index
 
 
-class NegentropyIndex:
+def negentropy_index(Z: np.ndarray) -> Index:
     """Negentropy by the default solver's spline densities, on float32 samples."""
+    outputs = OutputEntropy(Z)
 
-    def __init__(self, Z: np.ndarray) -> None:
-        self.Z = Z
-        self.outputs: OutputEntropy | None = None
+    def index(W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        fisher = np.maximum(*outputs.move(W).score_moments())
+        return NORMAL_ENTROPY - outputs.entropies(), fisher[:, None] * W - outputs.gradient()
 
-    def __call__(self, W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if self.outputs is None:
-            self.outputs = OutputEntropy(self.Z, W)
-        else:
-            self.outputs.move(W)
-        fisher = np.maximum(*self.outputs.score_moments())
-        return NORMAL_ENTROPY - self.outputs.entropies(), fisher[:, None] * W - self.outputs.gradient()
+    return index
 
 
 def fisher_index(n_samples: int) -> Callable[[np.ndarray], float]:
@@ -80,7 +75,7 @@ def fisher_index(n_samples: int) -> Callable[[np.ndarray], float]:
 
 
 INDICES: dict[str, Callable[[np.ndarray], Index]] = {
-    "negentropy": NegentropyIndex,
+    "negentropy": negentropy_index,
     "cumulant": cumulant_index,
     "skewness": partial(cumulant_index, kurtosis=False),
     "kurtosis": partial(cumulant_index, skewness=False),

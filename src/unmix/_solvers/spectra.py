@@ -11,11 +11,9 @@ import numpy as np
 import scipy.fft
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .._blocks import add_up
-from .._blocks.memory import runs
+from .._blocks import add_up, equal_runs, runs
 from .._core.kernel import kernel
 from .._core.threads import parallel_map
-from ..moments.covariances import equal_runs
 
 _RUN_VALUES = 2**17  # less work than this does not repay waking a thread
 _PIECE_VALUES = 2**18  # of the spectra, to be worked on within the cache
@@ -92,7 +90,7 @@ def _shares(Z: np.ndarray, n_outputs: int) -> list[slice]:
     """Runs of frames for the workers. Each has sums of its own, which should be small beside its frames."""
     least_frames = max(24, 2 * n_outputs * Z.shape[2])
     count = min(Z.size // _RUN_VALUES, max(len(Z) // least_frames, 2), len(Z), _MOST_RUNS)
-    return equal_runs(0, len(Z), 1 << max(count.bit_length() - 1, 0))
+    return equal_runs(len(Z), 1 << max(count.bit_length() - 1, 0))
 
 
 def _pieces(Z: np.ndarray, n_frames: int) -> list[slice]:

@@ -9,10 +9,11 @@ import numpy as np
 
 from .._blocks import Samples, add_up, column_sums, like, pieces, sum_shares, to_numpy
 from .._core.linalg import inverse_root, unit_rows
+from .._core.solution import Solution
 from .descent import Style, descend
 from .fixed_point import Nonlinearity, cube, log_cosh, newton_update, symmetric_fixed_points
 from .likelihood import MutualInformation
-from .solution import Solution
+from .output_entropy import OutputEntropy
 
 # Steps and tolerance. Where sources are not quite independent FastICA creeps on, and the descent does better.
 _STAGES = (20, 2e-3), (280, 5e-2)
@@ -92,8 +93,8 @@ def _descend_among_faintest(Z: Samples, W: np.ndarray) -> None:
     """
     contrast = abs(np.vecdot(newton_update(Z, log_cosh, W), W))
     faint = np.argsort(contrast)[: int(_FAINT * len(W))]
-    objective = MutualInformation(Z @ like(Z, W[faint].T), axes := np.eye(len(faint)))
-    found = descend(objective, axes, max_iter=40, tol=0.05, style=Style(calibrate=True))
+    objective = MutualInformation(OutputEntropy(Z @ like(Z, W[faint].T)))
+    found = descend(objective, np.eye(len(faint)), max_iter=40, tol=0.05, style=Style(calibrate=True))
     W[faint] = unit_rows(found.unmixing @ W[faint])
 
 

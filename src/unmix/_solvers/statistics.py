@@ -7,11 +7,10 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from .._blocks.memory import runs
+from .._blocks import equal_runs, runs
 from .._core.linalg import adjoint
 from ..jointdiag._matrices import MatrixSet, congruent, hermitian_part, map_chunks, symmetric_part
 from ..moments.covariances import (
-    equal_runs,
     lagged_covariances,
     lagged_sums,
     products_by_stretch,
@@ -121,7 +120,7 @@ class Windowed:
         def fill(chunk: slice) -> None:
             centred = (averages @ windows[chunk]).take(run, axis=1)
             np.subtract(windows[chunk], centred, out=centred)
-            for term, rows in enumerate(equal_runs(0, length, n_terms)):
+            for term, rows in enumerate(equal_runs(length, n_terms)):
                 z = centred[:, rows]
                 sums[chunk, term] = z.mT @ (z if self.pseudo else z.conj()) / length
 

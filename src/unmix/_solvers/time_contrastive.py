@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from .._blocks.shuffle import fair_rows
+from .._blocks import fair_rows
 from .._core.linalg import inverse_root, unit_rows
 from .._core.progress import Progress, silent
 from ..jointdiag._pham import solve_pham
@@ -118,7 +118,7 @@ def linear_unmixing(Z: np.ndarray, labels: np.ndarray, n: int) -> np.ndarray:
     ]
     centred, sizes = (z - z.mean(axis=0) for z in segments), np.array([len(z) for z in segments])
     covariances, weights = np.array([(z.T @ z + prior) / len(z) for z in centred]), sizes / sizes.sum()
-    B = unit_rows(solve_pham(covariances, weights, max_iter=30, tol=1e-2).B)
+    B = unit_rows(solve_pham(covariances, weights, max_iter=30, tol=1e-2).unmixing)
     return B[np.argsort(weights @ np.log(np.vecdot(B @ covariances, B)))[:n]]
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import chdtri
 
-from .._blocks.arrays import column_sums, minus_row
+from .._blocks import column_sums, minus_row
 from .._core.linalg import inverse_root
 from ..density.normality import gaussian_outputs
 from ..jointdiag._unitary import solve_unitary
@@ -66,7 +66,7 @@ def _uncoupled(C: np.ndarray, n_samples: int) -> bool:
 
 def _diagonalizer(C: np.ndarray) -> np.ndarray:
     white = inverse_root(C[0])
-    return solve_unitary(white @ (C[1:] + C[1:].mT) @ white, max_iter=50, tol=1e-5).B @ white
+    return solve_unitary(white @ (C[1:] + C[1:].mT) @ white, max_iter=50, tol=1e-5).unmixing @ white
 
 
 def _tonal_outputs(stretch: np.ndarray) -> np.ndarray:

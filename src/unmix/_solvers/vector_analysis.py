@@ -9,11 +9,11 @@ these rows leave out is a stationary background, uncorrelated with the sources.
 import numpy as np
 import scipy.linalg
 
-from .._blocks.shuffle import fair_rows
+from .._blocks import fair_rows
 from .._core.progress import Progress, silent
+from .._core.solution import Solution
 from .alignment import align
 from .small_systems import cholesky_each, identity_each, multiply_each, solve_each
-from .solution import Solution
 from .spectra import filter_in_place, keep_frames, plain_covariances, weighted_covariances
 
 _RIDGE = 1e-5  # well above the rounding of single precision

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.special import eval_genlaguerre
 
-from .._blocks.shuffle import fair_rows
+from .._blocks import fair_rows
+from .._core.columns import skewness_and_kurtosis
 from ..moments.cumulants import fourth_cumulant_matrices, third_cumulant_matrices
 
 _LEAST_EXROT = 0.5  # times the rule of thumb; heavy tails would drive the series lower than is useful
@@ -29,8 +30,7 @@ def rule_of_thumb(Z: np.ndarray, order: int = 0) -> float:
 
 
 def _marginal_terms(Z: np.ndarray) -> tuple[float, float, float]:
-    squares = Z * Z
-    skewness, kurtosis = (squares * Z).mean(axis=0), (squares * squares).mean(axis=0) - 3
+    skewness, kurtosis = skewness_and_kurtosis(Z)
     return kurtosis.sum(), 15 * skewness @ skewness, 96 * kurtosis @ kurtosis + 9 * kurtosis.sum() ** 2
 
 

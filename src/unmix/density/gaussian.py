@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.polynomial.hermite_e import hermeval
 
+NORMAL_ENTROPY = float((np.log(2 * np.pi) + 1) / 2)
+
 _FAR = 25.0  # widths; further out, products of kernels would be slow subnormal numbers
 
 

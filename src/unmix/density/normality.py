@@ -4,6 +4,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtr
 
+from .._core.columns import skewness_and_kurtosis
 from .grid import NODES
 
 _N_FEATURES = 6
@@ -51,9 +52,8 @@ def serial_inflation(Y: np.ndarray) -> np.ndarray:
 
 def _jumps(Y: np.ndarray) -> np.ndarray:
     """Which columns have steps with plainly heavier tails than normal ones."""
-    squares = np.square(steps := np.diff(Y, axis=0), dtype=float)
-    excess = np.square(squares).mean(axis=0) / (squares.mean(axis=0) ** 2 + 1e-300) - 3
-    return excess > 5 * np.sqrt(24 * serial_inflation(steps) / len(steps))
+    steps = np.diff(Y, axis=0)
+    return skewness_and_kurtosis(steps)[1] > 5 * np.sqrt(24 * serial_inflation(steps) / len(steps))
 
 
 def gaussian_outputs(mass: np.ndarray, stretch: np.ndarray) -> np.ndarray:

@@ -7,10 +7,11 @@ parameter optimization*, Biometrics 73.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from .._blocks.memory import runs
+from .._blocks import runs
 from .._core.kernel import kernel
 from .._core.threads import parallel_map
 from .grid import CELL_WIDTHS, N_NODES, NODE_WIDTHS, NODES
@@ -221,13 +222,14 @@ class SplineDensities:
         """log p at the nodes."""
         return self.coefficients @ _DESIGN.T + _LOG_BASE_DENSITY
 
+    @cached_property
     def rises(self) -> np.ndarray:
         """The growth of -log p across each cell: the table from which the score is read."""
         return (self.coefficients @ _RISE_DESIGN + _BASE_RISES).astype(np.float32)
 
-    def fisher_information(self, rises: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def fisher_information(self) -> tuple[np.ndarray, np.ndarray]:
         """Two estimates of the Fisher information: the means of score^2 and of the score's derivative."""
-        score = rises * _PER_CELL
+        score = self.rises * _PER_CELL
         share = self.mass[:, 1:-1].astype(np.float32)
         left, right = score[:, :-2], score[:, 1:-1]
         total = self.mass[0].sum()

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 import scipy  # loads scipy.signal on first use, which a recording without a rate never makes
 
+from .._core.columns import skewness_and_kurtosis
 from .._core.threads import parallel_map
 
 _WORKING_RATE = 200  # Hz; a QRS complex needs no more
@@ -146,7 +147,7 @@ def _eye(
     height = None if volts is None else volts * np.quantile(abs(slow), 0.999)
     if slow.var() < _SLOW_SHARE * x.var() or (height is not None and height < _EYE_VOLTS):
         return None
-    sudden = np.mean((slow**2) ** 2) / slow.var() ** 2 - 3 > _HEAVY_TAILS
+    sudden = skewness_and_kurtosis(slow)[1] > _HEAVY_TAILS
     r, name = max(((abs(np.corrcoef(slow, lead)[0, 1]), name) for name, lead in leads), default=(0, ""))
     size = f" of up to {height * 1e6:.0f} µV" if height else ""
     if r > (0.5 if sudden else 0.85):  # EOG electrodes pick up the brain too

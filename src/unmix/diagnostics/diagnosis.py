@@ -6,12 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._blocks import column_sums, to_numpy
+from .._blocks import column_sums, excerpt, to_numpy
 from .._core.checks import channel_names, require_finite
 from .._core.threads import own_threads
 from .._estimators.linear import LinearSeparator
 from .._solvers.idle_rows import without_repeats
+from .._solvers.output_entropy import OutputEntropy
 from .._solvers.time_structure import N_LAGS, SHORT_STRETCH, middle
+from ..density.grid import robust_scale
 from ..density.normality import gaussian_outputs
 from ..independence import pairwise_dependence
 from ..moments.taming import Taming
@@ -82,10 +84,10 @@ def _dependence(Y: np.ndarray, n: int) -> tuple[np.ndarray, list[DependentPair],
 
 def _standard_error(model: Any, Y: np.ndarray, n_samples: float) -> tuple[np.ndarray, np.ndarray]:
     """Which real outputs are identifiable, and the expected leaks between them."""
-    densities, scores, slope = leaks.output_scores(Y)
-    gaussian = gaussian_outputs(densities.mass, Y[middle(len(Y), SHORT_STRETCH)])
+    outputs = OutputEntropy(Y, robust_scale(excerpt(Y, 2000))).move(np.eye(Y.shape[1]))
+    gaussian = gaussian_outputs(outputs.densities.mass, Y[middle(len(Y), SHORT_STRETCH)])
     identifiable = getattr(model, "identifiable_", ~np.isin(np.arange(Y.shape[1]), gaussian))
-    variance, offset = leaks.by_density(Y, scores, slope)
+    variance, offset = leaks.by_density(Y, outputs.scores(), outputs.score_moments()[1])
     if len(gaussian) and len(Y) > 10 * N_LAGS:
         among = np.ix_(gaussian, gaussian)
         variance[among], offset[among] = leaks.by_spectrum(Y[:, gaussian])

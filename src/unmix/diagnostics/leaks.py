@@ -9,27 +9,12 @@ The squares of the two add, so the result holds for any method, and on new data 
 import numpy as np
 from scipy import fft
 
-from .._blocks import add_up, excerpt, map_shares
+from .._blocks import runs
 from .._core.threads import parallel_map
-from .._solvers.passes import histogram_pass, new_positions, scores_at
 from .._solvers.time_structure import N_LAGS, lag_matrices
-from ..density import grid
-from ..density.spline import SplineDensities, fit_densities
 
 UNKNOWN = np.sqrt(0.5)
 """The leak between two outputs that are an arbitrary rotation of their sources."""
-
-
-def output_scores(Y: np.ndarray) -> tuple[SplineDensities, np.ndarray, np.ndarray]:
-    """For standardized float32 outputs: their densities, the score at each sample, and its mean slope."""
-    scale, positions = grid.robust_scale(excerpt(Y, 2000)), new_positions(Y)
-    mass = add_up(
-        map_shares(lambda rows: histogram_pass(Y[rows], positions[rows], np.diag(1 / scale)), Y.shape)
-    )
-    densities = fit_densities(mass)
-    rises = densities.rises()
-    scores = scores_at(positions, rises / scale[:, None].astype(np.float32))
-    return densities, scores, densities.fisher_information(rises)[1] / scale**2
 
 
 def _solve_pairs(h: np.ndarray, G: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -52,7 +37,7 @@ def _long_run_moments(Y: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np
         cross = psi * y.conj()
         spectra[:, columns] = psi.real**2 + psi.imag**2, y.real**2 + y.imag**2, cross.real, cross.imag
 
-    parallel_map(fill, [slice(start, start + 16) for start in range(0, n, 16)])
+    parallel_map(fill, runs(n, 16))
     power, own, real, imaginary = spectra
     return 2 / length * (power @ own.T), 2 / length * (real @ real.T - imaginary @ imaginary.T)
 

@@ -15,6 +15,7 @@ from .._core.linalg import adjoint
 
 _STRETCHES = 16
 _SPLITS = 3
+_AFRESH = {"verbose": False, "w_init": None, "components_init": None}  # a given start would favour its answer
 
 
 def _halves(n_samples: int) -> list[np.ndarray]:
@@ -26,9 +27,7 @@ def _halves(n_samples: int) -> list[np.ndarray]:
 def _refitted(model: Any, X: np.ndarray) -> np.ndarray:
     """The unmixing matrix of a model like this one. A half that cannot be fitted gives no components."""
     twin = clone(model)
-    twin.set_params(
-        **{name: value for name, value in {"verbose": False, "w_init": None}.items() if hasattr(twin, name)}
-    )
+    twin.set_params(**{name: value for name, value in _AFRESH.items() if hasattr(twin, name)})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # an unsettled fit shows in the result
         try:

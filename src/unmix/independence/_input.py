@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import as_samples, channel_names, describe_channel, require_finite
+from .._core.columns import varies
 
 
 def varying_columns(X: Any, *, min_samples: int = 2, min_columns: int = 2) -> np.ndarray:
@@ -16,7 +17,6 @@ def varying_columns(X: Any, *, min_samples: int = 2, min_columns: int = 2) -> np
             "Pass the variables side by side: np.column_stack([x, y])."
         )
     require_finite(samples, names)
-    for column in np.flatnonzero((samples[:64] == samples[0]).all(axis=0)).tolist():
-        if (samples[:, column] == samples[0, column]).all():
-            raise ValueError(f"In X, {describe_channel(column, names)} is constant. Drop that column.")
+    if (constant := np.flatnonzero(~varies(samples))).size:
+        raise ValueError(f"In X, {describe_channel(constant[0], names)} is constant. Drop that column.")
     return samples

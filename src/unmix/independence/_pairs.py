@@ -5,8 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from .._blocks import add_up, shares
-from .._blocks.memory import runs
+from .._blocks import add_up, runs, shares
 from .._core.threads import parallel_map
 from ._features import feature_products, pair_norms
 from ._null import spectral_shape

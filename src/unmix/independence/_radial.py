@@ -8,8 +8,7 @@ from math import comb, prod
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from .._blocks import add_up
-from .._blocks.memory import runs
+from .._blocks import add_up, runs
 from .._core.threads import parallel_map
 from ._setting import ORDERS, Setting
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._blocks.shuffle import fair_rows
+from .._blocks import fair_rows
 from .._core.checks import require_choice, require_count
 from ._setting import MAX_CELLS
 from ._tensor import along_axes, outer

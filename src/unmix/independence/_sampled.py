@@ -11,8 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import gammaincinv, ndtri
 
-from .._blocks import add_up
-from .._blocks.memory import runs
+from .._blocks import add_up, runs
 from .._core.linalg import unit_rows
 from .._core.threads import parallel_map
 from ._radial import TILE, Radial, radial_work

@@ -6,7 +6,7 @@ from math import prod
 
 import numpy as np
 
-from .._blocks.memory import runs
+from .._blocks import runs
 
 _BLOCK_VALUES = 2**17
 

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import require_choice
+from ..density.gaussian import NORMAL_ENTROPY
 from ._sample import is_smooth, spacing_entropy
 from ._shape import unit_cumulant
 from ._variable import THREADED_ROWS, Measure, Variable, as_columns, each, is_distribution
-
-NORMAL_ENTROPY = float((np.log(2 * np.pi) + 1) / 2)
 
 
 def entropy(x: Any) -> Measure:

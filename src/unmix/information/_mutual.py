@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import digamma
 
-from .._blocks.shuffle import fair_rows
+from .._blocks import fair_rows
 from .._core.checks import require_count
 from .._core.linalg import inverse_root
 from .._core.threads import parallel_map

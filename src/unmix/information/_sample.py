@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import BSpline
 
-from .._blocks.memory import add_up, runs
+from .._blocks import add_up, runs
 from ._law import Law, Unmeasurable, normal_log_density
 
 _LEAST_SAMPLES = 4

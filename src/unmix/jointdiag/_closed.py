@@ -104,7 +104,11 @@ def _mended(B: np.ndarray, matrices: MatrixSet) -> Diagonalization:
         basis = np.linalg.svd(rows, full_matrices=False).Vh[: len(group)]
         with own_threads():
             search = solve_mixed(matrices.transformed(basis), max_iter=2000, tol=_EXACT)
-        B[group], n_iter, converged = search.B @ basis, n_iter + search.n_iter, converged and search.converged
+        B[group], n_iter, converged = (
+            search.unmixing @ basis,
+            n_iter + search.n_iter,
+            converged and search.converged,
+        )
     return Diagonalization(B.real if is_real else B, n_iter, converged, matrices)
 
 

@@ -1,4 +1,8 @@
-"""The descent that all three criteria share: L-BFGS in relative steps, over a Hessian of pairs."""
+"""The descent that all three criteria share: L-BFGS in relative steps, over a Hessian of pairs.
+
+Exact sets of matrices are solved down to rounding, on real, complex or unitary B. The solvers that work
+on samples have another descent, which stops at their sampling error and spends as few passes as it can.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,7 +11,7 @@ import numpy as np
 
 from .._core.progress import Progress
 from .._core.quasi_newton import QuasiNewton
-from ._result import Search
+from .._core.solution import Solution
 
 DAMPING = 1e-12  # keeps the Hessian of a pair invertible when nothing tells the two apart
 _PATIENCE = 20  # steps within which the loss or the gradient must reach a new low
@@ -50,7 +54,7 @@ def descend(
     tol: float,
     progress: Progress,
     move: Callable[[np.ndarray, np.ndarray], np.ndarray] = shear,
-) -> Search:
+) -> Solution:
     """Lower ``criterion`` at every step, until the next would change no entry of D by ``tol``."""
     point, newton, n_iter, deadline = criterion(B), QuasiNewton(_MEMORY), 0, _PATIENCE
     previous = least = lowest = np.inf
@@ -61,13 +65,13 @@ def descend(
         D, previous = newton.direction(point.gradient, point.solve), slope
         residual = float(abs(D).max())
         if residual < tol:
-            return Search(move(B, D), max(n_iter, 1), residual)
+            return Solution(move(B, D), max(n_iter, 1), residual)
         if slope < least or point.loss < lowest - rounding:
             least, lowest, deadline = min(slope, least), point.loss, n_iter + _PATIENCE
         if slope < _FLAT or n_iter > deadline:  # only rounding is left
-            return Search(B, max(n_iter, 1), residual)
+            return Solution(B, max(n_iter, 1), residual)
         if n_iter >= max_iter:
-            return Search(B, n_iter, residual, converged=False)
+            return Solution(B, n_iter, residual, converged=False)
         if residual * len(D) > 0.5:
             D = limited(D)
             if np.vdot(D, point.gradient).real >= 0:  # limiting has turned the step uphill
@@ -87,7 +91,7 @@ def descend(
                 break
         else:
             if not newton.memory:
-                return Search(B, n_iter + 1, residual)
+                return Solution(B, n_iter + 1, residual)
             newton.memory.clear()
         n_iter += 1
         progress(f"step {residual:.1e}")

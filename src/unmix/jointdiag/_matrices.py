@@ -7,10 +7,9 @@ from typing import Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._blocks import add_up
+from .._blocks import add_up, equal_runs
 from .._core.linalg import adjoint
 from .._core.threads import parallel_map
-from ..moments.covariances import equal_runs
 from ._checks import as_stack, is_absent
 
 Result = TypeVar("Result")
@@ -53,7 +52,7 @@ def map_chunks(function: Callable[[slice], Result], stack: np.ndarray) -> list[R
     if stack.size <= _CHUNK_VALUES:
         return [function(slice(None))]
     count = min(2 * -(-stack.size // (2 * _CHUNK_VALUES)), max(len(stack) // 2, 1))
-    return parallel_map(function, equal_runs(0, len(stack), count))
+    return parallel_map(function, equal_runs(len(stack), count))
 
 
 def contract(

@@ -5,6 +5,7 @@ Q = t^T conj(t) hold the overlaps of the columns.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -13,10 +14,11 @@ from numpy.typing import ArrayLike
 from .._core.checks import require_count, require_positive
 from .._core.linalg import adjoint
 from .._core.progress import Progress, silent
+from .._core.solution import Solution
 from .._core.threads import own_threads
 from ._descent import DAMPING, Point, descend, limited
 from ._matrices import MatrixSet, channel_sizes
-from ._result import Diagonalization, Search, conclude
+from ._result import Diagonalization, conclude
 from ._starts import generic_axes
 
 _SINGULAR = 1e-14  # the smallest singular value of all matrices side by side, over the largest
@@ -77,7 +79,7 @@ def _balancer(matrices: MatrixSet) -> np.ndarray:
 
 def _gauss_newton(
     matrices: MatrixSet, B: np.ndarray, *, max_iter: int, tol: float, progress: Progress
-) -> Search:
+) -> Solution:
     """The iteration of U-WEDGE, for as long as it makes headway."""
     identity = base = np.eye(matrices.n, dtype=B.dtype)
     least, deadline = np.inf, _PATIENCE
@@ -93,7 +95,7 @@ def _gauss_newton(
         B, residual = np.linalg.solve(identity + limited(E), B), float(abs(E).max())
         progress(f"step {residual:.1e}")
         if residual < tol:
-            return Search(B @ base, n_iter, residual)
+            return Solution(B @ base, n_iter, residual)
         if residual > _MAGNIFIED * slope:
             # A nearly collinear pair magnifies rounding, of which nearly diagonal matrices have less.
             matrices, B, base = matrices.transformed(B), identity, B @ base
@@ -101,7 +103,7 @@ def _gauss_newton(
             least, deadline = slope, n_iter + _PATIENCE
         elif n_iter >= deadline:
             break
-    return Search(B @ base, n_iter, residual, converged=False)
+    return Solution(B @ base, n_iter, residual, converged=False)
 
 
 def _criterion(matrices: MatrixSet, B: np.ndarray) -> Point:
@@ -120,18 +122,23 @@ def _criterion(matrices: MatrixSet, B: np.ndarray) -> Point:
 
 def _settle(
     matrices: MatrixSet, start: np.ndarray, *, max_iter: int, tol: float, progress: Progress
-) -> Search:
+) -> Solution:
     """The safeguard: a descent, which cannot cycle, and from its end one more try of Gauss-Newton."""
     B = start * _DIAGONAL_WEIGHT**0.25
     search = descend(partial(_criterion, matrices), B, max_iter=max_iter, tol=tol, progress=progress)
-    search = search._replace(B=search.B / _energies(*matrices.correlate(search.B)[:2])[:, None] ** 0.25)
+    search = replace(
+        search,
+        unmixing=search.unmixing / _energies(*matrices.correlate(search.unmixing)[:2])[:, None] ** 0.25,
+    )
     if search.n_iter == max_iter:
         return search
-    again = _gauss_newton(matrices, search.B, max_iter=max_iter - search.n_iter, tol=tol, progress=progress)
-    return (again if again.converged else search)._replace(n_iter=search.n_iter + again.n_iter)
+    again = _gauss_newton(
+        matrices, search.unmixing, max_iter=max_iter - search.n_iter, tol=tol, progress=progress
+    )
+    return replace(again if again.converged else search, n_iter=search.n_iter + again.n_iter)
 
 
-def solve_mixed(matrices: MatrixSet, *, max_iter: int, tol: float, progress: Progress = silent) -> Search:
+def solve_mixed(matrices: MatrixSet, *, max_iter: int, tol: float, progress: Progress = silent) -> Solution:
     """The diagonalizer of any set that is not singular."""
     balancer = _balancer(matrices)
     matrices = matrices.transformed(balancer)
@@ -139,8 +146,8 @@ def solve_mixed(matrices: MatrixSet, *, max_iter: int, tol: float, progress: Pro
     search = _gauss_newton(matrices, start, max_iter=max_iter, tol=tol, progress=progress)
     if not search.converged and (left := max_iter - search.n_iter):
         rest = _settle(matrices, start, max_iter=left, tol=tol, progress=progress)
-        search = rest._replace(n_iter=search.n_iter + rest.n_iter)
-    return search._replace(B=search.B @ balancer)
+        search = replace(rest, n_iter=search.n_iter + rest.n_iter)
+    return replace(search, unmixing=search.unmixing @ balancer)
 
 
 def joint_diagonalize(

@@ -1,19 +1,21 @@
 """Joint diagonalization of positive definite matrices by the likelihood criterion of Pham (2001)."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .._core.checks import require_count, require_positive
-from .._core.linalg import adjoint
+from .._core.linalg import adjoint, unit_rows
 from .._core.progress import Progress, silent
+from .._core.solution import Solution
 from .._core.threads import own_threads
 from ..moments.scatter import two_scatter_unmixing
 from ._checks import as_matrix, as_numbers, as_stack
 from ._descent import DAMPING, Point, descend
 from ._matrices import MatrixSet, congruent, contract, hermitian_part, map_chunks
-from ._result import Diagonalization, Search, conclude
+from ._result import Diagonalization, conclude
 from ._starts import fixed_weights
 
 _SINGULAR = 1e-13
@@ -32,7 +34,7 @@ def _criterion(stack: np.ndarray, weights: np.ndarray, B: np.ndarray) -> Point:
 
 def solve_pham(
     stack: np.ndarray, weights: np.ndarray, *, max_iter: int, tol: float, progress: Progress = silent
-) -> Search:
+) -> Solution:
     """The diagonalizer of positive definite matrices, with weights that sum to 1."""
     # The start diagonalizes two means of the matrices, and so solves an exact set at once.
     others = weights * fixed_weights(len(stack))
@@ -43,7 +45,7 @@ def solve_pham(
     search = descend(
         partial(_criterion, stack, weights), identity, max_iter=max_iter, tol=tol, progress=progress
     )
-    return search._replace(B=search.B / np.linalg.norm(search.B, axis=1, keepdims=True) @ start)
+    return replace(search, unmixing=unit_rows(search.unmixing) @ start)
 
 
 def _least_pivot(stack: np.ndarray) -> float:

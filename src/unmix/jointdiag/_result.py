@@ -3,21 +3,12 @@
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
+from .._core.solution import Solution
 from ._matrices import MatrixSet
 from ._uniqueness import Uniqueness, verdict
-
-
-class Search(NamedTuple):
-    """Where an iteration ended, and the quantity that it compared with its tolerance."""
-
-    B: np.ndarray
-    n_iter: int = 0
-    residual: float = 0.0
-    converged: bool = True
 
 
 @dataclass(frozen=True)
@@ -59,7 +50,7 @@ class Diagonalization:
         return verdict(h, t, 1e-12)
 
 
-def conclude(search: Search, matrices: MatrixSet, name: str, *, unitary: bool = False) -> Diagonalization:
+def conclude(search: Solution, matrices: MatrixSet, name: str, *, unitary: bool = False) -> Diagonalization:
     """The result of the public function ``name``, with a warning if it did not converge."""
     if not search.converged:
         from sklearn.exceptions import ConvergenceWarning  # slow to import
@@ -70,4 +61,4 @@ def conclude(search: Search, matrices: MatrixSet, name: str, *, unitary: bool = 
             ConvergenceWarning,
             stacklevel=3,
         )
-    return Diagonalization(search.B, search.n_iter, search.converged, matrices, unitary)
+    return Diagonalization(search.unmixing, search.n_iter, search.converged, matrices, unitary)

@@ -8,7 +8,7 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._blocks.arrays import column_sums, minus_row
+from .._blocks import column_sums, minus_row
 from .._core.checks import channel_names, describe_channel, finite_samples
 from ..moments import covariances
 from ..moments.cumulants import fourth_cumulant_matrices

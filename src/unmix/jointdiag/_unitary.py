@@ -1,5 +1,6 @@
 """Joint diagonalization by a unitary matrix: the criterion of Cardoso and Souloumiac (1996)."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -8,11 +9,12 @@ from numpy.typing import ArrayLike
 from .._core.checks import require_count, require_positive
 from .._core.linalg import adjoint
 from .._core.progress import Progress, silent
+from .._core.solution import Solution
 from .._core.threads import own_threads
 from ._checks import as_stack
 from ._descent import DAMPING, Point, descend
 from ._matrices import MatrixSet
-from ._result import Diagonalization, Search, conclude
+from ._result import Diagonalization, conclude
 from ._starts import generic_axes
 
 
@@ -73,7 +75,7 @@ def _escape(matrices: MatrixSet, U: np.ndarray) -> np.ndarray | None:
     return turn_pairs(U, pairs[useful], turns[useful], gains[useful]) if useful.any() else None
 
 
-def solve_unitary(stack: np.ndarray, *, max_iter: int, tol: float, progress: Progress = silent) -> Search:
+def solve_unitary(stack: np.ndarray, *, max_iter: int, tol: float, progress: Progress = silent) -> Solution:
     """The unitary diagonalizer of a stack of Hermitian matrices."""
     n = stack.shape[1]
     stack = stack / (abs(stack).max() or 1)
@@ -92,8 +94,8 @@ def solve_unitary(stack: np.ndarray, *, max_iter: int, tol: float, progress: Pro
             move=_rotate,
         )
         n_iter += search.n_iter
-        U = _escape(matrices, search.B) if search.converged and n_iter < max_iter else None
-    return search._replace(n_iter=n_iter)
+        U = _escape(matrices, search.unmixing) if search.converged and n_iter < max_iter else None
+    return replace(search, n_iter=n_iter)
 
 
 def unitary_diagonalize(hermitian: ArrayLike, *, max_iter: int = 2000, tol: float = 1e-8) -> Diagonalization:

@@ -4,12 +4,10 @@ With ``pseudo`` the second factor is transposed and not conjugated.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import pairwise
 
 import numpy as np
 
-from .._blocks import pieces, shares
-from .._blocks.memory import runs
+from .._blocks import equal_runs, pieces, runs, shares
 from .._core.checks import require_count, working_type
 from .._core.threads import parallel_map
 
@@ -86,11 +84,6 @@ def lagged_covariances(Z: np.ndarray, lags: Lags, *, pseudo: bool = False) -> np
     return sums / (len(Z) - abs(lags))[:, None, None]
 
 
-def equal_runs(start: int, stop: int, count: int) -> list[slice]:
-    """``count`` consecutive runs of rows, whose lengths differ by one at most."""
-    return [slice(*ends) for ends in pairwise(start + (stop - start) * k // count for k in range(count + 1))]
-
-
 def require_windows(n_windows: int, n_samples: int, minimum: int = 1) -> int:
     """Refuse a number of windows for which the recording has not two samples each."""
     if require_count(n_windows, "n_windows", minimum) > n_samples // 2:
@@ -100,5 +93,5 @@ def require_windows(n_windows: int, n_samples: int, minimum: int = 1) -> int:
 
 def windowed_covariances(Z: np.ndarray, n_windows: int, *, pseudo: bool = False) -> np.ndarray:
     """E z z^H within each of ``n_windows`` equal runs of rows: ``(n_windows, n, n)``."""
-    windows = (Z[rows] for rows in equal_runs(0, len(Z), require_windows(n_windows, len(Z))))
+    windows = (Z[rows] for rows in equal_runs(len(Z), require_windows(n_windows, len(Z))))
     return np.stack([z.T @ (z if pseudo else z.conj()) / len(z) for z in windows])

@@ -6,11 +6,10 @@ samples, and their sums are kept in double precision.
 
 import numpy as np
 
-from .._blocks import add_up, shares
-from .._blocks.memory import runs
+from .._blocks import add_up, equal_runs, runs, shares
 from .._core.checks import working_type
 from .._core.threads import parallel_map
-from .covariances import equal_runs, lagged_covariances
+from .covariances import lagged_covariances
 
 _MOST_BYTES = 3e9  # of order four, that is 129 real or 92 complex channels
 _COPIES = 2.61  # of the matrices, that a fit holds at its peak
@@ -93,7 +92,7 @@ def _moments(Z: np.ndarray, order: int) -> np.ndarray:
         return total
 
     count = min(len(shares(len(Z), width)), max(2, _SHARE_BYTES // (16 * height * width) * 2))
-    total = add_up(parallel_map(sums, equal_runs(0, len(Z), count)))
+    total = add_up(parallel_map(sums, equal_runs(len(Z), count)))
     total /= len(Z)
     return total
 
@@ -114,7 +113,7 @@ def fourth_cumulant_matrices(Z: np.ndarray) -> np.ndarray:
         gaussian = np.einsum("aij,ji->a", E, C)[:, None, None] * C + C @ E @ C + R @ E.conj() @ R.conj()
         matrices[chosen] = _unpack(moments[chosen] * factor[:, None], n) - gaussian
 
-    parallel_map(fill, equal_runs(0, len(matrices), 1 + matrices.size // 2**16))
+    parallel_map(fill, equal_runs(len(matrices), 1 + matrices.size // 2**16))
     return matrices
 
 

@@ -5,26 +5,22 @@ from dataclasses import replace
 import numpy as np
 
 from .._blocks import Samples
+from .._core.columns import skewness_and_kurtosis
 from .taming import Taming, directions, survey
 
 _FAINT = 6  # mean absolute values, beyond which a sample may be the foot of a rare source
 _PLAINLY_NOT_GAUSSIAN = 30  # Jarque and Bera's statistic
-_HEAVY_TAILED = 12  # kurtosis
+_HEAVY_TAILED = 9  # excess kurtosis
 _ROWS_PER_SOURCE = 25  # with this many far rows for each shapeless output, those rows are its source
 _CROWD = 20  # far rows in the probe
 _CUTS_ACROSS = 0.1  # the share of a row's energy in found sources other than its strongest
 _UNTOUCHED = 0.01  # the share of a row's energy in all found sources
 
 
-def _moments(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    Y = Y / (Y.std(axis=0) + np.finfo(float).tiny)
-    return (Y**3).mean(axis=0), (Y**4).mean(axis=0)
-
-
 def _plainly_found(Y: np.ndarray) -> np.ndarray:
     """Which outputs have a shape of their own. The few faint samples of a rare source do not place it."""
-    skewness, kurtosis = _moments(np.where(abs(Y) > _FAINT * abs(Y).mean(axis=0), 0, Y))
-    return len(Y) * (skewness**2 / 6 + (kurtosis - 3) ** 2 / 24) > _PLAINLY_NOT_GAUSSIAN
+    skewness, kurtosis = skewness_and_kurtosis(np.where(abs(Y) > _FAINT * abs(Y).mean(axis=0), 0, Y))
+    return len(Y) * (skewness**2 / 6 + kurtosis**2 / 24) > _PLAINLY_NOT_GAUSSIAN
 
 
 def _loud_end(taming: Taming, probe: np.ndarray, ordinary: np.ndarray) -> bool:
@@ -43,7 +39,7 @@ def give_back(
 
     # Far rows belong to a source if they gather on its pattern, or if it has heavy tails anyway.
     gathered = taming.gather_on(mixing.T, survey(taming, X)[1])
-    taming = taming.sparing(mixing.T[gathered | (_moments(Y)[1] > _HEAVY_TAILED)])
+    taming = taming.sparing(mixing.T[gathered | (skewness_and_kurtosis(Y)[1] > _HEAVY_TAILED)])
 
     # The first fit cannot place rare sources that are Gaussian while at rest. So the other far rows, if
     # they recur or are many, count as glitches only where they cut across sources that were found.

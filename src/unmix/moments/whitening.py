@@ -6,8 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .._blocks import Samples, Stream, centred, excerpt, like, mapped, pieces, to_numpy
-from .._blocks.shuffle import fair_places
+from .._blocks import Samples, Stream, centred, excerpt, fair_places, like, mapped, pieces, to_numpy
 from .._core.checks import Names, require_count, require_finite
 from .glitches import find_taming
 from .rare_sources import give_back

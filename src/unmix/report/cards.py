@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from .._core.columns import skewness_and_kurtosis
 from ..io.pairing import sources_of
 from ..plot import curves
 from . import drawing
@@ -46,8 +47,7 @@ class Card:
 
 
 def _shape(source: np.ndarray) -> str:
-    squares = source**2
-    skewness, kurtosis = np.mean(squares * source), np.mean(squares**2) - 3
+    skewness, kurtosis = skewness_and_kurtosis(source)
     if abs(skewness) > max(0.5, 0.3 * np.sqrt(abs(kurtosis))):
         return "skewed"
     return "peaked" if kurtosis > 0.5 else "flat" if kurtosis < -0.3 else "nearly Gaussian"

@@ -8,6 +8,7 @@ import jinja2
 import numpy as np
 
 from .. import __version__
+from .._core.columns import varies
 from .._core.files import written_whole
 from ..independence import pairwise_dependence
 from ..io.biosignals.channels import typed_if_possible
@@ -33,7 +34,7 @@ class Matrix(NamedTuple):
 
 def _dependence(X: np.ndarray) -> Matrix | None:
     X = X[:: -(-len(X) // _DEPENDENCE_ROWS), :MAX_CARDS].real
-    live = np.flatnonzero((X[0] != X).any(axis=0))
+    live = np.flatnonzero(varies(X))
     if len(live) < 2 or len(X) < 10:
         return None
     strength = np.zeros((X.shape[1], X.shape[1]))

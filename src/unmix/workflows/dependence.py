@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from .._core.checks import require_finite
+from .._core.columns import varies
 from ..independence import independence_test, pairwise_dependence
 from ..independence._tests import MIN_SAMPLES
 from ..io import Recording
@@ -27,13 +28,13 @@ def _usable(recording: Recording, least: int) -> tuple[np.ndarray, list[str], li
     require_finite(X, recording.channels, name=recording.name)
     if len(X) < len(recording.data):
         notes.append(f"Only {len(X):,} of the {len(recording.data):,} samples were read, in stretches.")
-    varies = (X[0] != X).any(axis=0)
-    notes += [f"{name!r} is constant, and was left out." for name in compress(recording.channels, ~varies)]
-    if varies.sum() < least:
+    live = varies(X)
+    notes += [f"{name!r} is constant, and was left out." for name in compress(recording.channels, ~live)]
+    if live.sum() < least:
         raise ValueError(
             " ".join([f"{recording.name} has too few columns that vary to make a pair.", *notes])
         )
-    return X[:, varies], list(compress(recording.channels, varies)), notes
+    return X[:, live], list(compress(recording.channels, live)), notes
 
 
 def _follows_its_past(X: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""What every linear solver returns."""
+"""What every linear solver and joint diagonalizer returns."""
 
 from dataclasses import dataclass
 
