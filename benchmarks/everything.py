@@ -62,7 +62,7 @@ def models(mixture, folder):
     yield "(by scikit-learn)", lambda: peer.inverse_transform(peer.transform(X) * (np.arange(CHANNELS) > 0))
     yield "save and load_model", lambda: (model.save(folder / "m.npz"), unmix.load_model(folder / "m.npz"))
     yield "diagnose", partial(unmix.diagnose, model, X)
-    yield "write_report", partial(unmix.write_report, folder / "report.html", model, X)
+    yield "write_report", partial(unmix.write_report, folder / "report.html", model, X, overwrite=True)
     yield "match_sources", partial(metrics.match_sources, X, S)
     yield "sir", partial(metrics.sir, X, S)
     yield "mutual_information_reduction", partial(metrics.mutual_information_reduction, A, X)

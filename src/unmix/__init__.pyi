@@ -25,7 +25,7 @@ from ._estimators import OvercompleteICA as OvercompleteICA
 from ._estimators import PostNonlinearICA as PostNonlinearICA
 from ._estimators import ProjectionPursuit as ProjectionPursuit
 from ._estimators import TimeContrastiveICA as TimeContrastiveICA
-from ._estimators.model_file import load_model as load_model
+from ._estimators.bases.model_file import load_model as load_model
 from .diagnostics.diagnosis import diagnose as diagnose
 from .diagnostics.result import Diagnosis as Diagnosis
 from .io import Recording as Recording

@@ -11,7 +11,7 @@ from ._core.checks import as_samples, channel_names, describe_channel, finite_sa
 from ._core.columns import as_table
 from ._core.threads import own_threads
 from .information import entropy
-from .moments.summary import summarize, typical_row
+from .moments.whitening.summary import summarize, typical_row
 
 __all__ = ["Matching", "amari_error", "match_sources", "mutual_information_reduction", "sir"]
 

@@ -12,8 +12,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import unmix
 from unmix import FOBI, FastICA, Infomax, KernelICA, ProjectionPursuit
 from unmix._core.linalg import inverse_root
-from unmix._solvers import kernel_ica, pair_histogram
-from unmix._solvers.pursuit_indices import INDICES
+from unmix._solvers.contrasts import kernel_ica, pair_histogram
+from unmix._solvers.contrasts.pursuit_indices import INDICES
 from unmix.datasets import make_mixing, make_mixture
 from unmix.information import entropy, kurtosis
 from unmix.jointdiag import NotUniqueWarning

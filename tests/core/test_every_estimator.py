@@ -6,7 +6,7 @@ from scipy import signal, stats
 
 import unmix
 from unmix import _estimators
-from unmix._estimators.linear import LinearSeparator
+from unmix._estimators.bases.linear import LinearSeparator
 from unmix.datasets import make_mixing
 from unmix.metrics import match_sources
 

@@ -13,10 +13,10 @@ from benchmarks.hard_sources import HARD_SOURCES, mixed
 from benchmarks.scorecard import bound, error
 from unmix import ICA
 from unmix._blocks.shuffle import fair_places, fair_rows
+from unmix._solvers.default.objective import MutualInformation
+from unmix._solvers.default.untangle import Untangler
 from unmix._solvers.descent import Style, descend
-from unmix._solvers.likelihood import MutualInformation
 from unmix._solvers.output_entropy import OutputEntropy
-from unmix._solvers.untangle import Untangler
 from unmix.datasets import make_mixing, make_mixture
 from unmix.metrics import amari_error, match_sources
 from unmix.moments.whitening import whiten

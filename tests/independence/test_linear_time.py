@@ -7,7 +7,12 @@ import pytest
 from numpy.testing import assert_allclose
 
 from unmix import independence as ind
-from unmix.independence import _averages, _binned, _potentials, _sampled, _setting, _wide
+from unmix.independence._measuring import averages as _averages
+from unmix.independence._measuring import binned as _binned
+from unmix.independence._measuring import potentials as _potentials
+from unmix.independence._measuring import sampled as _sampled
+from unmix.independence._measuring import setting as _setting
+from unmix.independence._measuring import wide as _wide
 
 TAILS = {
     "normal": lambda rng, size: rng.normal(size=size),

@@ -11,11 +11,11 @@ from scipy.stats import rankdata
 
 from unmix._core.resampling import resampled_pvalue
 from unmix.independence import independence_test, pairwise_dependence
-from unmix.independence._null import holm, spectral_shape, upper_tail
-from unmix.independence._pairs import Pairs
-from unmix.independence._ranks import N_RANGES, WILD, Ranked, rank_cells
-from unmix.independence._screen import screen_pairs
-from unmix.independence._tests import _analytic
+from unmix.independence._testing.null import holm, spectral_shape, upper_tail
+from unmix.independence._testing.pairs import Pairs
+from unmix.independence._testing.ranks import N_RANGES, WILD, Ranked, rank_cells
+from unmix.independence._testing.screen import screen_pairs
+from unmix.independence._testing.tests import _analytic
 
 
 def own_pvalues(X, autocorrelated=False):

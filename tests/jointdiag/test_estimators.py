@@ -10,7 +10,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import unmix
 from unmix import AMUSE, JADE, PUT, SOBI, SUT, FastICA, JointDiagonalizationBSS, NonstationaryBSS, jointdiag
-from unmix._solvers import complex_fastica, statistics
+from unmix._solvers.contrasts import complex_fastica
+from unmix._solvers.matrices import statistics
 from unmix.datasets import make_mixture
 from unmix.jointdiag import NotUniqueWarning
 from unmix.metrics import amari_error, match_sources, sir

@@ -15,10 +15,10 @@ from distributed import Client, LocalCluster
 
 import unmix
 from benchmarks.large import Counted
-from unmix._estimators import base, row_maps
+from unmix._estimators.bases import row_maps, separator
 from unmix.datasets import make_mixture
 from unmix.metrics import amari_error
-from unmix.moments import whitening
+from unmix.moments.whitening import whitened
 
 METHODS = ["ICA", "FastICA", "Infomax"]
 N = 240_000
@@ -27,9 +27,9 @@ N = 240_000
 @pytest.fixture(autouse=True)
 def little_memory(monkeypatch):
     """Makes the recordings of these tests too large to hold."""
-    monkeypatch.setattr(whitening, "HEAD_VALUES", 2**18)
-    monkeypatch.setattr(base, "SMALL_STREAM_VALUES", 0)
-    monkeypatch.setattr(base, "MAX_LOADED_VALUES", 2**18)
+    monkeypatch.setattr(whitened, "HEAD_VALUES", 2**18)
+    monkeypatch.setattr(separator, "SMALL_STREAM_VALUES", 0)
+    monkeypatch.setattr(separator, "MAX_LOADED_VALUES", 2**18)
     monkeypatch.setattr(row_maps, "_MOST_BYTES_IN_MEMORY", 2**18)
     monkeypatch.setattr("unmix._blocks.streams.RUN_VALUES", 2**16)
 

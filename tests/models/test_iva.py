@@ -8,10 +8,10 @@ from scipy.signal import ShortTimeFFT, fftconvolve
 from threadpoolctl import threadpool_limits
 
 from unmix import IVA
-from unmix._solvers import spectra
-from unmix._solvers.alignment import align
+from unmix._solvers.convolutive import spectra
+from unmix._solvers.convolutive.alignment import align
+from unmix._solvers.convolutive.vector_analysis import update_rows
 from unmix._solvers.small_systems import cholesky_each, multiply_each, solve_each
-from unmix._solvers.vector_analysis import update_rows
 
 
 def complex_normal(rng, *shape):

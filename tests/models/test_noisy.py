@@ -9,8 +9,8 @@ from sklearn.decomposition import FastICA
 
 from unmix import ICA, NoisyICA
 from unmix._solvers.bounded_search import minimize_within
-from unmix._solvers.noisy_cumulants import misfit
-from unmix._solvers.noisy_likelihood import (
+from unmix._solvers.noisy.cumulants import misfit
+from unmix._solvers.noisy.likelihood import (
     FactorLoss,
     Posterior,
     noise_covariance,

@@ -4,7 +4,7 @@ from scipy.optimize import linprog
 from scipy.signal import lfilter
 
 from unmix import ICA, OvercompleteICA
-from unmix._solvers.foobi import eigenmatrices, foobi, minor_products, most_sources, sparsest_sources
+from unmix._solvers.noisy.foobi import eigenmatrices, foobi, minor_products, most_sources, sparsest_sources
 from unmix.datasets import make_mixture
 
 

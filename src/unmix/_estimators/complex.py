@@ -5,11 +5,11 @@ import numpy as np
 from .._core.checks import require_count
 from .._core.progress import Progress
 from .._core.solution import Solution
-from .._solvers.statistics import Lagged, Statistic
+from .._solvers.matrices.statistics import Lagged, Statistic
 from ..jointdiag import put, sut
 from ..jointdiag._matrices import MatrixSet
 from ..moments.whitening import Whitened
-from .diagonalizing import DiagonalizingSeparator
+from .bases.diagonalizing import DiagonalizingSeparator
 
 
 class SUT(DiagonalizingSeparator):

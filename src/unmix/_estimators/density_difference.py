@@ -2,10 +2,10 @@
 
 from .._core.progress import Progress
 from .._core.solution import Solution
-from .._solvers.density_difference import minimize_density_difference
-from ..independence._least_squares import FitOptions
+from .._solvers.contrasts.density_difference import minimize_density_difference
+from ..independence._measuring.least_squares import FitOptions
 from ..moments.whitening import Whitened
-from .linear import LinearSeparator
+from .bases.linear import LinearSeparator
 
 
 class DensityDifferenceICA(LinearSeparator):

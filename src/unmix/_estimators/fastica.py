@@ -18,9 +18,9 @@ from .._core.progress import Progress
 from .._core.resampling import RandomState, generator
 from .._core.solution import Solution
 from .._solvers import fixed_point
-from .._solvers.complex_fastica import complex_fastica
+from .._solvers.contrasts.complex_fastica import complex_fastica
 from ..moments.whitening import Whitened, Whitening, whiten
-from .linear import LinearSeparator
+from .bases.linear import LinearSeparator
 
 # A longer search wanders, and rounding in single precision can then lead it to another optimum.
 _FAITHFUL_STEPS = 50

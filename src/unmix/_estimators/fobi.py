@@ -11,7 +11,7 @@ from .._core.solution import Solution
 from ..jointdiag._uniqueness import linked_groups
 from ..moments.scatter import SCATTERS, fourth_moment_noise, two_scatter_unmixing
 from ..moments.whitening import Whitened
-from .diagonalizing import DiagonalizingSeparator
+from .bases.diagonalizing import DiagonalizingSeparator
 
 Scatter = str | Callable[[np.ndarray], np.ndarray] | np.ndarray
 

@@ -10,10 +10,10 @@ from .._core.linalg import orthonormal_rows
 from .._core.progress import Progress
 from .._core.resampling import RandomState, generator
 from .._core.solution import Solution
+from .._solvers.default.separation import separate_sources
 from .._solvers.descent import SOLVERS
-from .._solvers.separation import separate_sources
 from ..moments.whitening import Whitened, require_rank, whiten
-from .linear import LinearSeparator
+from .bases.linear import LinearSeparator
 
 MAX_COMPONENTS = 1024
 

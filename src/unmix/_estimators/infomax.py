@@ -10,10 +10,10 @@ from .._core.checks import finite_samples
 from .._core.linalg import unit_rows
 from .._core.progress import Progress
 from .._core.solution import Solution
+from .._solvers.contrasts.infomax import infomax
 from .._solvers.fixed_point import rough_fastica
-from .._solvers.infomax import infomax
 from ..moments.whitening import Whitened
-from .linear import LinearSeparator
+from .bases.linear import LinearSeparator
 
 _START_STEPS = 15
 _GROWTH = 8

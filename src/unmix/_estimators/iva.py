@@ -18,13 +18,13 @@ from .._core.checks import (
 from .._core.progress import Progress, progress_bar
 from .._core.solution import Solution
 from .._core.threads import own_threads
-from .._solvers.alignment import echo_free
-from .._solvers.spectra import convolve, fluctuation, impulse_responses, short_time_spectra
-from .._solvers.vector_analysis import independent_vectors
-from ..moments.taming import all_alike
+from .._solvers.convolutive.alignment import echo_free
+from .._solvers.convolutive.spectra import convolve, fluctuation, impulse_responses, short_time_spectra
+from .._solvers.convolutive.vector_analysis import independent_vectors
 from ..moments.whitening import Whitened, whiten
-from .all_channels import whiten_all
-from .base import Separator
+from ..moments.whitening.taming import all_alike
+from .bases.all_channels import whiten_all
+from .bases.separator import Separator
 
 MAX_SOURCES = 16
 _FRAME_SECONDS = 0.256  # about as long as a living room rings

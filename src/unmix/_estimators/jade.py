@@ -2,12 +2,12 @@
 
 from .._core.progress import Progress
 from .._core.solution import Solution
-from .._solvers.statistics import FourthCumulants, Lagged, Statistic
+from .._solvers.matrices.statistics import FourthCumulants, Lagged, Statistic
 from ..jointdiag._matrices import MatrixSet
 from ..jointdiag._unitary import solve_unitary
 from ..moments.cumulants import require_room
 from ..moments.whitening import Whitened
-from .diagonalizing import DiagonalizingSeparator
+from .bases.diagonalizing import DiagonalizingSeparator
 
 
 class JADE(DiagonalizingSeparator):

@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from .._core.checks import require_choice
 from .._core.progress import Progress
 from .._core.solution import Solution
-from .._solvers.statistics import FourthCumulants, Lagged, Statistic, ThirdCumulants, Windowed
+from .._solvers.matrices.statistics import FourthCumulants, Lagged, Statistic, ThirdCumulants, Windowed
 from ..jointdiag._matrices import MatrixSet
 from ..jointdiag._mixed import solve_mixed
 from ..moments.covariances import Lags
 from ..moments.cumulants import require_room
 from ..moments.whitening import Whitened
-from .diagonalizing import DiagonalizingSeparator, chosen_lags, chosen_windows
+from .bases.diagonalizing import DiagonalizingSeparator, chosen_lags, chosen_windows
 
 STATISTICS = (
     "covariance",

@@ -3,10 +3,10 @@
 from .._core.checks import require_choice, require_positive
 from .._core.progress import Progress
 from .._core.solution import Solution
-from .._solvers.kernel_ica import KernelContrast
-from .._solvers.pair_sweep import minimize_dependence
+from .._solvers.contrasts.kernel_ica import KernelContrast
+from .._solvers.contrasts.pair_sweep import minimize_dependence
 from ..moments.whitening import Whitened
-from .linear import LinearSeparator
+from .bases.linear import LinearSeparator
 
 _LEAST_WIDTH, _MOST_WIDTH = 0.1, 10
 _LEAST_REGULARIZATION = 1e-6

@@ -8,11 +8,11 @@ from .._blocks import like, to_numpy
 from .._core.checks import Names, require_choice
 from .._core.progress import Progress
 from .._core.solution import Solution
-from .._solvers.noisy_cumulants import count_sources, match_cumulants
-from .._solvers.noisy_likelihood import Posterior, maximize_likelihood, noise_covariance, unbiased_unmixing
+from .._solvers.noisy.cumulants import count_sources, match_cumulants
+from .._solvers.noisy.likelihood import Posterior, maximize_likelihood, noise_covariance, unbiased_unmixing
 from ..moments.whitening import Whitened, Whitening
-from .all_channels import whiten_all
-from .mixing_first import MixingFirstSeparator
+from .bases.all_channels import whiten_all
+from .bases.mixing_first import MixingFirstSeparator
 
 FEW_SOURCES = 4
 MAX_LIKELIHOOD_SOURCES = 7

@@ -10,11 +10,18 @@ from .._core.checks import Names, require_choice, require_count
 from .._core.linalg import unit_rows
 from .._core.progress import Progress
 from .._core.solution import Solution
-from .._solvers.foobi import MAX_SOURCES, count_by_drop, eigenmatrices, foobi, most_sources, sparsest_sources
+from .._solvers.noisy.foobi import (
+    MAX_SOURCES,
+    count_by_drop,
+    eigenmatrices,
+    foobi,
+    most_sources,
+    sparsest_sources,
+)
 from ..moments.cumulants import fourth_cumulant_matrix
 from ..moments.whitening import Whitened, Whitening, whiten
+from .bases.mixing_first import MixingFirstSeparator
 from .ica import ICA
-from .mixing_first import MixingFirstSeparator
 
 MAX_RANK = 40
 _RECOVERIES = ("pseudo-inverse", "sparse")

@@ -13,16 +13,16 @@ from .._core.checks import channel_names
 from .._core.progress import Progress, progress_bar
 from .._core.threads import own_threads
 from .._solvers.bounded_search import Search
-from .._solvers.monotone import backward, forward, normal_score_table, straight_table
-from .._solvers.mutual_information import minimize_mutual_information
-from .._solvers.post_nonlinear import ramps, undo_distortions, without_padding
+from .._solvers.default.mutual_information import minimize_mutual_information
+from .._solvers.nonlinear.monotone import backward, forward, normal_score_table, straight_table
+from .._solvers.nonlinear.post_nonlinear import ramps, undo_distortions, without_padding
 from ..metrics import mutual_information_reduction
 from ..moments.whitening import whiten
-from .all_channels import whiten_all
-from .base import Separator
+from .bases.all_channels import whiten_all
+from .bases.linear import conventional_order
+from .bases.row_maps import map_rows
+from .bases.separator import Separator
 from .ica import ICA
-from .linear import conventional_order
-from .row_maps import map_rows
 
 MAX_CHANNELS = 128
 _MOST_ROWS, _PROBE_ROWS = 100_000, 10_000

@@ -9,11 +9,11 @@ from .._blocks import Samples
 from .._core.checks import Names, require_choice
 from .._core.progress import Progress, silent
 from .._core.solution import Solution
-from .._solvers.pair_sweep import N_ANGLES
-from .._solvers.pursuit import AngleSearch, FixedPointSearch, Strategy, non_gaussian_rows, pursue
-from .._solvers.pursuit_indices import INDICES, fisher_index
+from .._solvers.contrasts.pair_sweep import N_ANGLES
+from .._solvers.contrasts.pursuit import AngleSearch, FixedPointSearch, Strategy, non_gaussian_rows, pursue
+from .._solvers.contrasts.pursuit_indices import INDICES, fisher_index
 from ..moments.whitening import Whitened, require_rank, whiten
-from .linear import LinearSeparator
+from .bases.linear import LinearSeparator
 
 MAX_ANGLE_SEARCH = 128
 

@@ -6,13 +6,13 @@ from .._core.checks import require_count
 from .._core.linalg import adjoint
 from .._core.progress import Progress
 from .._core.solution import Solution
-from .._solvers.statistics import Lagged, Measured, Statistic, Variances, definite_and_weighted
+from .._solvers.matrices.statistics import Lagged, Measured, Statistic, Variances, definite_and_weighted
 from ..jointdiag._matrices import MatrixSet
 from ..jointdiag._pham import solve_pham
 from ..jointdiag._unitary import solve_unitary
 from ..moments.covariances import Lags
 from ..moments.whitening import Whitened
-from .diagonalizing import DiagonalizingSeparator, chosen_lags, chosen_windows
+from .bases.diagonalizing import DiagonalizingSeparator, chosen_lags, chosen_windows
 
 _MOST_WINDOWS = 200
 

@@ -13,7 +13,7 @@ from .._core.checks import channel_names, require_count
 from .._core.progress import progress_bar
 from .._core.resampling import RandomState, generator
 from .._core.threads import own_threads
-from .._solvers.time_contrastive import (
+from .._solvers.nonlinear.time_contrastive import (
     Training,
     features,
     first_weights,
@@ -22,10 +22,10 @@ from .._solvers.time_contrastive import (
     varied_enough,
 )
 from ..moments.whitening import Whitening
-from .all_channels import whiten_all
-from .base import Separator
-from .linear import conventional_order
-from .row_maps import map_rows
+from .bases.all_channels import whiten_all
+from .bases.linear import conventional_order
+from .bases.row_maps import map_rows
+from .bases.separator import Separator
 
 MAX_CHANNELS = 512
 MAX_SEGMENTS = 5_000

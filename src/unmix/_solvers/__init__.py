@@ -1,1 +1,1 @@
-"""One function per method, from whitened data to a solution."""
+"""From whitened samples to a solution. Each folder is a family of methods; the files here serve several."""

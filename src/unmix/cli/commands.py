@@ -230,7 +230,7 @@ def apply(
     image_shape: ImageShape = None,
 ) -> None:
     """Separate a new recording with a saved model. Named channels are matched by name."""
-    from .._estimators.model_file import load_model
+    from .._estimators.bases.model_file import load_model
     from ..workflows import separation
 
     model = model / "model.npz" if model.is_dir() else model

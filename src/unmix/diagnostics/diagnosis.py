@@ -9,14 +9,14 @@ from numpy.typing import ArrayLike
 from .._blocks import column_sums, excerpt, to_numpy
 from .._core.checks import channel_names, require_finite
 from .._core.threads import own_threads
-from .._estimators.linear import LinearSeparator
-from .._solvers.idle_rows import without_repeats
+from .._estimators.bases.linear import LinearSeparator
+from .._solvers.default.idle_rows import without_repeats
+from .._solvers.default.time_structure import N_LAGS, SHORT_STRETCH, middle
 from .._solvers.output_entropy import OutputEntropy
-from .._solvers.time_structure import N_LAGS, SHORT_STRETCH, middle
 from ..density.grid import robust_scale
 from ..density.normality import gaussian_outputs
 from ..independence import pairwise_dependence
-from ..moments.taming import Taming
+from ..moments.whitening.taming import Taming
 from . import leaks
 from .echoes import find_echoes
 from .recurrence import recurrence

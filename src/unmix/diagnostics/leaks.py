@@ -11,7 +11,7 @@ from scipy import fft
 
 from .._blocks import runs
 from .._core.threads import parallel_map
-from .._solvers.time_structure import N_LAGS, lag_matrices
+from .._solvers.default.time_structure import N_LAGS, lag_matrices
 
 UNKNOWN = np.sqrt(0.5)
 """The leak between two outputs that are an arbitrary rotation of their sources."""

@@ -10,7 +10,7 @@ from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 
 from ..independence import DifferenceFunction, FittedDifference, Landscape, PairwiseDependence
-from ..independence._functions import bulk_axes
+from ..independence._measuring.functions import bulk_axes
 from .axes import axes_or_new
 
 _MOST_NAMES = 64

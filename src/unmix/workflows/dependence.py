@@ -9,7 +9,7 @@ import numpy as np
 from .._core.checks import require_finite
 from .._core.columns import varies
 from ..independence import independence_test, pairwise_dependence
-from ..independence._tests import MIN_SAMPLES
+from ..independence._testing.tests import MIN_SAMPLES
 from ..io import Recording
 from ..io.rows import spread_stretches
 

@@ -1,0 +1,1 @@
+"""Independent vector analysis, for mixtures with echoes."""

@@ -1,0 +1,1 @@
+"""The default: minimum mutual information with learned densities. It starts at ``separation``."""

@@ -1,0 +1,77 @@
+"""Turning pairs of outputs out of the spurious minima that multimodal sources give mutual information."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from ..._blocks import Samples, like, to_numpy
+from ..._core.threads import parallel_map
+from ...density import grid
+from ...independence._testing.screen import screen_pairs
+
+_ROWS = 6000
+_CLEARLY_DEPENDENT = 55  # a chi-square(25) passes this once in 2,000 times
+_UNMOVED = 0.12  # no output has taken up this much of another
+_N_ANGLES = 12
+_ANGLES = np.arange(2 * _N_ANGLES) * np.pi / (2 * _N_ANGLES)
+_DIRECTIONS = np.array([np.cos(_ANGLES), np.sin(_ANGLES)], np.float32)
+
+
+@lru_cache(maxsize=8)
+def _smoother(n_samples: int) -> tuple[np.ndarray, np.ndarray]:
+    """The matrix from a histogram to a kernel estimate at every fourth node, and their log widths."""
+    nodes, widths = grid.NODES[2::4], 4 * grid.NODE_WIDTHS[2::4]
+    bandwidth = np.maximum(0.9 * n_samples**-0.2, 2 * grid.NODE_WIDTHS)[:, None]
+    weights = np.exp(-0.5 * np.minimum(((grid.NODES[:, None] - nodes) / bandwidth) ** 2, 100)) * widths
+    return (weights / weights.sum(axis=1, keepdims=True) / n_samples).astype(np.float32), np.log(widths)
+
+
+def _entropy_by_angle(pair: np.ndarray) -> np.ndarray:
+    """The summed kernel entropy of two uncorrelated columns, turned by each angle below 90 degrees."""
+    smoother, log_widths = _smoother(len(pair))
+    mass = grid.histograms(pair @ _DIRECTIONS).astype(np.float32) @ smoother
+    return np.vecdot(mass, log_widths - np.log(mass)).reshape(2, _N_ANGLES).sum(axis=0)
+
+
+def _best_turn(pair: np.ndarray, correlation: float) -> np.ndarray | None:
+    """The 2 x 2 matrix that takes two rows of outputs to their lowest entropy, if that lies far off."""
+    decorrelate = np.array([[1, 0], [-correlation, 1] / np.sqrt(max(1 - correlation**2, 1e-12))])
+    best = _entropy_by_angle(pair.T @ decorrelate.T.astype(np.float32)).argmin()
+    return _DIRECTIONS[:, [best, best + _N_ANGLES]].T @ decorrelate if 1 < best < _N_ANGLES - 1 else None
+
+
+class Untangler:
+    """Checks pairs on the head of whitened samples, and remembers where it last found all in order."""
+
+    def __init__(self, Z: Samples) -> None:
+        self.head = Z[:_ROWS]
+        self.checked: np.ndarray | None = None
+
+    def turn(self, W: np.ndarray) -> np.ndarray | None:
+        """``W`` with each dependent pair turned to its best angle; None if all are there already."""
+        n = len(W)
+        if (
+            self.checked is not None
+            and abs(np.linalg.solve(self.checked.T, W.T) - np.eye(n)).max() < _UNMOVED
+        ):
+            return None
+        self.checked, Y = W, like(self.head, W) @ self.head.T
+        statistic = np.triu(screen_pairs(Y.T) if n > 3 else np.full((n, n), np.inf), 1)
+        suspects = np.argwhere(statistic > _CLEARLY_DEPENDENT)
+        pairs: list[list[int]] = []
+        seen: set[int] = set()
+        for pair in suspects[np.argsort(-statistic[*suspects.T], kind="stable")].tolist():
+            if n <= 3 or seen.isdisjoint(pair):
+                pairs.append(pair)
+                seen.update(pair)
+        turns = (
+            parallel_map(lambda pair: _best_turn(to_numpy(Y[pair]), W[pair[0]] @ W[pair[1]]), pairs)
+            if pairs
+            else []
+        )
+        turned, untouched = W.copy(), set(range(n))
+        for pair, turn in zip(pairs, turns, strict=True):
+            if turn is not None and untouched.issuperset(pair):
+                turned[pair] = turn @ W[pair]
+                untouched.difference_update(pair)
+        return turned if len(untouched) < n else None

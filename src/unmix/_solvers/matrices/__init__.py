@@ -1,0 +1,1 @@
+"""The matrices that the diagonalizing estimators measure, and their sampling noise."""

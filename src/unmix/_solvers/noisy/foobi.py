@@ -1,0 +1,103 @@
+"""More sources than channels: their directions from fourth cumulants, and sparse estimates of their values.
+
+De Lathauwer, Castaing and Cardoso (2007), *Fourth-order cumulant-based blind identification of
+underdetermined mixtures*, IEEE Transactions on Signal Processing 55. For whitened samples with unit
+patterns b, the cumulant matrices span the matrices b b^T, which are the only ones of rank one in that span.
+"""
+
+import numpy as np
+import scipy.linalg
+import scipy.optimize
+
+from ..._core.progress import Progress, silent
+from ..._core.solution import Solution
+from ...jointdiag._matrices import MatrixSet
+from ...jointdiag._mixed import solve_mixed
+from ..small_systems import solve_each
+
+MAX_SOURCES = 64  # the test for rank one has n (n + 1) / 2 unknowns
+_LEAST_POWER = 1e-3  # of the strongest source's
+_REWEIGHTINGS = 30
+_CLEAR_DROP = 3
+_ABOVE_ERROR = 2.5  # chance took 3 of 500 square mixtures this far
+
+
+def most_sources(m: int) -> int:
+    """The largest n for m channels: n (n - 1) / 2 may not exceed m^2 (m^2 - 1) / 12."""
+    return int((1 + np.sqrt(1 + 2 * m * m * (m * m - 1) / 3)) / 2 + 1e-9)
+
+
+def eigenmatrices(Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvalues of a cumulant matrix by falling modulus, and its eigenvectors as symmetric matrices."""
+    m = round(len(Q) ** 0.5)
+    values, vectors = np.linalg.eigh(Q)
+    order = np.argsort(-abs(values), kind="stable")[: m * (m + 1) // 2]
+    return values[order], vectors.T[order].reshape(-1, m, m)
+
+
+def count_by_drop(values: np.ndarray, matrices: np.ndarray, error: np.ndarray) -> int:
+    """The n after which the eigenvalues drop furthest, if that is clear; else the number of channels.
+
+    ``error`` is a draw of the cumulant matrix's sampling error, which the n-th eigenvalue must stand above.
+    """
+    m = matrices.shape[1]
+    sizes = abs(values[m - 1 : min(most_sources(m), MAX_SOURCES) + 1]) + 1e-12
+    drops = sizes[:-1] / sizes[1:]
+    if drops.max(initial=0) <= _CLEAR_DROP:
+        return m
+    n = m + int(drops.argmax())
+    rest = matrices[n - 1 :].reshape(-1, m * m)
+    return n if abs(values[n - 1]) > _ABOVE_ERROR * np.linalg.norm(rest @ error @ rest.T, 2) else m
+
+
+def minor_products(H: np.ndarray) -> np.ndarray:
+    """The Gram matrix of the 2 x 2 minors of sum_p v_p H_p, as a quadratic form in the v_p v_q with p <= q.
+
+    The unknowns with p < q are scaled by sqrt(2). Traces stand in for the m^4 minors themselves.
+    """
+    n, (p, q) = len(H), np.triu_indices(len(H))
+    inner = H.reshape(n, -1) @ H.reshape(n, -1).T
+    products = H[:, None] @ H
+    traces = (products.reshape(n * n, -1) @ products.reshape(n * n, -1).T).reshape(n, n, n, n)
+    a, b, c, d = p[:, None], q[:, None], p, q
+    gram = inner[a, c] * inner[b, d] + inner[a, d] * inner[b, c] - traces[a, c, d, b] - traces[a, d, c, b]
+    scale = np.where(p == q, 1, np.sqrt(2))
+    return gram * scale * scale[:, None]
+
+
+def _rank_one_conditions(H: np.ndarray) -> np.ndarray:
+    """n matrices V D V^T, where the columns of V are the combinations of ``H`` that have rank one."""
+    n, (p, q) = len(H), np.triu_indices(len(H))
+    kernel = scipy.linalg.eigh(minor_products(H), subset_by_index=(0, n - 1))[1].T
+    W = np.empty((n, n, n))
+    W[:, p, q] = W[:, q, p] = kernel / np.where(p == q, 1, np.sqrt(2))
+    return W
+
+
+def scaled_to_covariance(B: np.ndarray) -> np.ndarray:
+    """The unit columns of ``B`` at the lengths that bring B B^T nearest the identity."""
+    power = scipy.optimize.nnls((B[:, None] * B).reshape(-1, B.shape[1]), np.eye(len(B)).ravel())[0]
+    return B * np.sqrt(np.maximum(power, _LEAST_POWER * power.max()))
+
+
+def foobi(
+    values: np.ndarray, matrices: np.ndarray, *, max_iter: int, tol: float, progress: Progress = silent
+) -> Solution:
+    """The pseudo-inverse of the mixing matrix of as many sources as there are ``eigenmatrices``."""
+    H = np.sqrt(abs(values[:, None, None])) * matrices
+    search = solve_mixed(MatrixSet.of(_rank_one_conditions(H)), max_iter=max_iter, tol=tol, progress=progress)
+    sizes, vectors = np.linalg.eigh(np.tensordot(np.linalg.pinv(search.unmixing).T, H, 1))
+    mixing = scaled_to_covariance(vectors[np.arange(len(H)), :, abs(sizes).argmax(axis=1)].T)
+    return Solution(np.linalg.pinv(mixing), search.n_iter, search.residual, search.converged)
+
+
+def sparsest_sources(A: np.ndarray, Z: np.ndarray) -> np.ndarray:
+    """For each row z, the s of least sum |s| with A s = z, by reweighted least squares."""
+    (m, n), z = A.shape, np.ascontiguousarray(Z.T)
+    size = abs(z).max(axis=0) + np.finfo(float).tiny  # each sample is scaled by itself, so none sways another
+    z, outer = z / size, (A[:, None] * A).reshape(m * m, n)
+    S = np.linalg.pinv(A) @ z
+    for _ in range(_REWEIGHTINGS):
+        weight = abs(S) + 1e-6
+        S = weight * (A.T @ solve_each((outer @ weight).reshape(m, m, -1), z))
+    return (S * size).T

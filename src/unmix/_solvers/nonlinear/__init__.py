@@ -1,0 +1,1 @@
+"""Mixtures that are not linear: distorted channels, and time-contrastive learning."""

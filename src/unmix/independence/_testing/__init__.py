@@ -1,0 +1,1 @@
+"""Tests of independence, on ranks and in linear time. They start at ``tests``."""
