@@ -1,6 +1,7 @@
 """Every estimator, function of samples and command, on a small input, a large one and ten times that.
 
-The last column shows what grows faster than its job. Functions of small matrices are in ``jointdiag``.
+The last column shows what grows faster than its job. Functions of small matrices are in ``jointdiag``, and
+reading and writing in ``files``.
 """
 
 import argparse
@@ -44,7 +45,8 @@ ALL_COLUMNS = {
 
 def estimators(mixture, folder):
     X, S = mixture.X, mixture.sources
-    turned = (S[:, ::2] + 1j * S[:, 1::2] * [0.1, 0.4, 0.8]) @ (mixture.mixing[:3, :3] + 1j)
+    coloured = S + np.roll(S, 1, axis=0) * [0.9, 0.9, 0.3, 0.3, -0.6, -0.6]  # PUT needs spectra that differ
+    turned = (coloured[:, ::2] + 1j * coloured[:, 1::2] * [0.1, 0.4, 0.8]) @ (mixture.mixing[:3, :3] + 1j)
     inputs = {"SUT": turned, "PUT": turned, "OvercompleteICA": X[:, :4], "IVA": X[:, :3]}
     yield "scikit-learn's FastICA", partial(decomposition.FastICA(random_state=0).fit, X)
     for name in sorted(_estimators.__all__):
@@ -94,11 +96,9 @@ def commands(mixture, folder):
     np.save(folder / "x.npy", mixture.X)
     soundfile.write(folder / "x.wav", mixture.X / abs(mixture.X).max(), 16_000)
     for kind in ("csv", "npy", "wav"):
-        yield f"read, {kind}", partial(unmix.read, folder / f"x.{kind}")
-    yield "(numpy.loadtxt)", partial(np.loadtxt, folder / "x.csv", delimiter=",")
-    for kind in ("csv", "npy", "wav"):
         yield f"unmix separate, {kind}", partial(run, "separate", f"x.{kind}", "-o", kind, "--overwrite")
     yield "unmix apply, csv", partial(run, "apply", "csv/model.npz", "x.csv", "-o", "again", "--overwrite")
+    yield "unmix clean, csv", partial(run, "clean", "x.csv", "--remove", "0", "-o", "c.csv", "--overwrite")
     yield "unmix test, csv", partial(run, "test", "x.csv")
 
 

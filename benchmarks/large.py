@@ -1,11 +1,13 @@
 """Recordings on disk, on a Dask cluster and on a GPU. The first table writes 8.5 GB of temporary files."""
 
 import argparse
+import os
 import pickle
 import tempfile
 import time
 import tracemalloc
 from importlib.util import find_spec
+from itertools import starmap
 from pathlib import Path
 from unittest import mock
 
@@ -13,7 +15,8 @@ import numpy as np
 
 import unmix
 from unmix._blocks.cluster import DaskStream
-from unmix.datasets import make_mixture
+from unmix._core.threads import parallel_map
+from unmix.datasets import make_mixture, sample
 from unmix.metrics import amari_error
 
 from .harness import print_table, timed
@@ -26,11 +29,13 @@ def write_mixture(path, n, n_samples, seed):
     rng = np.random.default_rng(seed)
     _, _, A, names = make_mixture(n, 10, random_state=rng)
     X = np.lib.format.open_memmap(path, "w+", np.float32, (n_samples, n))
-    for start in range(0, n_samples, RUN):
-        S = np.array(
-            [unmix.datasets.sample(name, min(RUN, n_samples - start), rng) for name in names], np.float32
-        )
+
+    def fill(start, rng):
+        S = np.array([sample(name, min(RUN, n_samples - start), rng) for name in names], np.float32)
         X[start : start + RUN] = S.T @ A.T.astype(np.float32)
+
+    starts = range(0, n_samples, RUN)
+    parallel_map(lambda run: fill(*run), list(zip(starts, rng.spawn(len(starts)), strict=True)))
     X.flush()
     return A
 
@@ -103,9 +108,15 @@ def on_gpu(folder, seed):
         return print("\nThe GPU table needs PyTorch and a CUDA device.")
     A = write_mixture(folder / "gpu.npy", 256, 5_000_000, seed)
     X = np.load(folder / "gpu.npy")
-    fits = ((device or "CPU", *timed(unmix.ICA(device=device).fit, X)) for device in (None, "cuda"))
-    rows = ((name, seconds, 100 * amari_error(model.components_, A)) for name, seconds, model in fits)
-    print_table(f"256 x 5,000,000 on {torch.cuda.get_device_name()}", ["Device", "s", "Error"], rows)
+
+    def row(route, device, X):
+        seconds, model = timed(unmix.ICA(device=device).fit, X)
+        return route, seconds, 100 * amari_error(model.components_, A)
+
+    routes = [(f"{os.cpu_count()} cores", None, X), ("GPU, from main memory", "cuda", X)]
+    routes.append(("GPU, from a tensor there", None, torch.from_numpy(X).cuda()))
+    title = f"256 x 5,000,000 on {torch.cuda.get_device_name()}, with PyTorch {torch.__version__}"
+    print_table(title, ["Route", "s", "Error"], starmap(row, routes))
 
 
 def main():

@@ -149,6 +149,7 @@ def eeg(options, rng):
 
     methods = {
         "unmix": ours,
+        "unmix, tol=1e-4": lambda X: unmix.ICA(tol=1e-4).fit(X).components_,
         "FastICA": peers.fastica,
         "Picard": partial(peers.picard, ortho=False, extended=False),
     }
@@ -157,22 +158,36 @@ def eeg(options, rng):
     def rows(name):
         raw = mne.io.read_raw(DATA / "eeg" / name, preload=True, verbose="error")
         X = raw.filter(1, None, picks="all", verbose="error").get_data().T
-        odd = np.arange(len(X)) // int(2 * raw.info["sfreq"]) % 2 == 1
-        seconds = {}
+        second = np.arange(len(X)) // int(raw.info["sfreq"])
+        splits = [(second + shift) % 4 >= 2 for shift in range(4)]  # alternate stretches of two seconds
+        # Any small change leads every method to another local optimum, so one fit would show mostly luck.
+        variants = [X] + [np.roll(X, rng.integers(len(X)), 0) for _ in range(4)]
+        orders = [np.arange(X.shape[1])] + [rng.permutation(X.shape[1]) for _ in range(4)]
+        ours(X)
+        medians = {}
         for method, fit in methods.items():
-            seconds[method], W = timed(fit, X, repeats=1 if method == "AMICA" else 3, warm_up=fit is ours)
-            gains = gain(W, X), gain(W, X[:-128]), gain(fit(X[~odd]), X[odd])
+            seconds, gains = [], []
+            for Y, order in list(zip(variants, orders, strict=True))[: 1 if method == "AMICA" else None]:
+                time.sleep(0.15)
+                took, W = timed(fit, np.asfortranarray(Y[:, order]), repeats=1, warm_up=False)
+                seconds.append(took)
+                gains.append([gain(W, part[:, order]) for part in (X, X[:-128])])
+            held_out = [gain(fit(X[~scored]), X[scored]) for scored in splits]
+            whole, unpadded = np.transpose(gains)
+            medians[method] = np.median(seconds)
+            figures = whole.mean(), whole.min(), whole.max(), unpadded.mean(), held_out[0], np.mean(held_out)
             yield (
                 name,
                 method,
-                *(f"{value:.3f}" for value in gains),
-                seconds[method],
-                seconds[method] / seconds["unmix"],
+                *(f"{value:.3f}" for value in figures),
+                medians[method],
+                medians[method] / medians["unmix"],
             )
 
     if not DATA.is_dir():
         return print(f"\nThe EEG table needs the recordings in {DATA}.")
-    header = ["Recording", "Method", "Gain", "Without the last second", "Held out", "s", "Time / unmix's"]
+    header = ["Recording", "Method", "Gain", "Least", "Most", "Without the last second"]
+    header += ["Held out, first split", "Held out, mean", "s", "Time / unmix's"]
     print_table("Real EEG: gain in bits a sample", header, (row for name in RECORDINGS for row in rows(name)))
 
 

@@ -1,5 +1,7 @@
 """Which of several ICA outputs cannot be told from Gaussian."""
 
+from itertools import accumulate
+
 import numpy as np
 from scipy import fft
 from scipy.special import ndtr
@@ -13,7 +15,7 @@ _LUMPY = 0.02  # the smooth statistic per sample
 
 def _features(y: np.ndarray) -> np.ndarray:
     """Powers of the normal distribution function: bounded, so that no single sample decides."""
-    return np.cumprod(np.broadcast_to(2 * ndtr(y) - 1, (_N_FEATURES, *y.shape)), axis=0)
+    return np.array(list(accumulate([2 * ndtr(y) - 1] * _N_FEATURES, np.multiply)))
 
 
 def _null() -> tuple[np.ndarray, np.ndarray]:
@@ -44,7 +46,8 @@ def serial_inflation(Y: np.ndarray) -> np.ndarray:
 
     The features are of third and higher order, so theirs is at most the cube of the series' own.
     """
-    spectrum = fft.rfft((Y - Y.mean(axis=0)).T, length := fft.next_fast_len(len(Y) * 5 // 4, real=True))
+    series, length = np.ascontiguousarray(Y.T), fft.next_fast_len(len(Y) * 5 // 4, real=True)
+    spectrum = fft.rfft(series - series.mean(axis=1, keepdims=True), length)
     covariance = fft.irfft(spectrum.real**2 + spectrum.imag**2, length)[:, : max(len(Y) // 4, 1)]
     correlation = abs(covariance[:, 1:]) / np.maximum(covariance[:, :1], np.finfo(covariance.dtype).tiny)
     return 1 + 2 * (correlation * correlation * correlation).sum(axis=1)

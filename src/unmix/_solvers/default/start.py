@@ -73,17 +73,19 @@ def _least_absolute(Z: Samples, W: np.ndarray) -> np.ndarray:
 
     Kurtosis leaves the outputs uncorrelated, which sources that are seldom active never quite are.
     """
-    head = to_numpy(Z[:1000])
-    if np.abs(head @ W.T).mean(axis=0).min() > _SPIKY:
+    head = to_numpy(Z[:1000]) @ W.T
+    if np.abs(head).mean(axis=0).min() > _SPIKY:
         return W
+    Y, M = Z @ like(Z, W.T), np.eye(len(W))
     for _ in range(12):
-        centre = np.median(head @ W.T, axis=0)
-        products, squares = sum_shares(partial(_reweighted_sums, W=W, centre=centre), Z)
-        D = -products / squares * (1 - np.eye(len(W)))
-        W = unit_rows(W + D @ W / max(1, 2 * np.linalg.norm(D, 2)))
+        centre = np.median(head @ M.T, axis=0)
+        products, squares = sum_shares(partial(_reweighted_sums, W=M, centre=centre), Y)
+        D = -products / squares * (1 - np.eye(len(M)))
+        M += D @ M / max(1, 2 * np.linalg.norm(D, 2))
+        M /= np.linalg.norm(M @ W, axis=1, keepdims=True)
         if abs(D).max() < 3e-4:
             break
-    return W
+    return M @ W
 
 
 def _descend_among_faintest(Z: Samples, W: np.ndarray) -> None:
