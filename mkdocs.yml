@@ -50,6 +50,7 @@ nav:
       - The default: benchmarks/default.md
       - Diagnostics: benchmarks/diagnostics.md
       - Cleaning: benchmarks/cleaning.md
+      - Reading and writing: benchmarks/files.md
       - Large data: benchmarks/large.md
       - Classical methods: benchmarks/classical.md
       - Independence: benchmarks/independence.md

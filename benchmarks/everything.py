@@ -107,7 +107,8 @@ def milliseconds(call):
         first, _ = timed(call, repeats=1, warm_up=False)
     except ValueError:
         return "refused"
-    seconds = first if first > 2 else timed(call, repeats=1 if first > 0.2 else 3, warm_up=False)[0]
+    repeats = 1 if first > 0.2 else 3 if first > 0.02 else 21
+    seconds = first if first > 2 else timed(call, repeats=repeats, warm_up=False)[0]
     return 1000 * seconds
 
 
