@@ -405,6 +405,15 @@ def test_matlab_7_3(mixture):
     np.testing.assert_array_equal(recording.data, mixture.X)
 
 
+def test_a_choice_among_variables_is_told_or_refused(mixture):
+    vectors = dict(zip("abc", mixture.X.T, strict=True))
+    scipy.io.savemat("v.mat", vectors)
+    with pytest.raises(ValueError, match="no matrix 'X'"):
+        unmix.read("v.mat", variable="X")
+    scipy.io.savemat("v.mat", vectors | {"M": M})
+    assert unmix.read("v.mat").notes == ["Read the matrix 'M', and not the vectors beside it."]
+
+
 def test_reading_options_are_taken_or_refused(mixture):
     np.save("x.npy", mixture.X)
     np.testing.assert_array_equal(unmix.read("x.npy", ignore=0).data, mixture.X[:, 1:])

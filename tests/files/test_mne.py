@@ -84,3 +84,12 @@ def test_maps_keep_their_shape_after_an_average_reference(make_eeg):
     ica = unmix.mne.to_mne(model, raw.info)
     assert_close(ica.get_components() * ica.pre_whitener_[0], model.mixing_)
     assert_close(ica.get_sources(raw).get_data(), model.transform(raw.get_data().T).T)
+
+
+def test_a_cleaned_table_becomes_a_raw_without_its_text(make_eeg):
+    table = make_eeg()[0].crop(0, 10).to_data_frame().assign(task="rest")
+    table[["task", *table.columns[:-1]]].to_csv("t.csv", index=False, sep=";", decimal=",")
+    result = unmix.clean("t.csv", 0, diagnose=False)
+    raw = result.to_mne()
+    assert raw.ch_names == ["time", *result.recording.channels]
+    np.testing.assert_array_equal(raw.get_data().T, np.c_[table["time"], result.data])

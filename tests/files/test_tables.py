@@ -67,6 +67,10 @@ SAVED = {
     "statistics": lambda X: read(
         [f"who,{lines(X)[0]}", *(f"Max,{x}" for x in lines(X)[1:]), "Mean,1,2,3", "Std,4,5,6"]
     ),
+    "mean far above the end": lambda X: read(
+        [f"who,{lines(X)[0]}", *(f"me,{x}" for x in lines(X)[1:]), "Mean,1,2,3", *[""] * 30]
+    ),
+    "first row commented out": lambda X: read([lines(X)[0], "# 9,9,9", *lines(X)[1:]]),
     "dates": lambda X: read([f"day,{lines(X)[0]}", *(f"31 Jan 2024,{line}" for line in lines(X)[1:])]),
     "R's row names": lambda X: read([lines(X)[0], *(f'"{i}",{x}' for i, x in enumerate(lines(X)[1:], 1))]),
 }
@@ -94,9 +98,8 @@ def by_both_parsers(reading):
 def test_every_way_of_saving_gives_the_same_table(saved, n_rows):
     X = values(n_rows)
     assert by_both_parsers(lambda: SAVED[saved](X))[:2] == (NAMES, X.tolist())
-    if saved != "empty rows":
-        with mock.patch.object(text, "from_rows", side_effect=AssertionError("too slow")):
-            SAVED[saved](X)
+    with mock.patch.object(text, "from_rows", side_effect=AssertionError("too slow")):
+        SAVED[saved](X)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=150, derandomize=True)
@@ -108,7 +111,7 @@ def test_every_way_of_saving_gives_the_same_table(saved, n_rows):
     st.sampled_from([0, 1, 14, 15, 16, 30]),
     st.booleans(),
     st.sampled_from([20, 60, 119]),
-    st.sampled_from(["{}", "# {}", '"{}', "{},5", "Total", "", "{}\n"]),
+    st.sampled_from(["{}", "# {}", '"{}', "{},5", "Total", "", "{}\n", "{}x", "{}\n;;\n,,"]),
 )
 def test_the_fast_parser_equals_the_slow_one(separator, formats, n_titles, header, place, change):
     def cells(i, x, y):
@@ -156,7 +159,10 @@ def test_a_bad_cell_is_reported_by_row_and_column(row, column, cell, header):
     cells = values(450).astype(object)
     cells[row, column] = cell
     place = f"Row {row + 1 + header}, column {repr(NAMES[column]) if header else column}"
-    with pytest.raises(ValueError, match=rf"t\.csv\. {place}"):
+    with (
+        pytest.raises(ValueError, match=rf"t\.csv\. {place}"),
+        mock.patch.object(text, "from_rows", side_effect=AssertionError("too slow")),
+    ):
         read(lines(cells, ";")[not header :])
 
 
@@ -262,9 +268,39 @@ def test_parquet_keeps_long_timestamps_and_reports_gaps(run):
     assert recording.data == pytest.approx(np.column_stack([np.sin(i), i % 7]))
     run("separate", "t[1].parquet", "-o", "out", "--no-report")
     assert Path("out/sources.csv").read_text().splitlines()[3].startswith("1700000000000000003,x,2024-01-02")
-    table.assign(c=pandas.array([None, *i[1:] % 3], "Int64")).to_parquet("gap.parquet")
-    with pytest.raises(ValueError, match="Row 1, column 'c' holds NaN"):
+    gap = table.assign(c=pandas.array([None, *2**60 + i[1:] % 3], "Int64"), raw=b"\xff")
+    gap.to_parquet("gap.parquet")
+    with pytest.raises(ValueError, match="Row 1, column 'c' is empty"):
         unmix.read("gap.parquet")
+    assert list(unmix.read("gap.parquet", ignore="c").aside[1].values[:2]) == ["", str(2**60 + 1)]
+
+
+def test_a_decimal_comma_leaves_typed_numbers_alone():
+    table = pandas.DataFrame({"time": np.arange(40) / 8 + 1, "a": abs(values(40)[:, 0]) % 9 // 0.125 / 8 + 1})
+    table["b"] = [comma(x) for x in values(40)[:, 1].tolist()]
+    table.to_excel("t.xlsx", index=False)
+    table.to_parquet("t.parquet")
+    for path in ("t.xlsx", "t.parquet"):
+        recording = unmix.read(path, decimal=",")
+        np.testing.assert_array_equal(recording.data, np.c_[table["a"], values(40)[:, 1]])
+        unmix.separate(recording).save("out", overwrite=True)
+        np.testing.assert_array_equal(pandas.read_csv("out/sources.csv")["time"], table["time"])
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+def test_a_row_that_is_commented_out_is_no_sample(separator):
+    X = values(450)
+    rows = [f"{line}{separator}rest" for line in lines(X, separator)[1:]]
+    rows[420] = "# " + rows[420]
+    assert by_both_parsers(lambda: read(rows))[1] == np.delete(X, 420, 0).tolist()
+
+
+def test_cleaning_copies_numbers_and_times_as_they_are():
+    copied = [f"{comma(i / 8)};-00:01:{i % 60:02};-inf;" for i in range(300)]
+    rows = map(str.__add__, ["time;lag;z;", *copied], lines(values(300), ";", comma))
+    unmix.clean(read(rows, ignore="z"), 0, diagnose=False).save("c.csv")
+    written = Path("c.csv").read_text().splitlines()[1:]
+    assert [line[: len(start)] for line, start in zip(written, copied, strict=True)] == copied
 
 
 def test_text_is_copied_to_the_output_and_never_becomes_a_formula(run, mixture):

@@ -70,7 +70,7 @@ def _from_variables(variables: dict[str, np.ndarray], options: Options, format: 
         a.item() for key, a in numeric.items() if key.split(".")[-1].lower() in _RATE_NAMES and a.size == 1
     ]
     rate = float(rates[0]) if len(rates) == 1 and rates[0] > 0 else None
-    if not matrices:
+    if not matrices and options.variable is None:
         vectors = {name: array.ravel() for name, array in numeric.items() if np.squeeze(array).ndim == 1}
         if len(vectors) < 2 or len(set(map(len, vectors.values()))) > 1 or options.transpose:
             held = listed(list(variables), 20) or "nothing"
@@ -80,8 +80,11 @@ def _from_variables(variables: dict[str, np.ndarray], options: Options, format: 
         raise Unreadable(f"It holds several matrices: {choices}. Name one with variable=.")
     name = options.variable or next(iter(matrices))
     if name not in matrices:
-        raise Unreadable(f"It has no matrix {name!r}, only {choices}.")
-    return from_array(np.squeeze(matrices[name]), options, format, rate)
+        raise Unreadable(f"It has no matrix {name!r}, only {choices or 'vectors and the like'}.")
+    recording = from_array(np.squeeze(matrices[name]), options, format, rate)
+    if options.variable is None and sum(array.size > 1 for array in numeric.values()) > 1:
+        recording.notes.append(f"Read the matrix {name!r}, and not the vectors beside it.")
+    return recording
 
 
 def _role(place: int, column: np.ndarray) -> str | None:

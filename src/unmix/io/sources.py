@@ -42,7 +42,12 @@ def _copied(recording: Recording) -> list[SetAside]:
     """The columns that go before the sources: times, labels and triggers."""
     columns = recording.aside if recording.kind == "table" else []
     if columns and recording.origin.decimal == ",":
-        columns = [column._replace(values=[with_point(str(x)) for x in column.values]) for column in columns]
+        columns = [
+            column._replace(values=list(map(with_point, column.values)))
+            if not isinstance(column.values, np.ndarray)
+            else column
+            for column in columns
+        ]
     elif recording.kind == "array":
         columns = [column for column in recording.aside if column.role in ("time", "index")]
     elif recording.kind == "biosignal" and recording.rate:

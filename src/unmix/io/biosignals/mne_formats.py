@@ -22,6 +22,7 @@ _FORMATS = {
     "EpochsArray": "MNE",
     "EpochsEEGLAB": "EEGLAB",
 }
+_NO_NUMBERS = ("text", "empty")
 
 
 def read_mne(path: Path, options: Options) -> Recording:
@@ -97,7 +98,7 @@ def new_raw(recording: Recording, names: list[str], types: list[str], data: np.n
 
 def to_mne_object(recording: Recording, changes: Changes) -> Any:
     """The whole recording as a new Raw (or Epochs), with the changes made."""
-    mne = require("mne", "eeg")
+    mne, unfit = require("mne", "eeg"), []
     if isinstance(recording.origin, mne.io.BaseRaw | mne.BaseEpochs):
         with mne.use_log_level("error"):
             instance = recording.origin.copy().load_data()
@@ -108,8 +109,9 @@ def to_mne_object(recording: Recording, changes: Changes) -> Any:
             names.insert(column.place, column.name)
             left_out = column.role in ("ignored", "not chosen") and is_electrode(column.name)
             types.insert(column.place, type_by_name(column.name, "eeg" if left_out else "misc"))
-            rows.insert(column.place, column.values)
+            rows.insert(column.place, _samples(column.values, recording))
         instance = new_raw(recording, names, types, np.array(rows, float))
+        unfit = [instance.ch_names[column.place] for column in recording.aside if column.role in _NO_NUMBERS]
         if recording.format in ("EDF", "BDF"):
             header = mne.io.read_raw(recording.paths[0], verbose="error", encoding="latin-1")
             instance.set_meas_date(header.info["meas_date"])
@@ -117,7 +119,14 @@ def to_mne_object(recording: Recording, changes: Changes) -> Any:
         instance.apply_function(
             lambda old, new=values: new.reshape(old.shape), [place], channel_wise=False, verbose="error"
         )
-    return instance
+    return instance.drop_channels(unfit) if unfit else instance
+
+
+def _samples(values: Any, recording: Recording) -> np.ndarray:
+    """A channel that is set aside, as numbers. In a table it may be text."""
+    from ..tables.cells import to_numbers
+
+    return values if isinstance(values, np.ndarray) else to_numbers(values, recording.origin.decimal)
 
 
 def write_fif(recording: Recording, changes: Changes, path: Path) -> None:

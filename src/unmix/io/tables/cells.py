@@ -3,16 +3,25 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..._core.threads import parallel_map
+from .texts import Texts, as_numpy
 
 _GROUPING = " \xa0\u2009\u202f'\u2019"
 _OTHER = {".": ",", ",": "."}
 
 
 def _number(mark: str) -> re.Pattern[str]:
-    whole = rf"(?:\d+|[1-9]\d{{0,2}}([{_OTHER[mark]}{_GROUPING}])\d{{3}}(?:\1\d{{3}})*)"
+    """A pattern that Arrow can run too, which rules out a reference to an earlier group."""
+    groups = "|".join(rf"(?:[{sign}]\d{{3}})+" for sign in _OTHER[mark] + _GROUPING)
+    whole = rf"(?:\d+|[1-9]\d{{0,2}}(?:{groups}))"
     return re.compile(rf"[-+]?(?:{whole}(?:[{mark}]\d*)?|[{mark}]\d+)(?:[eE][-+]?\d+)?")
 
 
@@ -59,7 +68,7 @@ def is_word(cell: str) -> bool:
 
 def holds_numbers(cells: Sequence[str]) -> bool:
     """Whether half of the filled cells are numbers, counting such near misses as ``(1.5)`` or ``3 mV``."""
-    sample = cells[:: len(cells) // 200 + 1]
+    sample = list(cells[:: len(cells) // 200 + 1])
     if are_plain(sample, "."):
         return True
     filled = [cell for cell in sample if not is_missing(cell)]
@@ -83,15 +92,24 @@ def with_point(cell: str) -> str:
 
 
 def to_numbers(cells: Sequence[str], mark: str) -> np.ndarray:
-    """The cells' values with this decimal mark; NaN for a cell that is no number."""
+    """The cells' values with this decimal mark. That of a cell which is no number is not finite."""
+    text = Texts.of(cells).cells
+    if mark == "." and are_plain(cells[:20], mark):
+        with suppress(pa.ArrowInvalid):
+            return as_numpy(text.cast(pa.float64()).chunks)
+    return as_numpy(parallel_map(partial(_values, mark=mark), text.chunks))
 
-    def translated(cells: Iterable[str], table: dict[int, int | None]) -> list[str]:
-        return "\x1f".join(cells).translate(table).split("\x1f")  # far quicker than cell by cell
 
-    texts = list(cells)
-    if not are_plain(texts, mark):
-        is_valid = _NUMBER[mark].fullmatch
-        texts = [
-            text if is_valid(text) else "nan" for text in map(str.strip, translated(texts, _WITHOUT_SIGNS))
-        ]
-    return np.array(translated(texts, _WITH_POINT[mark]), float).reshape(len(cells))
+def _values(text: pa.Array, mark: str) -> pa.Array:
+    text = pc.utf8_trim_whitespace(_translated(text, _WITHOUT_SIGNS))
+    valid = pc.match_substring_regex(text, f"^{_NUMBER[mark].pattern}$")
+    return _translated(pc.if_else(valid, text, "nan"), _WITH_POINT[mark]).cast(pa.float64())
+
+
+def _translated(text: pa.Array, table: dict[int, int | None]) -> pa.Array:
+    """``str.translate`` on each cell. Deletions come first, or they would take what was just put in."""
+    content = bytes(text.buffers()[-1] or b"")
+    for old, new in sorted(table.items(), key=lambda change: change[1] is not None):
+        if old != new and chr(old).encode() in content:
+            text = pc.replace_substring(text, chr(old), chr(new) if new else "")
+    return text

@@ -16,6 +16,8 @@ from .layout import HEAD_ROWS, Layout, Row, find_layout, skipped_note, split_foo
 Column = np.ndarray | Sequence[str]
 """Numbers where the format has them, else the cells' text."""
 
+RowNumbers = np.ndarray | Sequence[int]
+
 
 class Dialect(NamedTuple):
     """How a table is spelled. ``above`` has its titles, header and units, and ``below`` its remarks."""
@@ -46,12 +48,13 @@ def from_frame(frame: Any) -> Recording:
     columns: list[Column] = []
     for _, column in frame.items():
         values = column.to_numpy()
-        columns.append(values if values.dtype.kind in "iuf" else column.astype(str).fillna("").tolist())
+        exact = values.dtype.kind in "iuf" and not (column.dtype.kind in "iu" and column.hasnans)
+        columns.append(values if exact else column.astype("string").fillna("").tolist())
     return from_columns(columns, Layout.of(frame.columns), range(len(frame)), Options(), "data frame")
 
 
 def from_columns(
-    columns: Sequence[Column], layout: Layout, row_numbers: Sequence[int], options: Options, format: str
+    columns: Sequence[Column], layout: Layout, row_numbers: RowNumbers, options: Options, format: str
 ) -> Recording:
     """The recording in ``columns``. Every column is a signal, set aside, or the cause of an error."""
     given = layout.names or [""] * len(columns)
@@ -61,11 +64,12 @@ def from_columns(
     names = [name or default for name, default in zip(header, numbered("column", len(kept)), strict=True)]
     ruled = options.roles(names, [""] * len(names))  # "" where the user has not ruled
     marks = {
-        j: decimal_mark(column)
+        j: options.decimal or decimal_mark(column)
         for j, column in enumerate(columns)
-        if not isinstance(column, np.ndarray) and ruled[j] != "ignored" and holds_numbers(column)
+        if not isinstance(column, np.ndarray) and holds_numbers(column)
     }
-    proven = set(marks.values()) - {None}
+    ignored = {marks.pop(j, None) for j, role in enumerate(ruled) if role == "ignored"}
+    proven = set(marks.values()) - {None} or ignored - {None}
     usual = options.decimal or (proven.pop() if len(proven) == 1 else None)
 
     values: dict[int, np.ndarray] = {}
@@ -76,7 +80,7 @@ def from_columns(
             continue
         place = _Place(header[j] or j, row_numbers, options.transpose)
         with suppress(*[ValueError] if ruled[j] else []):  # what is left out may be faulty, or the clock
-            values[j] = _numbers(column, options.decimal or marks.get(j) or usual, place)
+            values[j] = _numbers(column, marks.get(j) or usual, place)
             found[j] = role_of(header[j], j, values[j])
 
     signals, aside = sort_out(names, options.roles(names, found), columns.__getitem__)
@@ -102,7 +106,7 @@ class _Place(NamedTuple):
     """Words for the place of a column's cell, as a spreadsheet counts it."""
 
     column: str | int
-    row_numbers: Sequence[int]
+    row_numbers: RowNumbers
     transposed: bool
 
     def __call__(self, row: int) -> str:

@@ -141,6 +141,7 @@ def find_layout(head: Sequence[Row]) -> Layout:
             names, used = _names(head[start : start + 1], body, width)
             notes.append(f"Took the numbers in row {head[start].number} for the names of the columns.")
             start += 1
+    start = next((i for i in range(start, len(head)) if not head[i].commented), start)
     if start:
         _refuse_split_numbers(head[start - 1], head[start:] or body)
     skipped = [row for row in head[:start] if row not in used]

@@ -34,7 +34,7 @@ def split_rows(lines: Sequence[str], separator: str) -> Iterator[Row]:
             )
         remark = lines[start].startswith("# ")
         if any(map(str.strip, cells)) and not (remark and in_data):
-            in_data = in_data or (not remark and is_number(cells[-1]))
+            in_data = in_data or (not remark and (is_number(cells[-1]) or sum(map(is_number, cells)) > 1))
             yield Row(start + 1, cells, remark)
 
 

@@ -1,6 +1,7 @@
 """Tables whose cells have types: spreadsheets and Parquet."""
 
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
@@ -9,12 +10,17 @@ from ..recording import Options, Recording, listed
 from .cells import is_number
 from .columns import Column, from_columns, from_rows
 from .layout import HEAD_ROWS, Layout, Row
+from .texts import Texts
 
 MAX_SPREADSHEET_GIB = 2
 
 
-def _text(cell: object) -> str:
-    return str(cell).removesuffix(".0") if isinstance(cell, float) else str(cell)
+def _spelled(cells: list[Any], mark: str) -> list[str]:
+    """A row as text. Its numbers get the decimal mark that the user gives for those that are text already."""
+    return [
+        str(cell).removesuffix(".0").replace(".", mark) if isinstance(cell, float) else str(cell)
+        for cell in cells
+    ]
 
 
 def read_spreadsheet(path: Path, options: Options) -> Recording:
@@ -29,7 +35,9 @@ def read_spreadsheet(path: Path, options: Options) -> Recording:
             raise Unreadable(f"It has no sheet {options.variable!r}, only {listed(book.sheet_names, 20)}.")
         for name in [options.variable] if options.variable else book.sheet_names:
             grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            rows = [Row(number, list(map(_text, cells))) for number, cells in enumerate(grid, 1)]
+            rows = [
+                Row(number, _spelled(cells, options.decimal or ".")) for number, cells in enumerate(grid, 1)
+            ]
             sheets[name] = [row for row in rows if any(map(str.strip, row.cells))]
     tables = [name for name, rows in sheets.items() if _is_table(rows)] or list(sheets)[:1]
     if len(tables) > 1:
@@ -47,7 +55,7 @@ def _is_table(rows: list[Row]) -> bool:
 def read_parquet(path: Path, options: Options) -> Recording:
     from pyarrow import parquet
 
-    with path.open("rb") as file:
+    with pa.OSFile(str(path)) as file:
         table = parquet.ParquetFile(file).read()
     if not len(table):
         raise Unreadable("It has no rows.")
@@ -58,9 +66,10 @@ def read_parquet(path: Path, options: Options) -> Recording:
 
 
 def _column(column: pa.ChunkedArray) -> Column:
-    """Numbers in their own type, in which a time in nanoseconds keeps its digits, with NaN for gaps."""
-    if pa.types.is_integer(column.type) or pa.types.is_floating(column.type):
+    """Numbers in their own type, or as text if gaps would cost a long whole number its digits."""
+    if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
         return column.to_numpy()
-    if pa.types.is_nested(column.type) or pa.types.is_binary(column.type):
+    try:
+        return Texts(column.cast(pa.string()).fill_null(""))
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):  # lists, bytes and the like
         return list(map(str, column.to_pylist()))
-    return column.cast(pa.string()).fill_null("").to_pylist()

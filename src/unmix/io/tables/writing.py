@@ -16,8 +16,10 @@ from ..rows import Samples, blocks
 from .cells import is_number
 from .columns import Column, Dialect
 from .layout import Row
+from .texts import Texts
 
 _PIECE_VALUES = 2**17
+_HARMLESS = re.compile(r"-|[-+](?:[\d:.,]+|inf|infinity|nan)", re.IGNORECASE)
 
 
 def write_table(
@@ -74,7 +76,10 @@ def _joined(cells: pa.Array, separator: str) -> str:
 
 def _text(column: Column, dialect: Dialect) -> pa.Array:
     if not isinstance(column, np.ndarray):
-        return pa.array(_spelled(column, dialect.separator), pa.string())
+        texts = Texts.of(column)
+        if texts.contain(f"[^0-9A-Za-z_.,:/+ -]|^ *[-+]|{_splitting(dialect.separator)}"):
+            texts = Texts.of(_spelled(texts, dialect.separator))
+        return texts.cells.combine_chunks()
     text = pa.array(column.astype(column.dtype.newbyteorder("="), copy=False)).cast(pa.string())
     if dialect.decimal == ".":
         return text
@@ -82,12 +87,17 @@ def _text(column: Column, dialect: Dialect) -> pa.Array:
     return pc.binary_join_element_wise('"', text, '"', "") if dialect.separator == "," else text
 
 
+def _splitting(separator: str) -> str:
+    """A pattern for what would end a cell, also if a spreadsheet expects another separator."""
+    return rf'[{separator};\t"\n\r]|,\D' + "|^$" * (separator == " ")
+
+
 def _spelled(cells: Iterable[str], separator: str) -> list[str]:
     """Cells that each stay one cell, and that no spreadsheet takes for a formula."""
-    splits = re.compile(rf'[{separator},;\t"\n\r]' + "|^$" * (separator == " ")).search
+    splits = re.compile(_splitting(separator)).search
 
     def spell(text: str) -> str:
-        if text.lstrip()[:1] in ("=", "+", "-", "@") and text != "-" and not is_number(text):
+        if text.lstrip()[:1] in ("=", "+", "-", "@") and not (_HARMLESS.fullmatch(text) or is_number(text)):
             text = f"'{text}"
         return '"' + text.replace('"', '""') + '"' if splits(text) else text
 
