@@ -140,6 +140,14 @@ def test_cleaning_keeps_all_around_the_numbers(encoding):
     np.testing.assert_array_equal(written, result.data)
 
 
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [("x,€,y", "utf-8"), ("ъ,ы,э", "utf-8"), ("ÅÄÖ,ü,y", "cp1252"), ("x,€,y", "utf-16")],
+)
+def test_a_few_letters_are_enough_to_keep_their_spelling(header, encoding):
+    assert read([header, *lines(values(50))[1:]], encoding=encoding).channels == header.split(",")
+
+
 @pytest.mark.parametrize("top", [[], ["My table"], ["0,1,2"], ["2019,2020,2021"], ["40000,50000,60000"]])
 @pytest.mark.parametrize("separator", [",", "   ", "\t"])
 def test_no_row_of_data_is_taken_for_a_header_nor_the_reverse(top, separator):
@@ -182,6 +190,11 @@ def test_a_column_of_mostly_gaps_or_of_numbers_with_units_is_not_dropped():
 def test_a_ragged_row_is_reported(last, message):
     with pytest.raises(ValueError, match=message):
         read([*lines(values(450)), last])
+
+
+def test_a_last_row_that_breaks_off_is_found_quickly():
+    with mock.patch.object(text, "from_rows", side_effect=AssertionError("too slow")):
+        assert "Row 452, column 'mid µV' is empty" in outcome(lambda: read([*lines(values(450)), "1."]))
 
 
 def test_decimal_commas_between_commas_are_not_read_as_columns():

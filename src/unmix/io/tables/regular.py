@@ -118,13 +118,16 @@ def _rises(cells: Sequence[str]) -> bool:
 
 
 def _read_as_text(content: bytes, separator: str, options: Options) -> Recording | None:
-    """For a table with gaps, faulty cells or rows of bare separators."""
+    """For a table with gaps, faulty cells, rows of bare separators, or a last row that breaks off."""
     content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     blank = rf'\n(?:[{separator} \t]|""|\xc2\xa0)++(?![^\n])'.encode()
     content = re.sub(blank, b"\n", content).rstrip(b"\n") + b"\n"
     try:
         block = _find_block(content, list(islice(lines_of(content), HEAD_ROWS)), [], separator)
-        columns = block.parse(dict.fromkeys(range(block.layout.width), False))
+        width, body = block.layout.width, block.body.to_pybytes()[:-1]
+        lacking = width - 1 - body.count(separator.encode(), body.rfind(b"\n") + 1)
+        block = block._replace(body=pa.py_buffer(body + (separator * lacking + "\n").encode()))
+        columns = block.parse(dict.fromkeys(range(width), False))
     except ValueError:
         return None
     lengths = np.diff(np.flatnonzero(np.frombuffer(block.body, np.uint8) == ord("\n")), prepend=-1)

@@ -1,5 +1,6 @@
 """CSV and other text tables."""
 
+import math
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -14,6 +15,7 @@ from .lines import find_separator, lines_of, split_rows
 from .regular import read_regular
 
 MAX_BYTES = 2**30
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # by preference: a table has too few words to judge by language
 
 
 def read_text(path: Path, options: Options) -> Recording:
@@ -32,9 +34,10 @@ def _as_utf8(content: bytes) -> tuple[bytes, str]:
     """``content`` in UTF-8, and its own encoding."""
     if content.isascii():  # two copies of a long file would take half as long as parsing it
         return content, "utf_8"
-    text = charset_normalizer.from_bytes(
-        content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1
-    ).best()
+    readings = charset_normalizer.from_bytes(
+        content, cp_isolation=_ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default=None)
     if text is None:
         raise Unreadable("It is not a text table, nor in any other format that unmix knows.")
     return str(text).encode(), "utf_8_sig" if text.bom and text.encoding == "utf_8" else text.encoding
