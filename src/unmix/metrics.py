@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
-from ._blocks import map_shares
-from ._core.checks import as_samples, channel_names, describe_channel, finite_samples, require_finite
-from ._core.columns import as_table
+from ._blocks import add_up, column_sums, minus_row, pieces, sum_shares
+from ._core.checks import as_samples, channel_names, describe_channel, finite_samples, working_type
+from ._core.columns import as_table, varies
+from ._core.linalg import adjoint
 from ._core.threads import own_threads
 from .information import entropy
-from .moments.whitening.summary import summarize, typical_row
 
 __all__ = ["Matching", "amari_error", "match_sources", "mutual_information_reduction", "sir"]
 
@@ -53,26 +53,52 @@ class Matching(NamedTuple):
     correlation: np.ndarray
 
 
-def _correlations(estimated: ArrayLike, true: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Those of the true sources with each other, and with the estimates."""
-    tables = {"true": as_table(true), "estimated": as_table(estimated)}
-    S, Y = (as_samples(table, allow_complex=True, min_samples=2, name=name) for name, table in tables.items())
-    if len(Y) != len(S) or Y.shape[1] < (n := S.shape[1]):
+def _correlation(S: np.ndarray, Y: np.ndarray, own: bool) -> np.ndarray | None:
+    """Of the columns of S with each other, if ``own``, and then with those of Y.
+
+    None if a column is constant or not finite, or if its squares leave the range of a float.
+    """
+    origins = [X[0].astype(working_type(X)) for X in (S, Y)]  # sums about these lose nothing to an offset
+
+    def of_piece(*blocks: np.ndarray) -> tuple[np.ndarray, ...]:
+        s, y = map(minus_row, blocks, origins)
+        products = np.hstack([adjoint(s) @ s, adjoint(s) @ y]) if own else adjoint(s) @ y
+        return products, np.concatenate([(column_sums(x), np.vecdot(x.T, x.T)) for x in (s, y)], axis=1)
+
+    def of_share(s: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+        with np.errstate(all="ignore"):
+            return add_up(of_piece(s[rows], y[rows]) for rows in pieces(y))
+
+    with own_threads(), np.errstate(all="ignore"):
+        products, (sums, squares) = sum_shares(of_share, S, Y)
+        sizes = np.sqrt(squares.real - abs(sums) ** 2 / len(S))
+    if not 1e-120 < sizes.min() <= sizes.max() < 1e120:
+        return None
+    rows, columns = np.s_[: len(products), None], np.s_[-products.shape[1] :]
+    return (products - sums[rows].conj() * sums[columns] / len(S)) / sizes[rows] / sizes[columns]
+
+
+def _rescaled(sources: ArrayLike, name: str) -> np.ndarray:
+    """The columns in units of their largest values, if they are finite and vary."""
+    samples = finite_samples(table := as_table(sources), allow_complex=True, name=name)
+    if (constant := np.flatnonzero(~varies(samples))).size:
+        raise ValueError(f"In {name}, {describe_channel(constant[0], channel_names(table))} is constant.")
+    return samples / abs(samples).max(axis=0)
+
+
+def _with_truth(estimated: ArrayLike, true: ArrayLike, *, own: bool = False) -> np.ndarray:
+    """The ``_correlation`` of the true sources with the estimates, in any units."""
+    S = as_samples(as_table(true), allow_complex=True, min_samples=2, name="true")
+    Y = as_samples(as_table(estimated), allow_complex=True, min_samples=2, name="estimated")
+    if len(Y) != len(S) or Y.shape[1] < S.shape[1]:
         raise ValueError(
             f"estimated has shape {Y.shape} and true {S.shape}. They need the same samples, "
             "and at least one estimate for each true source."
         )
-    both = np.empty((len(S), n + Y.shape[1]), np.result_type(S, Y))
-    with own_threads():
-        map_shares(lambda rows: np.concatenate([S[rows], Y[rows]], axis=1, out=both[rows]), both.shape)
-        summary = summarize(both, typical_row(both))
-    if not (summary.deviation > 0).all():
-        for (name, table), samples in zip(tables.items(), (S, Y), strict=True):
-            require_finite(samples, names := channel_names(table), name=name)
-            if (constant := (samples == samples[0]).all(axis=0)).any():
-                raise ValueError(f"In {name}, {describe_channel(int(constant.argmax()), names)} is constant.")
-    correlation = summary.correlation[:n].conj()
-    return correlation[:, :n], correlation[:, n:]
+    if (correlation := _correlation(S, Y, own)) is None:
+        correlation = _correlation(_rescaled(true, "true"), _rescaled(estimated, "estimated"), own)
+    assert correlation is not None
+    return correlation
 
 
 def _match(correlation: np.ndarray) -> Matching:
@@ -91,7 +117,7 @@ def match_sources(estimated: ArrayLike, true: ArrayLike) -> Matching:
     >>> match_sources(-S[:, [2, 0, 1]], S).order
     array([1, 2, 0])
     """
-    return _match(_correlations(estimated, true)[1])
+    return _match(_with_truth(estimated, true))
 
 
 def sir(estimated: ArrayLike, true: ArrayLike) -> np.ndarray:
@@ -100,7 +126,7 @@ def sir(estimated: ArrayLike, true: ArrayLike) -> np.ndarray:
     The matched estimate is regressed on all true sources. The ratio compares the power of its own
     source's part with that of the others' parts; what no source explains is left out.
     """
-    gram, correlation = _correlations(estimated, true)
+    gram, correlation = np.hsplit(both := _with_truth(estimated, true, own=True), [len(both)])
     if np.linalg.matrix_rank(gram, hermitian=True) < len(gram):
         raise ValueError(
             "In true, one source is a mixture of the others, so their parts cannot be told apart."

@@ -87,3 +87,25 @@ def test_sir_refuses_true_sources_that_are_mixtures_of_each_other():
     S = np.random.default_rng(0).normal(size=(100, 3))
     with pytest.raises(ValueError, match="mixture of the others"):
         sir(S, S[:, [0, 1, 0]])
+
+
+@pytest.mark.parametrize("n_samples", [50, 70_000])
+@pytest.mark.parametrize("dtype", [np.int8, np.float32, float, complex])
+def test_matching_gives_numpys_correlations(n_samples, dtype):
+    rng = np.random.default_rng(0)
+    S = 9 * rng.normal(size=(n_samples, 3, 2)) @ [1, 1j]
+    Y = S[:, [2, 0, 1, 0]] * [1, -1, 2, 0.1] + 3 * rng.normal(size=(n_samples, 4))
+    S, Y = (X if dtype is complex else X.real.astype(dtype) for X in (S, Y))
+    S[0], Y[0] = -20, 20  # the first row is not typical
+    order, sign, correlation = match_sources(Y, S)
+    assert order.tolist() == [1, 2, 0]
+    assert sign * correlation == pytest.approx(np.corrcoef(S.T, Y.T)[range(3), 3 + order], abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("value", "message"), [(np.nan, "estimated.*row 0, channel 1"), (0.1, "1 is constant")]
+)
+def test_matching_names_a_column_without_a_correlation(value, message):
+    S = np.random.default_rng(0).normal(size=(100, 3))
+    with pytest.raises(ValueError, match=message):
+        match_sources(np.where([0, 1, 0], value, S), S)
