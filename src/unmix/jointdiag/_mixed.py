@@ -121,11 +121,12 @@ def _criterion(matrices: MatrixSet, B: np.ndarray) -> Point:
 
 
 def _settle(
-    matrices: MatrixSet, start: np.ndarray, *, max_iter: int, tol: float, progress: Progress
+    matrices: MatrixSet, starts: list[np.ndarray], *, max_iter: int, tol: float, progress: Progress
 ) -> Solution:
-    """The safeguard: a descent, which cannot cycle, and from its end one more try of Gauss-Newton."""
-    B = start * _DIAGONAL_WEIGHT**0.25
-    search = descend(partial(_criterion, matrices), B, max_iter=max_iter, tol=tol, progress=progress)
+    """The safeguard: a descent from the best start, which cannot cycle, then one more try of Gauss-Newton."""
+    criterion = partial(_criterion, matrices)
+    B = min((start * _DIAGONAL_WEIGHT**0.25 for start in starts), key=lambda B: criterion(B).loss)
+    search = descend(criterion, B, max_iter=max_iter, tol=tol, progress=progress)
     search = replace(
         search,
         unmixing=search.unmixing / _energies(*matrices.correlate(search.unmixing)[:2])[:, None] ** 0.25,
@@ -145,7 +146,7 @@ def solve_mixed(matrices: MatrixSet, *, max_iter: int, tol: float, progress: Pro
     start = generic_axes(matrices.hermitian)
     search = _gauss_newton(matrices, start, max_iter=max_iter, tol=tol, progress=progress)
     if not search.converged and (left := max_iter - search.n_iter):
-        rest = _settle(matrices, start, max_iter=left, tol=tol, progress=progress)
+        rest = _settle(matrices, [start, search.unmixing], max_iter=left, tol=tol, progress=progress)
         search = replace(rest, n_iter=search.n_iter + rest.n_iter)
     return replace(search, unmixing=search.unmixing @ balancer)
 
