@@ -158,6 +158,20 @@ def test_pairs_are_not_drawn_where_a_few_rows_decide_the_value():
     )
 
 
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (ind.density_difference, "too wide to bin"),
+        (ind.density_difference_gradient, "too wide to bin"),
+        (ind.information_forces, "fewer samples"),
+    ],
+)
+def test_many_columns_are_refused_where_all_pairs_are_too_many(monkeypatch, function, message):
+    monkeypatch.setattr("unmix.independence._measuring.exact.MAX_WORK", 1e5)
+    with pytest.raises(ValueError, match=message):
+        function(np.random.default_rng(0).normal(size=(1000, 6)))
+
+
 def test_potentials_of_samples_many_widths_apart():
     x = np.random.default_rng(0).normal(size=(50, 2))
     assert_allclose(ind.interaction_matrix(x, bandwidth=1e-9), np.eye(50) / (4 * np.pi * 1e-18), atol=1e-9)

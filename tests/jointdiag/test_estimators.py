@@ -1,6 +1,7 @@
 """The estimators: accuracy, what they say of uniqueness, and complex data from end to end."""
 
 import tracemalloc
+import warnings
 
 import numpy as np
 import pytest
@@ -260,6 +261,7 @@ def test_jade_holds_no_products_of_the_whole_recording():
         (JADE(), (300, 130), "limit is 129 components. Set n_components, or use ICA or FastICA"),
         (JointDiagonalizationBSS(), (300, 130), "leave the cumulants out"),
         (JointDiagonalizationBSS(statistics="third-cumulant"), (700, 530), "order 3.*limit is 523"),
+        (SOBI(), (1100, 1025), "at most 1,024 components"),
         (SOBI(lags=50), (50, 2), "lag of 50 lies beyond the recording"),
         (SOBI(lags=10**12), (50, 2), "beyond the recording"),
         (SOBI(lags=[1, 60]), (50, 2), "lag of 60"),
@@ -277,6 +279,16 @@ def test_jade_holds_no_products_of_the_whole_recording():
 def test_bad_arguments_are_named(model, shape, message):
     with pytest.raises(ValueError, match=message):
         model.fit(np.random.default_rng(0).laplace(size=shape))
+
+
+@pytest.mark.parametrize("estimator", [SOBI, AMUSE, NonstationaryBSS, SUT, PUT, JointDiagonalizationBSS])
+def test_too_many_components_are_refused(estimator, monkeypatch):
+    monkeypatch.setattr("unmix._estimators.bases.diagonalizing.MAX_COMPONENTS", 3)
+    X = normal(np.random.default_rng(0), 500, 4)
+    with pytest.raises(ValueError, match=r"rank 4.*at most 3 components. Set n_components"):
+        estimator().fit(X)
+    with warnings.catch_warnings(action="ignore"):
+        assert estimator(3).fit(X).n_components_ == 3
 
 
 def test_real_only_estimators_name_those_that_take_complex_data():

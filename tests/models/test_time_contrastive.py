@@ -85,3 +85,8 @@ ROWS = np.arange(600)
 def test_unusable_segments_are_refused(options, y, message):
     with pytest.raises(ValueError, match=message):
         TimeContrastiveICA(**options).fit(np.random.default_rng(0).normal(size=(600, 3)), y)
+
+
+def test_too_many_segments_are_refused():
+    with pytest.raises(ValueError, match=r"at most 5,?000 segments"):
+        TimeContrastiveICA(n_segments=5001).fit(np.random.default_rng(0).normal(size=(20_000, 2)))

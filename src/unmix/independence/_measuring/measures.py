@@ -78,9 +78,9 @@ def density_difference(
         along every coordinate.
     estimator : {"auto", "exact", "binned", "ls-paired", "ls-grid"}
         ``"exact"`` is the norm for a Gaussian kernel estimate, in quadratic time. ``"binned"`` is the same
-        within 1%, in linear time, for up to about four columns. Above 500 samples ``"auto"`` takes it where
-        it is quicker. For a large sample of more columns it draws pairs of rows or frequencies, from a
-        fixed seed, until the standard error is 0.5%.
+        within 1%, in linear time, for up to about four columns. ``"auto"`` is exact for small tables, of up
+        to 500 samples, and else the quickest way. For a large sample of many columns it draws pairs of rows
+        or frequencies, from a fixed seed, until the standard error is 0.5%.
         The other two are the least-squares fits of ``fit_difference``.
     bandwidth : {"rot", "exrot", "exrot-tensor", "cv"}, float or one float for each column
         The kernel's standard deviation, or a rule of ``select_bandwidth``.

@@ -88,6 +88,7 @@ def information_potential(x: ArrayLike, bandwidth: Bandwidth = "rot", *, alpha: 
     """IP: the integral of the kernel density estimate of standardized ``x`` to the power ``alpha``.
 
     Renyi's entropy of that order is ``log(IP) / (1 - alpha)``. Orders other than 2 take up to three columns.
+    For a large sample of more, it is drawn at random, as ``density_difference`` describes.
 
     Examples
     --------
