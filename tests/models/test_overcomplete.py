@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import linprog
 from scipy.signal import lfilter
 
+from benchmarks.model_data import overcomplete
 from unmix import ICA, OvercompleteICA
 from unmix._solvers.noisy.foobi import eigenmatrices, foobi, minor_products, most_sources, sparsest_sources
 from unmix.datasets import make_mixture
@@ -87,3 +88,9 @@ def test_a_rank_too_high_for_more_sources_is_taken_as_their_number():
 def test_too_many_sources_are_refused(m, n, most):
     with pytest.raises(ValueError, match=f"at most {most} sources"):
         OvercompleteICA(n).fit(make_mixture(m, random_state=0).X)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_sources_are_counted_where_the_eigenvalues_show_no_clear_drop(seed):
+    X, _, _ = overcomplete(seed, ("laplace",), m=6, n=10, N=80_000)
+    assert OvercompleteICA().fit(X).n_components_ == 10

@@ -12,7 +12,7 @@ from .._core.progress import Progress
 from .._core.solution import Solution
 from .._solvers.noisy.foobi import (
     MAX_SOURCES,
-    count_by_drop,
+    count_eigenvalues,
     eigenmatrices,
     foobi,
     most_sources,
@@ -24,6 +24,7 @@ from .bases.mixing_first import MixingFirstSeparator
 from .ica import ICA
 
 MAX_RANK = 40
+_PARTS = 8  # of the samples, whose differences show the sampling error
 _RECOVERIES = ("pseudo-inverse", "sparse")
 
 
@@ -38,8 +39,8 @@ class OvercompleteICA(MixingFirstSeparator):
     ----------
     n_components : int, optional
         The number of sources. It may reach 4, 6, 10 and 15 for 3, 4, 5 and 6 channels, and never more than
-        64. By default it is read from the largest drop among the eigenvalues of the fourth cumulants,
-        which takes many samples and a rank of at most 40: give it if you know it.
+        64. By default it is the number of the fourth cumulants' eigenvalues that stand above their sampling
+        error, which takes many samples and a rank of at most 40: give it if you know it.
     recovery : {"pseudo-inverse", "sparse"}
         The best linear estimate, or the sources of least absolute sum. "sparse" is much better for sources
         that are mostly near zero, and worse for others. It may be changed after the fit.
@@ -113,9 +114,10 @@ class OvercompleteICA(MixingFirstSeparator):
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
         n, rank = self.n_components, data.shape[1]
         if n != rank and rank <= MAX_RANK:
-            first, second = map(fourth_cumulant_matrix, np.array_split(data.shuffled(), 2))
-            values, matrices = eigenmatrices((first + second) / 2)
-            if (n := n or count_by_drop(values, matrices, (first - second) / 2)) > rank:
+            pieces = np.array_split(data.shuffled(), 1 if n else min(_PARTS, data.shape[0]))
+            parts = np.array([fourth_cumulant_matrix(piece) for piece in pieces])
+            values, matrices = eigenmatrices(parts.mean(axis=0))
+            if (n := n or count_eigenvalues(values, matrices, parts)) > rank:
                 return foobi(
                     values[:n], matrices[:n], max_iter=self.max_iter, tol=1e-6 * self.tol, progress=progress
                 )

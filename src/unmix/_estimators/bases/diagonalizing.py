@@ -71,6 +71,7 @@ class DiagonalizingSeparator(LinearSeparator):
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
         if data.shape[1] > MAX_COMPONENTS:
+            self._statistics(data)  # these may have a lower limit, which is then the one to name
             raise ValueError(
                 f"X has rank {data.shape[1]:,}, and {type(self).__name__} separates at most "
                 f"{MAX_COMPONENTS:,} components. Set n_components."

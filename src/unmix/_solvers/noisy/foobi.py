@@ -5,6 +5,8 @@ underdetermined mixtures*, IEEE Transactions on Signal Processing 55. For whiten
 patterns b, the cumulant matrices span the matrices b b^T, which are the only ones of rank one in that span.
 """
 
+from bisect import bisect_left
+
 import numpy as np
 import scipy.linalg
 import scipy.optimize
@@ -19,7 +21,6 @@ MAX_SOURCES = 64  # the test for rank one has n (n + 1) / 2 unknowns
 _LEAST_POWER = 1e-3  # of the strongest source's
 _REWEIGHTINGS = 30
 _CLEAR_DROP = 3
-_ABOVE_ERROR = 2.5  # chance took 3 of 500 square mixtures this far
 
 
 def most_sources(m: int) -> int:
@@ -35,19 +36,28 @@ def eigenmatrices(Q: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values[order], vectors.T[order].reshape(-1, m, m)
 
 
-def count_by_drop(values: np.ndarray, matrices: np.ndarray, error: np.ndarray) -> int:
-    """The n after which the eigenvalues drop furthest, if that is clear; else the number of channels.
+def count_eigenvalues(values: np.ndarray, matrices: np.ndarray, parts: np.ndarray) -> int:
+    """How many eigenvalues stand above the sampling error that the cumulant matrices of ``parts`` show.
 
-    ``error`` is a draw of the cumulant matrix's sampling error, which the n-th eigenvalue must stand above.
+    If all do, the sources are not quite independent, and only a clear drop tells their number. The count
+    is never below that of the channels.
     """
-    m = matrices.shape[1]
-    sizes = abs(values[m - 1 : min(most_sources(m), MAX_SOURCES) + 1]) + 1e-12
-    drops = sizes[:-1] / sizes[1:]
-    if drops.max(initial=0) <= _CLEAR_DROP:
+    m, axes = matrices.shape[1], matrices.reshape(len(matrices), -1)
+    errors = axes @ (parts - parts.mean(axis=0)) @ axes.T / np.sqrt(len(parts) - 1)
+
+    def within_error(n: int) -> bool:
+        """Whether the eigenvalues after the n-th could all be zero. Few of them scatter more widely."""
+        largest = abs(np.linalg.eigvalsh(errors[:, n:, n:])).max(axis=1)
+        return bool(abs(values[n]) <= (1.3 + 4.5 / (len(axes) - n)) * np.sqrt(np.mean(largest**2)))
+
+    counts = range(m, min(most_sources(m), MAX_SOURCES) + 1)
+    if not counts or within_error(m):
         return m
-    n = m + int(drops.argmax())
-    rest = matrices[n - 1 :].reshape(-1, m * m)
-    return n if abs(values[n - 1]) > _ABOVE_ERROR * np.linalg.norm(rest @ error @ rest.T, 2) else m
+    if (place := bisect_left(counts, True, key=within_error)) < len(counts):
+        return counts[place]
+    sizes = abs(values[m - 1 : counts.stop]) + 1e-12
+    drops = sizes[:-1] / sizes[1:]
+    return counts[drops.argmax()] if drops.max() > _CLEAR_DROP else m
 
 
 def minor_products(H: np.ndarray) -> np.ndarray:
