@@ -125,13 +125,14 @@ class Sample:
     def moment(self, order: float, unit: float, *, signed: bool = True) -> float:
         """E z^order or E |z|^order, for z = (x - mean) / unit."""
 
-        def powers(run: np.ndarray) -> np.ndarray:
+        def power_sum(run: np.ndarray) -> float:
             z = (run - self.mean) / unit
             if signed and order % 2:  # squares are quick, and powers of a negative base very slow
-                return z * (z * z) ** (order // 2)
-            return (z * z) ** (order / 2)
+                return np.einsum("i,i", z, (z * z) ** (order // 2))
+            root = np.square(z, out=z) ** (order / 4)
+            return np.einsum("i,i", root, root)
 
-        return float(sum(powers(self.values[rows]).sum() for rows in runs(self.size, _RUN)) / self.size)
+        return float(sum(power_sum(self.values[rows]) for rows in runs(self.size, _RUN)) / self.size)
 
     def lower_deviations(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The integral of q - mean from 0 to each ``u``, and its standard error."""

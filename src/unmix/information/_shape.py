@@ -39,7 +39,13 @@ def unit_cumulant(x: Variable, order: int) -> float:
         raise Unmeasurable("it is constant")
     if x.deviation == np.inf:
         return np.nan
-    moments = [1.0, 0.0, 1.0, *(x.moment(k, x.deviation) for k in range(3, order + 1))]
+    # The moment just below the order is multiplied by the mean, which is zero.
+    moments = [
+        1.0,
+        0.0,
+        1.0,
+        *(0 if k == order - 1 else x.moment(k, x.deviation) for k in range(3, order + 1)),
+    ]
     if not np.isfinite(moments[-1]):
         return moments[-1]
     cumulants = [0.0]
