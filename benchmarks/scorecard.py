@@ -160,7 +160,7 @@ def eeg(options, rng):
         X = raw.filter(1, None, picks="all", verbose="error").get_data().T
         second = np.arange(len(X)) // int(raw.info["sfreq"])
         splits = [(second + shift) % 4 >= 2 for shift in range(4)]  # alternate stretches of two seconds
-        # Any small change leads every method to another local optimum, so one fit would show mostly luck.
+        # A small change can lead to another local optimum, so one fit would show much luck.
         variants = [X] + [np.roll(X, rng.integers(len(X)), 0) for _ in range(4)]
         orders = [np.arange(X.shape[1])] + [rng.permutation(X.shape[1]) for _ in range(4)]
         ours(X)
