@@ -1,5 +1,7 @@
 """Cleaning takes the artefacts out, and leaves everything else in the file as it was."""
 
+import csv
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -341,3 +343,18 @@ def test_names_overrule_the_types_of_mne_only_where_they_are_unmistakable(mixtur
     names = ["Temporal L", "Legend", "V1", "Accumbens", "EOG left", "Temp"]
     raw = mne.io.RawArray(np.tile(mixture.X, 2).T, mne.create_info(names, 100, "eeg"))
     assert as_recording(raw).types == ["eeg"] * 4 + ["eog"]
+
+
+@pytest.mark.parametrize(("separator", "mark"), [(",", "."), (";", ","), (",", ",")])
+def test_percent_and_currency_signs_stay_with_their_columns(tmp_path, separator, mark):
+    X = np.random.default_rng(0).laplace(size=(300, 4)).round(2)
+    with (tmp_path / "x.csv").open("w", encoding="utf-8", newline="") as file:
+        rows = [[t, f"{a}%", f"${b}", f"{c} €", d] for t, (a, b, c, d) in enumerate(X)]
+        cells = [[str(cell).replace(".", mark) for cell in row] for row in rows]
+        csv.writer(file, delimiter=separator).writerows([["time", *"abcd"], *cells])
+    cleaning = clean(tmp_path / "x.csv", remove=[0])
+    cleaning.save(tmp_path / "c.csv")
+    with (tmp_path / "c.csv").open(encoding="utf-8") as file:
+        for row in list(csv.reader(file, delimiter=separator))[1:]:
+            assert [re.sub(r"[-\d.,e]+", "#", cell) for cell in row] == ["#", "#%", "$#", "# €", "#"]
+    np.testing.assert_allclose(unmix.read(tmp_path / "c.csv").data, cleaning.data)

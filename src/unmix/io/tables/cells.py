@@ -30,7 +30,9 @@ _PLAIN_LINES = {
     mark: re.compile(rf"(?:[-+]?(?:\d++(?:[{mark}]\d*+)?|[{mark}]\d++)(?:[eE][-+]?\d++)? *+\n)++")
     for mark in ".,"
 }
-_WITHOUT_SIGNS = str.maketrans("\u2212", "-", "%$€£")
+_SIGNS = "%$€£"
+_WITHOUT_SIGNS = str.maketrans("\u2212", "-", _SIGNS)
+_SIGNED = re.compile(rf"[-+\u2212]?([{_SIGNS}]?).*?(\s?[{_SIGNS}]|)")
 _WITH_POINT = {mark: str.maketrans(mark, ".", _OTHER[mark] + _GROUPING) for mark in ".,"}
 _MISSING = re.compile(r"|[-+]?(?:nan|inf|infinity)|n/?a|null|none|[-?.]|#\S+", re.IGNORECASE)
 _COMPLEX = re.compile(r"\(?[-+]?\d[-+\d.eE ]*[ij]\)?")
@@ -84,6 +86,12 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     readings = (_marks(cell) for cell in cells if "." in cell or "," in cell)
     votes = Counter(islice((marks[0] for marks in readings if len(marks) == 1), 11))
     return max(votes, key=votes.__getitem__, default=None)
+
+
+def signs_around(cell: str) -> tuple[str, str]:
+    """The percent or currency signs before and after a number."""
+    match = _SIGNED.fullmatch(cell.strip())
+    return (match[1], match[2]) if match else ("", "")
 
 
 def with_point(cell: str) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from ..clocks import rate_of, role_of
 from ..errors import Unreadable
 from ..recording import Options, Recording, numbered, sort_out
-from .cells import decimal_mark, holds_numbers, is_number, to_numbers
+from .cells import decimal_mark, holds_numbers, is_number, signs_around, to_numbers
 from .layout import HEAD_ROWS, Layout, Row, find_layout, skipped_note, split_footer, transposed
 
 Column = np.ndarray | Sequence[str]
@@ -29,6 +29,7 @@ class Dialect(NamedTuple):
     blank_columns: Sequence[int] = ()
     encoding: str = "utf-8"
     newline: str = "\n"
+    signs: Sequence[tuple[str, str]] = ()  # per signal: what stands before and after its numbers
 
 
 def from_rows(rows: list[Row], options: Options, format: str) -> Recording:
@@ -89,6 +90,7 @@ def from_columns(
         raise Unreadable(f"Row {row_numbers[-1]} holds the sums of the rows above it. Delete that row.")
     rates = [rate_of(header[j], values[j]) for _, j, role, _ in aside if role == "time"]
     remarks = [row for row in layout.below if len(row.filled) == 1]  # a total would not outlast a change
+    signs = [signs_around(str(next(iter(columns[j][:1]), ""))) for j in signals]
     return Recording(
         data,
         [names[j] for j in signals],
@@ -98,7 +100,9 @@ def from_columns(
         named=layout.names is not None,
         aside=aside,
         notes=layout.notes + skipped_note(layout.below, "below the data"),
-        origin=Dialect(decimal=usual or ".", above=layout.above, below=remarks, blank_columns=blank),
+        origin=Dialect(
+            decimal=usual or ".", above=layout.above, below=remarks, blank_columns=blank, signs=signs
+        ),
     )
 
 

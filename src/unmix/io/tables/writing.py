@@ -41,6 +41,9 @@ def write_table(
     def columns(first: int, piece: np.ndarray) -> list[pa.Array]:
         text = _text(piece.ravel("F"), dialect)
         columns = [text[start : start + len(piece)] for start in range(0, len(text), len(piece))]
+        for k, (before, after) in enumerate(dialect.signs):
+            if before or after:  # within any quotation marks
+                columns[k] = pc.replace_substring_regex(columns[k], '[^"]+', rf"{before}\0{after}")
         for column in aside:
             columns.insert(column.place, _text(column.values[first : first + len(piece)], dialect))
         for place in dialect.blank_columns:
