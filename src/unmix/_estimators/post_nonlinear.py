@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from .._blocks import excerpt, fair_places, mapped
 from .._core.checks import channel_names
@@ -161,12 +160,7 @@ class PostNonlinearICA(Separator):
 
     def inverse_transform(self, S: ArrayLike) -> np.ndarray:
         """The distorted recording that the sources ``S`` make, of shape ``(n_samples, n_channels)``."""
-        check_is_fitted(self)
-        sources = self._samples(S, load=True, name="S")
-        if sources.shape[1] != self.n_components_:
-            raise ValueError(
-                f"S has {sources.shape[1]} columns, but the model has {self.n_components_} sources."
-            )
+        sources = self._sources_like_fitted(S)
         return map_rows(
             sources, lambda s: _each_channel(backward, self.distortions_, s @ self.inner_mixing_.T), name="S"
         )

@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from sklearn.utils.validation import check_is_fitted
 
 from ..._blocks import Samples, is_tensor, like, minus_row, numpy_type, on_device
 from ..._core.checks import Names, channel_names
@@ -112,12 +111,7 @@ class LinearSeparator(Separator):
 
     def inverse_transform(self, S: ArrayLike) -> np.ndarray:
         """The recording that the sources ``S`` make, of shape ``(n_samples, n_channels)``."""
-        check_is_fitted(self)
-        sources = self._samples(S, load=False, name="S")
-        if sources.shape[1] != self.n_components_:
-            raise ValueError(
-                f"S has {sources.shape[1]} columns, but the model has {self.n_components_} sources."
-            )
+        sources = self._sources_like_fitted(S, load=False)
         return map_rows(sources, self._mix, name="S")
 
     def remove(self, X: ArrayLike, components: ArrayLike, *, out: Any = None) -> np.ndarray:

@@ -92,6 +92,16 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             self._check_channels(samples, samples, reset=False)
         return samples
 
+    def _sources_like_fitted(self, S: Any, *, load: bool = True) -> Samples:
+        """``S`` as ``_samples`` gives it, if it has a column for each source of the fit."""
+        check_is_fitted(self)
+        sources = self._samples(S, load=load, name="S")
+        if sources.shape[1] != self.n_components_:
+            raise ValueError(
+                f"S has {sources.shape[1]} columns, but the model has {self.n_components_} sources."
+            )
+        return sources
+
     def _check_channels(self, X: Any, samples: Samples, *, reset: bool) -> None:
         if reset:
             self.n_features_in_ = samples.shape[1]
