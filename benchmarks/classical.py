@@ -13,7 +13,7 @@ from sklearn import decomposition
 
 import unmix
 from unmix import information as info
-from unmix._core.linalg import inverse_root
+from unmix._utils.linalg import inverse_root
 from unmix.datasets import DISTRIBUTIONS, make_mixture
 from unmix.metrics import amari_error, match_sources, mutual_information_reduction
 

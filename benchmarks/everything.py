@@ -19,7 +19,7 @@ from sklearn import decomposition
 from sklearn.feature_selection import mutual_info_regression
 
 import unmix
-from unmix import _estimators, independence, information, jointdiag, metrics
+from unmix import independence, information, jointdiag, metrics
 
 from .harness import print_table, timed
 
@@ -49,7 +49,7 @@ def estimators(mixture, folder):
     turned = (coloured[:, ::2] + 1j * coloured[:, 1::2] * [0.1, 0.4, 0.8]) @ (mixture.mixing[:3, :3] + 1j)
     inputs = {"SUT": turned, "PUT": turned, "OvercompleteICA": X[:, :4], "IVA": X[:, :3]}
     yield "scikit-learn's FastICA", partial(decomposition.FastICA(random_state=0).fit, X)
-    for name in sorted(_estimators.__all__):
+    for name in sorted(unmix._ESTIMATORS):
         yield name, partial(getattr(unmix, name)().fit, inputs.get(name, X))
 
 

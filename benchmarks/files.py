@@ -19,8 +19,7 @@ import soundfile
 from PIL import Image
 
 import unmix
-from unmix.io.rewriting import writer_for
-from unmix.io.sources import write_sources
+from unmix.io._write import write_sources, writer_for
 
 from .harness import print_table, timed
 

@@ -14,8 +14,8 @@ from unittest import mock
 import numpy as np
 
 import unmix
-from unmix._blocks.cluster import DaskStream
-from unmix._core.threads import parallel_map
+from unmix._backend.lazy import DaskRows
+from unmix._utils.threads import parallel_map
 from unmix.datasets import make_mixture, sample
 from unmix.metrics import amari_error
 
@@ -79,7 +79,7 @@ def on_dask(folder, seed):
     from distributed import Client, LocalCluster, wait
 
     A = write_mixture(folder / "dask.npy", 64, 3_000_000, seed)
-    X, steps, add = np.load(folder / "dask.npy"), [], DaskStream.sum
+    X, steps, add = np.load(folder / "dask.npy"), [], DaskRows.sum
     alone, model = timed(unmix.ICA().fit, X)
     rows = [("In memory, two threads", alone, 100 * amari_error(model.components_, A))]
 
@@ -97,7 +97,7 @@ def on_dask(folder, seed):
         wait(spread := da.concatenate([da.from_delayed(c, (RUN, 64), X.dtype) for c in chunks]).persist())
         seconds, model = timed(unmix.ICA().fit, spread)
         rows.append(("Dask, two one-thread workers", seconds, 100 * amari_error(model.components_, A)))
-        with mock.patch.object(DaskStream, "sum", measured):
+        with mock.patch.object(DaskRows, "sum", measured):
             unmix.ICA().fit(spread)
     print_table("64 x 3,000,000 in 12 chunks", ["Route", "s", "Error"], rows)
     print_table("The passes of that fit", ["Pass", "s", "kB sent a chunk", "kB returned a chunk"], steps)

@@ -5,7 +5,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 import unmix
-from unmix.workflows.demo import demonstrate
+from unmix._app.demo import demonstrate
 
 
 def main():

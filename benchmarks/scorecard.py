@@ -15,7 +15,7 @@ from scipy import stats
 
 import unmix
 from unmix import datasets
-from unmix._core.linalg import inverse_root
+from unmix._utils.linalg import inverse_root
 from unmix.metrics import amari_error, mutual_information_reduction
 
 from . import peers

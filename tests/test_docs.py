@@ -7,6 +7,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import pytest
 
+import unmix
+
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGES = [
@@ -26,9 +28,12 @@ def test_examples_run(page, tmp_path, monkeypatch):
     plt.close("all")
 
 
-@pytest.mark.parametrize("package", ["_estimators", "independence", "information", "jointdiag", "plot"])
+@pytest.mark.parametrize("package", ["independence", "information", "jointdiag", "plot"])
 def test_the_reference_lists_every_public_name(package):
     listed = "".join(page.read_text("utf-8") for page in ROOT.glob("docs/reference/*.md"))
-    assert set(re.findall(rf"::: unmix\.{package}\.\S+\.(\w+)", listed)) >= set(
-        import_module(f"unmix.{package}").__all__
-    )
+    assert set(re.findall(r"::: unmix\.\S+\.(\w+)", listed)) >= set(import_module(f"unmix.{package}").__all__)
+
+
+def test_the_reference_lists_every_estimator():
+    listed = re.findall(r"::: unmix\.\S+\.(\w+)", (ROOT / "docs/reference/estimators.md").read_text("utf-8"))
+    assert set(listed) >= set(unmix._ESTIMATORS)

@@ -7,4 +7,10 @@ import lazy_loader
 
 __version__ = "0.1.0"
 
+# What --method and the model file may name, known without importing any.
+_ESTIMATORS = (  # noqa: SIM905
+    "ICA AMUSE DensityDifferenceICA FastICA FOBI Infomax IVA JADE JointDiagonalizationBSS KernelICA NoisyICA "
+    "NonstationaryBSS OvercompleteICA PostNonlinearICA ProjectionPursuit PUT SOBI SUT TimeContrastiveICA"
+).split()
+
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

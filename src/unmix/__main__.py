@@ -1,6 +1,6 @@
 """``python -m unmix``."""
 
-from .cli import main
+from ._app.cli import main
 
 if __name__ == "__main__":
     main()

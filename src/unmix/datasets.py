@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ._core.checks import require_choice, require_count, require_positive
-from ._core.linalg import orthonormal_rows
-from ._core.resampling import RandomState
+from ._utils.linalg import orthonormal_rows
+from ._utils.resampling import RandomState
+from ._utils.validation import require_choice, require_count, require_positive
 
 __all__ = ["DISTRIBUTIONS", "Mixture", "make_mixing", "make_mixture", "sample"]
 

@@ -6,11 +6,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
-from ._blocks import add_up, column_sums, minus_row, pieces, sum_shares
-from ._core.checks import as_samples, channel_names, describe_channel, finite_samples, working_type
-from ._core.columns import as_table, varies
-from ._core.linalg import adjoint
-from ._core.threads import own_threads
+from ._backend import add_up, cache_chunks, column_sums, minus_row, sum_chunks
+from ._utils.linalg import adjoint
+from ._utils.threads import own_threads
+from ._utils.validation import (
+    as_samples,
+    as_table,
+    channel_names,
+    describe_channel,
+    finite_samples,
+    varies,
+    working_type,
+)
 from .information import entropy
 
 __all__ = ["Matching", "amari_error", "match_sources", "mutual_information_reduction", "sir"]
@@ -67,10 +74,10 @@ def _correlation(S: np.ndarray, Y: np.ndarray, own: bool) -> np.ndarray | None:
 
     def of_share(s: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
         with np.errstate(all="ignore"):
-            return add_up(of_piece(s[rows], y[rows]) for rows in pieces(y))
+            return add_up(of_piece(s[rows], y[rows]) for rows in cache_chunks(y))
 
     with own_threads(), np.errstate(all="ignore"):
-        products, (sums, squares) = sum_shares(of_share, S, Y)
+        products, (sums, squares) = sum_chunks(of_share, S, Y)
         sizes = np.sqrt(squares.real - abs(sums) ** 2 / len(S))
     if not 1e-120 < sizes.min() <= sizes.max() < 1e120:
         return None

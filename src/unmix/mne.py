@@ -6,9 +6,9 @@ import numpy as np
 import scipy.linalg
 from sklearn.base import clone
 
-from ._core.extras import require
-from ._estimators import ICA
-from .moments.whitening import whiten
+from ._ica.estimator import ICA
+from ._utils.extras import require
+from .preprocessing import whiten
 
 
 def fit_ica(

@@ -11,14 +11,15 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import unmix
 from unmix import FOBI, FastICA, Infomax, KernelICA, ProjectionPursuit
-from unmix._core.linalg import inverse_root
-from unmix._solvers.contrasts import kernel_ica, pair_histogram
-from unmix._solvers.contrasts.pursuit_indices import INDICES
+from unmix._methods import kernel_ica
+from unmix._methods import pair_sweep as pair_histogram
+from unmix._methods.projection_indices import INDICES
+from unmix._moments.scatter import fourth_moment_noise, fourth_moment_scatter
+from unmix._utils.linalg import inverse_root
 from unmix.datasets import make_mixing, make_mixture
 from unmix.information import entropy, kurtosis
 from unmix.jointdiag import NotUniqueWarning
 from unmix.metrics import amari_error, match_sources
-from unmix.moments.scatter import fourth_moment_noise, fourth_moment_scatter
 
 ESTIMATORS = [FastICA, Infomax, ProjectionPursuit, FOBI, KernelICA]
 
@@ -188,7 +189,7 @@ def test_pair_histogram_stays_in_bounds():
 def test_pair_histogram_keeps_the_mass_and_mean_of_a_crowded_cell():
     pair = np.full((1, 2, 2_000_000), 0.0996, np.float32)
     nodes = pair_histogram.even_nodes(0.1, 1)
-    mass = pair_histogram.turned_histograms(pair, np.zeros((1, 1)), nodes)[0, 0] / 2_000_000
+    mass = pair_histogram.rotated_histograms(pair, np.zeros((1, 1)), nodes)[0, 0] / 2_000_000
     assert mass.sum() == pytest.approx(1) and nodes @ mass @ nodes == pytest.approx(0.0996**2, rel=0.004)
 
 

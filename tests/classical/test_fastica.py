@@ -6,7 +6,7 @@ from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning
 
 from unmix import FastICA, Infomax
-from unmix._solvers.contrasts.infomax import FixedDensity
+from unmix._methods.infomax import FixedDensity
 from unmix.datasets import make_mixing, make_mixture
 from unmix.metrics import amari_error, match_sources
 

@@ -13,7 +13,7 @@ from scipy import stats
 
 from unmix import information as info
 from unmix.datasets import make_mixture
-from unmix.plot import information as plot
+from unmix.plot import _information as plot
 
 VALUES = json.loads(Path(__file__).with_name("values.json").read_text())
 

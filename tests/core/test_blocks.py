@@ -2,8 +2,8 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from unmix._blocks import centred, column_sums, mapped, shares, sum_shares
-from unmix._blocks.arrays import minus_row
+from unmix._backend import centred, column_sums, map_rows, sum_chunks, worker_chunks
+from unmix._backend.arrays import minus_row
 
 
 @given(
@@ -22,7 +22,7 @@ def test_subtracting_a_row_equals_broadcasting(n_rows, n_columns, dtype, order):
 
 @given(st.integers(1, 10**7), st.integers(1, 10**4))
 def test_shares_cover_every_row_once(n_rows, n_columns):
-    cuts = shares(n_rows, n_columns)
+    cuts = worker_chunks(n_rows, n_columns)
     assert [cut.start for cut in cuts] + [n_rows] == [0] + [cut.stop for cut in cuts]
     assert all(cut.start < cut.stop for cut in cuts)
 
@@ -30,5 +30,5 @@ def test_shares_cover_every_row_once(n_rows, n_columns):
 def test_sums_and_maps_equal_their_plain_forms():
     rng = np.random.default_rng(0)
     X, places = rng.normal(size=(100_003, 9)), rng.permutation(100_003)
-    np.testing.assert_allclose(sum_shares(column_sums, X), X.sum(axis=0))
-    assert np.array_equal(mapped(lambda rows: rows[:, :4] * 2, X, places)[places], X[:, :4] * 2)
+    np.testing.assert_allclose(sum_chunks(column_sums, X), X.sum(axis=0))
+    assert np.array_equal(map_rows(lambda rows: rows[:, :4] * 2, X, places)[places], X[:, :4] * 2)

@@ -5,15 +5,14 @@ import pytest
 from scipy import signal, stats
 
 import unmix
-from unmix import _estimators
-from unmix._estimators.bases.linear import LinearSeparator
+from unmix._base import LinearSeparator
 from unmix.datasets import make_mixing
 from unmix.metrics import match_sources
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 N = 4000
-ALL = sorted(_estimators.__all__)
+ALL = sorted(unmix._ESTIMATORS)
 # SUT and PUT need complex sources, and OvercompleteICA more sources than channels.
 SQUARE = [
     name

@@ -12,8 +12,8 @@ import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
 from unmix import ICA
-from unmix._core import kernel
-from unmix._core.threads import own_threads, parallel_map
+from unmix._utils import jit as kernel
+from unmix._utils.threads import own_threads, parallel_map
 from unmix.datasets import make_mixture
 
 X = make_mixture(12, 40_000, random_state=0).X

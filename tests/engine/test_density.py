@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis.extra.numpy import arrays
 from scipy import optimize, stats
 
+from unmix._density import grid, spline
+from unmix._ica import time_structure as normality
 from unmix.datasets import sample
-from unmix.density import grid, normality, spline
 
 
 def place(z):

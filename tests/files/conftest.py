@@ -6,7 +6,7 @@ import pytest
 from scipy import signal
 from typer.testing import CliRunner
 
-from unmix.cli import app
+from unmix._app.cli import app
 from unmix.datasets import make_mixture
 
 ELECTRODES = "Fp1 Fp2 AF7 AF8 F7 Fz F8 T7 C3 Cz C4 T8 P3 Pz P4 Oz"

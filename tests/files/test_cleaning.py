@@ -16,8 +16,8 @@ import wfdb
 from scipy import signal
 
 import unmix
-from unmix.diagnostics.artefacts import label_components
-from unmix.io.objects import as_recording
+from unmix.eeg._detectors import label_components
+from unmix.io._read import as_recording
 
 QUICK = "--no-report"
 

@@ -20,13 +20,14 @@ from spectral.io import envi
 from typer.testing import CliRunner
 
 import unmix
-from unmix import _estimators
-from unmix.cli import app
-from unmix.diagnostics.artefacts import find_beats
-from unmix.io import arrays, audio, rows
+from unmix._app import separate as separation
+from unmix._app.cli import app
+from unmix._app.methods import estimator_name, short_name
+from unmix.eeg._detectors import find_beats
+from unmix.io import _arrays as arrays
+from unmix.io import _audio as audio
+from unmix.io import _rows as rows
 from unmix.metrics import match_sources, sir
-from unmix.workflows import separation
-from unmix.workflows.methods import estimator_name, short_name
 
 M = np.array([[1, 0.6, 0.4], [0.5, 1, 0.7], [0.3, 0.8, 1]])
 QUICK = ("-o", "out", "--no-report")
@@ -38,7 +39,7 @@ def sounds(count):
 
 def test_help_loads_no_numerics():
     script = (
-        "import sys; from unmix.cli import app; app(['separate', '--help'], standalone_mode=False);"
+        "import sys; from unmix._app.cli import app; app(['separate', '--help'], standalone_mode=False);"
         "assert not {'numba', 'sklearn', 'scipy', 'numpy'} & set(sys.modules)"
     )
     assert "--method" in subprocess.check_output([sys.executable, "-c", script], text=True)
@@ -77,7 +78,7 @@ def test_apply_matches_columns_by_name(run, refused, mixture):
     assert "not an unmix model" in refused("apply", "a.csv", "c.csv", "-o", "c")
 
 
-@pytest.mark.parametrize("name", _estimators.__all__)
+@pytest.mark.parametrize("name", unmix._ESTIMATORS)
 def test_every_method_has_its_names(name):
     assert estimator_name(short_name(name)) == estimator_name(name.upper()) == name
 

@@ -15,7 +15,7 @@ import soundfile
 from matplotlib.figure import Figure
 
 import unmix
-from unmix.plot import curves
+from unmix import _curves as curves
 
 HOSTILE = ["<script>alert(1)</script>", '"><img src=x>', "=1+1 $\\frac{$" + "long" * 40]
 

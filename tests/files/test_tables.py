@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import unmix
-from unmix.io.tables import text
+from unmix.io._tables import text
 
 NAMES = ["left", "mid µV", "right"]
 

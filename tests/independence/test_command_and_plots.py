@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 
 from unmix import independence as ind
 from unmix import plot
-from unmix.cli import app
+from unmix._app.cli import app
 
 
 @pytest.fixture

@@ -7,12 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from unmix import independence as ind
-from unmix.independence._measuring import averages as _averages
-from unmix.independence._measuring import binned as _binned
-from unmix.independence._measuring import potentials as _potentials
-from unmix.independence._measuring import sampled as _sampled
-from unmix.independence._measuring import setting as _setting
-from unmix.independence._measuring import wide as _wide
+from unmix.independence import _averages, _binned, _many_columns, _potentials, _setting
 
 TAILS = {
     "normal": lambda rng, size: rng.normal(size=size),
@@ -133,7 +128,7 @@ def test_many_columns_are_binned_one_by_one(sample, measure, slope):
 @pytest.mark.parametrize("measure", ["fd", "gfd", "hfd"])
 def test_gradient_of_many_columns(sample, measure):
     setting = _setting.prepare(sample(120, 4), measure)
-    by_columns = _wide.Columns.of(setting).gradient(ind.QuadraticTerms(1, 1, -2))
+    by_columns = _many_columns.Columns.of(setting).gradient(ind.QuadraticTerms(1, 1, -2))
     assert_near(by_columns, ind.density_difference_gradient(sample(120, 4), measure, "exact"))
 
 
@@ -142,7 +137,8 @@ def test_gradient_of_many_columns(sample, measure):
 def test_draws_of_pairs_or_frequencies_give_the_whole_sum(monkeypatch, measure, kind, slope):
     X = np.random.default_rng(0).uniform(size=(1300, 5)) @ (np.eye(5) + slope * np.eye(5, k=1))
     whole = ind.density_difference(X, measure)
-    monkeypatch.setattr(_wide, "sampled_mean", lambda ways, _: _sampled.sampled_mean([ways[kind]], np.inf))
+    mean = _many_columns.sampled_mean
+    monkeypatch.setattr(_many_columns, "sampled_mean", lambda ways, _: mean([ways[kind]], np.inf))
     drawn = ind.density_difference(X, measure)
     assert drawn != whole and drawn == pytest.approx(whole, rel=0.015)
 
@@ -150,10 +146,12 @@ def test_draws_of_pairs_or_frequencies_give_the_whole_sum(monkeypatch, measure, 
 def test_pairs_are_not_drawn_where_a_few_rows_decide_the_value():
     X = np.random.default_rng(0).normal(size=(1300, 5))
     X[:2] += 1e7  # the two meet in few draws
-    radial = _wide.Radial(_setting.prepare(X))
+    radial = _many_columns.Radial(_setting.prepare(X))
     near_cancellation = 10 * radial.peak / 1300**2 - radial.mean()
     assert (
-        _sampled.sampled_mean([pairs := _sampled.by_pairs(radial, near_cancellation)], 99 * pairs.work)
+        _many_columns.sampled_mean(
+            [pairs := _many_columns.by_pairs(radial, near_cancellation)], 99 * pairs.work
+        )
         is None
     )
 
@@ -167,7 +165,7 @@ def test_pairs_are_not_drawn_where_a_few_rows_decide_the_value():
     ],
 )
 def test_many_columns_are_refused_where_all_pairs_are_too_many(monkeypatch, function, message):
-    monkeypatch.setattr("unmix.independence._measuring.exact.MAX_WORK", 1e5)
+    monkeypatch.setattr("unmix.independence._exact.MAX_WORK", 1e5)
     with pytest.raises(ValueError, match=message):
         function(np.random.default_rng(0).normal(size=(1000, 6)))
 

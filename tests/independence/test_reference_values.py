@@ -8,8 +8,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 from unmix import independence as ind
-from unmix.density.bandwidth import roughness_ratio
-from unmix.moments.whitening import whiten
+from unmix._density.bandwidth import roughness_ratio
+from unmix.preprocessing import whiten
 
 VALUES = json.loads(Path(__file__).with_name("reference_values.json").read_text())
 MEASURES = ("fd", "gfd", "hfd", "mixed")

@@ -5,8 +5,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 import unmix
-from unmix._solvers.contrasts.density_difference import binned_profile
-from unmix._solvers.contrasts.pair_sweep import by_angle, sweep_pairs
+from unmix._methods.density_difference import binned_profile
+from unmix._methods.pair_sweep import by_angle, sweep_pairs
 from unmix.datasets import make_mixture
 from unmix.independence import density_difference
 from unmix.metrics import amari_error

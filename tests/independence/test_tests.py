@@ -9,13 +9,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.signal import lfilter
 from scipy.stats import rankdata
 
-from unmix._core.resampling import resampled_pvalue
+from unmix._ica.escape import screen_pairs
+from unmix._utils.resampling import resampled_pvalue
 from unmix.independence import independence_test, pairwise_dependence
-from unmix.independence._testing.null import holm, spectral_shape, upper_tail
-from unmix.independence._testing.pairs import Pairs
-from unmix.independence._testing.ranks import N_RANGES, WILD, Ranked, rank_cells
-from unmix.independence._testing.screen import screen_pairs
-from unmix.independence._testing.tests import _analytic
+from unmix.independence._pairs import Pairs, holm, spectral_shape, upper_tail
+from unmix.independence._ranks import N_RANGES, OUTLIER_CELL, Ranked, rank_cells
+from unmix.independence._tests import _analytic
 
 
 def own_pvalues(X, autocorrelated=False):
@@ -34,7 +33,7 @@ def autoregressive(rng, shape, poles=(1, -0.9)):
 def test_cells_follow_mid_ranks(values):
     x = np.array(values)
     cells = rank_cells(np.column_stack([x, -x]))
-    assume(WILD not in cells)
+    assume(OUTLIER_CELL not in cells)
     assert np.all(abs(cells[0] + 0.5 - (rankdata(x) - 0.5) / len(x) * N_RANGES) <= 0.5 + 1e-9)
     assert_array_equal(cells[0], N_RANGES - 1 - cells[1])
 

@@ -9,11 +9,12 @@ from hypothesis import strategies as st
 from jointdiag.problems import VALUES, error, matrix_set, normal, off_diagonal
 from sklearn.exceptions import ConvergenceWarning
 
-from unmix._core.linalg import adjoint
+from unmix._diagonalizers import mixed as _mixed
+from unmix._diagonalizers import pham as _pham
+from unmix._diagonalizers import unitary as _unitary
+from unmix._diagonalizers.matrices import MatrixSet
+from unmix._utils.linalg import adjoint
 from unmix.jointdiag import (
-    _mixed,
-    _pham,
-    _unitary,
     gevd,
     joint_diagonalize,
     pham_criterion,
@@ -23,7 +24,6 @@ from unmix.jointdiag import (
     takagi,
     unitary_diagonalize,
 )
-from unmix.jointdiag._matrices import MatrixSet
 
 pytestmark = pytest.mark.filterwarnings("error")
 seeds = st.integers(0, 2**32)

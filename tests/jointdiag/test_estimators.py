@@ -11,8 +11,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import unmix
 from unmix import AMUSE, JADE, PUT, SOBI, SUT, FastICA, JointDiagonalizationBSS, NonstationaryBSS, jointdiag
-from unmix._solvers.contrasts import complex_fastica
-from unmix._solvers.matrices import statistics
+from unmix._methods import complex_fastica
+from unmix._methods.diagonalizing import statistics
 from unmix.datasets import make_mixture
 from unmix.jointdiag import NotUniqueWarning
 from unmix.metrics import amari_error, match_sources, sir
@@ -224,7 +224,7 @@ def test_only_the_named_statistics_are_used(statistic):
 @pytest.mark.parametrize("check", [True, False])
 def test_the_check_of_pairs_keeps_complex_fastica_off_saddles(check, monkeypatch, recwarn):
     if not check:
-        monkeypatch.setattr(complex_fastica, "_MOST_TURNS", 0)
+        monkeypatch.setattr(complex_fastica, "_MOST_ROTATIONS", 0)
     mixtures = (mixture(lambda rng: drawn(rng, "bcgb") + 0j, seed) for seed in range(15))
     errors = [amari_error(FastICA(max_iter=40).fit(X).components_, A, normalize=True) for X, _, A in mixtures]
     assert (max(errors) < 0.03) == check
@@ -283,7 +283,7 @@ def test_bad_arguments_are_named(model, shape, message):
 
 @pytest.mark.parametrize("estimator", [SOBI, AMUSE, NonstationaryBSS, SUT, PUT, JointDiagonalizationBSS])
 def test_too_many_components_are_refused(estimator, monkeypatch):
-    monkeypatch.setattr("unmix._estimators.bases.diagonalizing.MAX_COMPONENTS", 3)
+    monkeypatch.setattr("unmix._methods.diagonalizing.base.MAX_COMPONENTS", 3)
     X = normal(np.random.default_rng(0), 500, 4)
     with pytest.raises(ValueError, match=r"rank 4.*at most 3 components. Set n_components"):
         estimator().fit(X)

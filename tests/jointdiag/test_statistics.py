@@ -8,8 +8,8 @@ from jointdiag.problems import improper, mixture, normal, off_diagonal
 from scipy import stats
 
 from unmix import jointdiag
-from unmix.moments.covariances import lagged_sums
-from unmix.moments.cumulants import fourth_cumulant_matrix, third_cumulant_matrices
+from unmix._moments.covariances import lagged_sums
+from unmix._moments.cumulants import fourth_cumulant_matrix, third_cumulant_matrices
 
 both_fields = pytest.mark.parametrize("real", [True, False])
 

@@ -5,7 +5,7 @@ import pytest
 
 import unmix
 from benchmarks.hard_sources import HARD_SOURCES, mixed
-from unmix._solvers.passes import histogram_pass, new_positions, score_pass
+from unmix._ica.densities import histogram_pass, new_positions, score_pass
 from unmix.datasets import make_mixture
 from unmix.metrics import amari_error
 

@@ -15,10 +15,12 @@ from distributed import Client, LocalCluster
 
 import unmix
 from benchmarks.large import Counted
-from unmix._estimators.bases import row_maps, separator
+from unmix import _base as separator
+from unmix._backend import DaskRows
+from unmix._backend import transform as row_maps
 from unmix.datasets import make_mixture
 from unmix.metrics import amari_error
-from unmix.moments.whitening import whitened
+from unmix.preprocessing import _pipeline as whitened
 
 METHODS = ["ICA", "FastICA", "Infomax"]
 N = 240_000
@@ -31,7 +33,7 @@ def little_memory(monkeypatch):
     monkeypatch.setattr(separator, "SMALL_STREAM_VALUES", 0)
     monkeypatch.setattr(separator, "MAX_LOADED_VALUES", 2**18)
     monkeypatch.setattr(row_maps, "_MOST_BYTES_IN_MEMORY", 2**18)
-    monkeypatch.setattr("unmix._blocks.streams.RUN_VALUES", 2**16)
+    monkeypatch.setattr("unmix._backend.lazy.READ_VALUES", 2**16)
 
 
 @pytest.fixture(scope="module")
@@ -152,7 +154,7 @@ def test_losing_a_worker_changes_nothing(mixture, tmp_path, monkeypatch):
         victims, passes, add = (
             list(client.run(os.getpid).values())[:1],
             [],
-            unmix._blocks.cluster.DaskStream.sum,
+            DaskRows.sum,
         )
 
         def kill_before_the_second_pass(stream, function):
@@ -162,7 +164,7 @@ def test_losing_a_worker_changes_nothing(mixture, tmp_path, monkeypatch):
             passes.append(function)
             return add(stream, function)
 
-        monkeypatch.setattr(unmix._blocks.cluster.DaskStream, "sum", kill_before_the_second_pass)
+        monkeypatch.setattr(DaskRows, "sum", kill_before_the_second_pass)
         assert np.array_equal(unmix.ICA().fit(X).components_, expected) and not victims
 
 

@@ -8,10 +8,10 @@ from scipy.signal import ShortTimeFFT, fftconvolve
 from threadpoolctl import threadpool_limits
 
 from unmix import IVA
-from unmix._solvers.convolutive import spectra
-from unmix._solvers.convolutive.alignment import align
-from unmix._solvers.convolutive.vector_analysis import update_rows
-from unmix._solvers.small_systems import cholesky_each, multiply_each, solve_each
+from unmix._methods.iva import stft as spectra
+from unmix._methods.iva.auxiva import update_rows
+from unmix._methods.iva.permutation import align_permutations
+from unmix._utils.batched import cholesky_each, multiply_each, solve_each
 
 
 def complex_normal(rng, *shape):
@@ -46,9 +46,9 @@ def test_small_systems_match_lapack(size, seed):
 
 
 def test_spectra_match_scipy(monkeypatch):
-    monkeypatch.setattr(spectra, "_PIECE_VALUES", 1)
+    monkeypatch.setattr(spectra, "_CACHE_VALUES", 1)
     x = np.random.default_rng(0).normal(size=(500, 2))
-    Z = spectra.short_time_spectra(x.__getitem__, x.shape, 64, 16)
+    Z = spectra.stft(x.__getitem__, x.shape, 64, 16)
     expected = ShortTimeFFT(spectra.hann(64), 16, 1, phase_shift=None).stft(x.T, p0=0, p1=len(Z))
     np.testing.assert_allclose(Z[:, 0] + 1j * Z[:, 1], expected.transpose(2, 0, 1), atol=1e-4)
 
@@ -99,7 +99,9 @@ def test_alignment_undoes_scattered_swaps():
     swaps = np.array([rng.permutation(3) if rng.random() < 0.5 else range(3) for _ in range(129)]).T
     patterns = np.take_along_axis(patterns, swaps[:, None], 0)
     W = np.eye(3, dtype=complex)[swaps].swapaxes(1, 2)
-    W = align(W, Y.astype(np.float32), np.arange(200), patterns, np.full(129, 1 / 129, np.float32))
+    W = align_permutations(
+        W, Y.astype(np.float32), np.arange(200), patterns, np.full(129, 1 / 129, np.float32)
+    )
     assert (np.eye(3)[:, :, None] == W).all()
 
 

@@ -8,15 +8,15 @@ from scipy.stats import multivariate_normal
 from sklearn.decomposition import FastICA
 
 from unmix import ICA, NoisyICA
-from unmix._solvers.bounded_search import minimize_within
-from unmix._solvers.noisy.cumulants import misfit
-from unmix._solvers.noisy.likelihood import (
+from unmix._methods.noisy.cumulants import misfit
+from unmix._methods.noisy.likelihood import (
     FactorLoss,
     Posterior,
     noise_covariance,
     scale_penalty,
     unbiased_unmixing,
 )
+from unmix._optimize import minimize_within
 from unmix.datasets import make_mixture
 from unmix.metrics import match_sources
 

@@ -5,7 +5,7 @@ from scipy.signal import lfilter
 
 from benchmarks.model_data import overcomplete
 from unmix import ICA, OvercompleteICA
-from unmix._solvers.noisy.foobi import eigenmatrices, foobi, minor_products, most_sources, sparsest_sources
+from unmix._methods.overcomplete import eigenmatrices, foobi, minor_products, most_sources, sparsest_sources
 from unmix.datasets import make_mixture
 
 

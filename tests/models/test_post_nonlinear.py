@@ -4,8 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unmix import PostNonlinearICA
-from unmix._solvers.nonlinear.monotone import backward, forward, normal_score_table
-from unmix._solvers.nonlinear.post_nonlinear import N_CELLS, PostNonlinearLoss
+from unmix._methods.post_nonlinear import N_CELLS, PostNonlinearLoss, backward, forward, normal_score_table
 
 
 @given(st.integers(0, 1000), st.integers(2, 500), st.sampled_from([0, 1, 8]))

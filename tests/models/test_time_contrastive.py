@@ -4,13 +4,7 @@ import pytest
 from scipy.stats import rankdata
 
 from unmix import TimeContrastiveICA
-from unmix._solvers.nonlinear.time_contrastive import (
-    _inputs,
-    _views,
-    first_weights,
-    surprises,
-    write_gradient,
-)
+from unmix._methods.time_contrastive import _inputs, _views, first_weights, surprises, write_gradient
 from unmix.metrics import match_sources
 
 

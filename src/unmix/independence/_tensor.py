@@ -6,14 +6,14 @@ from math import prod
 
 import numpy as np
 
-from .._blocks import runs
+from .._backend import slices
 
 _BLOCK_VALUES = 2**17
 
 
 def row_blocks(n_rows: int, width: int) -> list[slice]:
     """Runs of rows so short that ``width`` values for each row fit the cache."""
-    return runs(n_rows, max(_BLOCK_VALUES // width, 8))
+    return slices(n_rows, max(_BLOCK_VALUES // width, 8))
 
 
 def outer(vectors: Sequence[np.ndarray]) -> np.ndarray:

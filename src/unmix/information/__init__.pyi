@@ -6,17 +6,19 @@ from ._majorization import DiscreteInformation as DiscreteInformation
 from ._majorization import UnitDensity as UnitDensity
 from ._majorization import compare_information as compare_information
 from ._majorization import decreasing_rearrangement as decreasing_rearrangement
+from ._majorization import density_quantile as density_quantile
 from ._majorization import discrete_information as discrete_information
+from ._majorization import relative_density as relative_density
 from ._majorization import step_density as step_density
 from ._measures import efficiency as efficiency
 from ._measures import entropy as entropy
 from ._measures import entropy_power as entropy_power
 from ._measures import fisher_information as fisher_information
 from ._measures import mean_density as mean_density
+from ._measures import mutual_information as mutual_information
 from ._measures import negentropy as negentropy
 from ._measures import normal_scores_density as normal_scores_density
 from ._measures import peak_density as peak_density
-from ._mutual import mutual_information as mutual_information
 from ._orderings import Shift as Shift
 from ._orderings import compare as compare
 from ._orderings import shift_function as shift_function
@@ -26,5 +28,3 @@ from ._shape import kurtosis as kurtosis
 from ._shape import location as location
 from ._shape import skewness as skewness
 from ._swap import density_swap as density_swap
-from ._unit_densities import density_quantile as density_quantile
-from ._unit_densities import relative_density as relative_density

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import chdtrc
 
-from .._core.checks import channel_names, finite_samples, require_choice, require_count, require_positive
-from .._core.linalg import inverse_root
-from .._core.resampling import RandomState, generator, resampled_pvalue
-from ..moments.scatter import fourth_moment_scatter
-from ..moments.whitening import whiten
+from .._moments.scatter import fourth_moment_scatter
+from .._utils.linalg import inverse_root
+from .._utils.resampling import RandomState, generator, resampled_pvalue
+from .._utils.validation import channel_names, finite_samples, require_choice, require_count, require_positive
+from ..preprocessing import whiten
 
 
 class DimensionTest(NamedTuple):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
-from .._core.checks import require_choice, require_positive
+from .._utils.validation import require_choice, require_positive
 from ._law import Unmeasurable
 from ._variable import Variable, each
 

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import special
 from scipy.interpolate import BSpline
 
-from .._blocks import add_up, runs
+from .._backend import add_up, slices
 from ._law import Law, Unmeasurable, normal_log_density
 
 _LEAST_SAMPLES = 4
@@ -132,7 +132,7 @@ class Sample:
             root = np.square(z, out=z) ** (order / 4)
             return np.einsum("i,i", root, root)
 
-        return float(sum(power_sum(self.values[rows]) for rows in runs(self.size, _RUN)) / self.size)
+        return float(sum(power_sum(self.values[rows]) for rows in slices(self.size, _RUN)) / self.size)
 
     def lower_deviations(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The integral of q - mean from 0 to each ``u``, and its standard error."""
@@ -220,6 +220,6 @@ def _deviation(values: np.ndarray) -> float:
     if not (size := np.ptp(values)):
         return 0.0
     mean = values.mean()
-    parts = ((values[rows] - mean) / size for rows in runs(len(values), _RUN))
+    parts = ((values[rows] - mean) / size for rows in slices(len(values), _RUN))
     shift, square = add_up(np.array([z.sum(), np.einsum("i,i", z, z)]) for z in parts) / len(values)
     return float(size * np.sqrt(square - shift**2))  # the shift is what rounding left of the mean

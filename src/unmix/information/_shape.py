@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._core.checks import require_choice, require_count, require_positive
+from .._utils.validation import require_choice, require_count, require_positive
 from ._law import Unmeasurable
 from ._variable import Measure, Variable, each
 

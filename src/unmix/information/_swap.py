@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy import stats
 
-from .._core.checks import require_positive
+from .._utils.validation import require_positive
 from ._law import Law
 from ._majorization import UnitDensity
 from ._variable import as_columns, is_distribution

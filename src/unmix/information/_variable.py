@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from .._core.checks import channel_names, describe_channel, finite_samples
-from .._core.columns import as_table
-from .._core.threads import parallel_map
+from .._utils.threads import parallel_map
+from .._utils.validation import as_table, channel_names, describe_channel, finite_samples
 from ._law import Law, Unmeasurable
 from ._sample import Sample
 

@@ -1,6 +1,6 @@
 """Files: a ``Recording`` comes in; sources, or the same recording cleaned, go out."""
 
-from .reading import read
-from .recording import Recording
+from ._read import read
+from ._recording import Recording
 
 __all__ = ["Recording", "read"]

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._core.checks import working_type
+from .._utils.validation import working_type
 
 
 def as_numbers(values: ArrayLike, name: str, form: str) -> np.ndarray:

@@ -8,11 +8,11 @@ from numbers import Integral
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._blocks import column_sums, minus_row
-from .._core.checks import channel_names, describe_channel, finite_samples
-from ..moments import covariances
-from ..moments.cumulants import fourth_cumulant_matrices
-from ..moments.whitening import whiten
+from .._backend import column_sums, minus_row
+from .._moments import covariances
+from .._moments.cumulants import fourth_cumulant_matrices
+from .._utils.validation import channel_names, describe_channel, finite_samples
+from ..preprocessing import whiten
 
 MAX_ORDER = 12  # the work triples with each order
 

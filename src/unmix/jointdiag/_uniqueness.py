@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse.csgraph import connected_components
 
-from .._core.checks import require_positive
+from .._diagonalizers.matrices import linked_groups
+from .._utils.validation import require_positive
 from ._checks import as_numbers, is_absent
 
 _INVISIBLE = 1e-12  # of the longest signature: what is shorter is rounding, and has no direction
@@ -64,14 +64,6 @@ def collinearity(h: np.ndarray, t: np.ndarray) -> np.ndarray:
     rho[lengths == 0] = rho[:, lengths == 0] = 1
     np.fill_diagonal(rho, 0)
     return rho
-
-
-def linked_groups(links: np.ndarray) -> list[list[int]]:
-    """The connected sets of two or more, given a boolean matrix of the pairs that are linked."""
-    if not links.any():
-        return []
-    _, labels = connected_components(links, directed=False)
-    return [np.flatnonzero(labels == label).tolist() for label in np.flatnonzero(np.bincount(labels) > 1)]
 
 
 def _mixing_block(h: np.ndarray, t: np.ndarray, lengths: np.ndarray) -> np.ndarray:

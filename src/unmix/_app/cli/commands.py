@@ -1,0 +1,280 @@
+"""The commands that write files: demo, separate, clean and apply."""
+
+import ast
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..methods import estimator_name, short_names
+from .conventions import (
+    Channels,
+    Decimal,
+    Ignore,
+    ImageShape,
+    Inputs,
+    Json,
+    Overwrite,
+    Rate,
+    Report,
+    Transpose,
+    Variable,
+    command_line,
+    in_flags,
+    on_terminal,
+    read_input,
+    show,
+    split,
+    whole_numbers,
+)
+
+if TYPE_CHECKING:
+    from ..findings import Findings
+
+
+def _fitting(*names: str, help: str, metavar: str, **checks: Any) -> Any:
+    return typer.Option(
+        *names, help=help, metavar=metavar, rich_help_panel="Fitting", show_default=False, **checks
+    )
+
+
+Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")]
+Format = Annotated[
+    str | None, typer.Option(metavar="csv|npy", help="Write the sources like this, not in the input's kind.")
+]
+Method = Annotated[
+    str | None, _fitting("--method", "-m", help=f"{', '.join(short_names())}.", metavar="NAME")
+]
+Components = Annotated[
+    int | None,
+    _fitting(
+        "--components",
+        "-n",
+        help="How many sources. For most methods, the rank by default.",
+        metavar="COUNT",
+        min=1,
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    _fitting("--set", help="A parameter of the method; repeat as needed.", metavar="NAME=VALUE"),
+]
+Highpass = Annotated[
+    float | None,
+    _fitting(help="Fit on a copy filtered so. By default 1 for EEG and MEG, else 0.", metavar="HZ", min=0),
+]
+Segments = Annotated[
+    str | None,
+    _fitting(help="For time-contrastive: how many, or the column of their labels.", metavar="COUNT|COLUMN"),
+]
+
+
+def _value(text: str) -> Any:
+    """A number, boolean, None or list as Python writes it; words stay words."""
+    try:
+        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError):
+        return split(text) if "," in text else text
+
+
+def _parameters(settings: list[str] | None, components: int | None) -> dict[str, Any]:
+    parameters: dict[str, Any] = {} if components is None else {"n_components": components}
+    for setting in settings or []:
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise ValueError(f"--set takes NAME=VALUE, such as max_iter=500, not {setting!r}.")
+        parameters[name.strip().replace("-", "_")] = _value(text.strip())
+    return parameters
+
+
+def _wrote(files: list[Path]) -> str:
+    names = [path.name for path in files]
+    sources = [name for name in names if name.startswith("source_")]
+    if len(sources) > 3:
+        names = [f"{sources[0]} to {sources[-1]}", *(name for name in names if name not in sources)]
+    folder = files[0].parent
+    return f"Wrote {', '.join(names)}{'' if folder == Path() else f' in {folder}'}."
+
+
+def _show(findings: "Findings", files: list[Path], as_json: bool, diagnosis: bool = True) -> None:
+    lines = [findings.headline(), *findings.components(), *map(in_flags, findings.notes)]
+    if diagnosis and findings.diagnosis is not None:
+        lines += ["", in_flags(str(findings.diagnosis)), ""]
+    elif findings.diagnosis is not None and findings.diagnosis.shortage:
+        lines.append(in_flags(findings.diagnosis.shortage))
+    show(findings.to_dict() | {"files": files}, [*lines, _wrote(files)], as_json)
+
+
+def separate(
+    context: typer.Context,
+    inputs: Inputs,
+    output: Folder,
+    format: Format = None,
+    report: Report = True,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    method: Method = None,
+    components: Components = None,
+    settings: Settings = None,
+    segments: Segments = None,
+    highpass: Highpass = None,
+    channels: Channels = None,
+    ignore: Ignore = None,
+    variable: Variable = None,
+    transpose: Transpose = False,
+    decimal: Decimal = None,
+    rate: Rate = None,
+    image_shape: ImageShape = None,
+) -> None:
+    """Find a recording's sources. Write them in its own kind, with the model and a report."""
+    parameters, column = _parameters(settings, components), None
+    method = method if method is None else estimator_name(method)
+    if segments is not None and method != "TimeContrastiveICA":
+        raise ValueError("--segments goes with --method time-contrastive.")
+    if segments is not None and segments.isdecimal():
+        parameters["n_segments"] = int(segments)
+    elif segments is not None:
+        column, ignore = segments, f"{ignore or ''},{segments}"
+    recording = read_input(
+        inputs,
+        channels,
+        ignore,
+        image_shape,
+        variable=variable,
+        transpose=transpose,
+        decimal=decimal,
+        rate=rate,
+    )
+
+    from .. import separate as separation
+
+    separation.check_output(output, recording, format, overwrite)
+    verbose = on_terminal()
+    findings = separation.separate(
+        recording, method=method, parameters=parameters, highpass=highpass, segments=column, verbose=verbose
+    )
+    files = findings.save(
+        output,
+        format=format,
+        report=report,
+        overwrite=overwrite,
+        command=command_line(context),
+        verbose=verbose,
+    )
+    _show(findings, files, as_json)
+
+
+def clean(
+    context: typer.Context,
+    recording: Annotated[Path, typer.Argument(metavar="INPUT", help="An EEG or MEG recording.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", metavar="FILE", help="A file of the input's format, or FIF.")
+    ],
+    remove: Annotated[
+        str | None,
+        typer.Option(metavar="0,3|none", help="Remove these components, not the automatic choice."),
+    ] = None,
+    report: Report = True,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    method: Method = None,
+    components: Components = None,
+    settings: Settings = None,
+    highpass: Highpass = None,
+    channels: Channels = None,
+    ignore: Ignore = None,
+    variable: Variable = None,
+    transpose: Transpose = False,
+    decimal: Decimal = None,
+    rate: Rate = None,
+) -> None:
+    """Write the same recording, in the same format, without eye and heart artefacts."""
+    chosen = None if remove is None else [] if remove.lower() == "none" else whole_numbers(remove, "--remove")
+    parameters, method = _parameters(settings, components), estimator_name(method or "ICA")
+    original = read_input(
+        [recording], channels, ignore, variable=variable, transpose=transpose, decimal=decimal, rate=rate
+    )
+
+    from .. import clean as cleaning
+
+    cleaning.check_output(output, original, report, overwrite)
+    result = cleaning.clean(
+        original,
+        chosen,
+        method=method,
+        parameters=parameters,
+        highpass=highpass,
+        diagnose=report,
+        verbose=on_terminal(),
+    )
+    files = result.save(output, overwrite=overwrite, report=report, command=command_line(context))
+    _show(result, files, as_json, diagnosis=False)
+
+
+def apply(
+    model: Annotated[
+        Path, typer.Argument(metavar="MODEL", help="An earlier run's model.npz, or its folder.")
+    ],
+    inputs: Inputs,
+    output: Folder,
+    format: Format = None,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+    channels: Channels = None,
+    ignore: Ignore = None,
+    variable: Variable = None,
+    transpose: Transpose = False,
+    decimal: Decimal = None,
+    image_shape: ImageShape = None,
+) -> None:
+    """Separate a new recording with a saved model. Named channels are matched by name."""
+    from ..._model_file import load_model
+    from .. import separate as separation
+
+    model = model / "model.npz" if model.is_dir() else model
+    fitted = load_model(model)
+    recording = read_input(
+        inputs, channels, ignore, image_shape, variable=variable, transpose=transpose, decimal=decimal
+    )
+    recording = replace(recording, paths=(*recording.paths, model))
+    files, notes = separation.apply(
+        fitted, recording, output, format=format, overwrite=overwrite, verbose=on_terminal()
+    )
+    method, n_sources = type(fitted).__name__, fitted.n_components_
+    result = {"method": method, "n_samples": len(recording.data), "n_components": n_sources, "notes": notes}
+    headline = f"Applied {model.name} ({method}, {n_sources} sources) to {recording.name}."
+    show(result | {"files": files}, [headline, *notes, _wrote(files)], as_json)
+
+
+def demo(
+    context: typer.Context,
+    output: Annotated[
+        Path | None,
+        typer.Option("--output", "-o", metavar="DIR", help="By default, a new folder unmix-demo."),
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="Draw another mixture.")] = 0,
+    report: Report = True,
+    overwrite: Overwrite = False,
+    as_json: Json = False,
+) -> None:
+    """Mix made-up signals, separate them, and compare the result with FastICA's."""
+    from ..demo import demonstrate
+
+    folders = (Path("unmix-demo" if number == 1 else f"unmix-demo-{number}") for number in count(1))
+    output = output or next(folder for folder in folders if overwrite or not folder.exists())
+    findings, scores = demonstrate(seed)
+    files = findings.save(output, report=report, overwrite=overwrite, command=command_line(context))
+    ours, peer = scores.values()
+    lines = [
+        "Five made-up signals, mixed at random and separated by unmix and by scikit-learn's FastICA.",
+        "",
+        f"{'Signal-to-interference ratio':30}{'unmix':>10}{'FastICA':>10}",
+        *(f"  {name:28}{ours.sir[name]:7.1f} dB{peer.sir[name]:7.1f} dB" for name in ours.sir),
+        f"{'Amari error (0 is perfect)':30}{ours.amari_error:10.4f}{peer.amari_error:10.4f}",
+        "",
+        _wrote(files),
+    ]
+    accuracy = {name: score._asdict() for name, score in scores.items()}
+    show(findings.to_dict() | {"accuracy": accuracy, "files": files}, lines, as_json)

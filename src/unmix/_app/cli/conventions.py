@@ -1,0 +1,152 @@
+"""What all commands share: the options for reading, errors in plain words, and ``--json``.
+
+A command takes ``as_json: Json``, ends with ``show``, and lets errors rise: ``PlainErrors``
+turns a user's mistake into one message and exit status 1. Commands import the library inside their
+bodies, which keeps ``--help`` quick.
+"""
+
+import json
+import re
+import shlex
+import sys
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+if TYPE_CHECKING:
+    from ...io import Recording
+
+
+def _reading(*names: str, help: str, metavar: str | None = None) -> Any:
+    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="Reading", show_default=False)
+
+
+Inputs = Annotated[
+    list[Path],
+    typer.Argument(metavar="INPUT...", help="A recording, or one sound or image for each channel."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, for scripts.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output of an earlier run.")]
+Report = Annotated[bool, typer.Option("--report/--no-report", help="Write the HTML report.")]
+
+Channels = Annotated[str | None, _reading(help="Use only these: names, or numbers from 0.", metavar="A,B")]
+Ignore = Annotated[str | None, _reading(help="Leave these channels or columns out.", metavar="A,B")]
+Variable = Annotated[
+    str | None, _reading("--variable", "--sheet", help="The matrix or sheet to read.", metavar="NAME")
+]
+Transpose = Annotated[bool, _reading("--transpose", help="The rows are the channels.")]
+Decimal = Annotated[str | None, _reading(help="The table's decimal mark, if in doubt.", metavar=".|,")]
+Rate = Annotated[float | None, _reading(help="The sampling rate of a table or array.", metavar="HZ")]
+ImageShape = Annotated[str | None, _reading(help="The array's samples are pixels.", metavar="ROWS,COLUMNS")]
+
+_MISTAKES = (ValueError, OSError, ModuleNotFoundError, MemoryError)
+_FLAGS = {  # the library's messages name Python arguments
+    r"\bn_components=": "--components ",
+    r"\bn_components\b(?!\.\w)": "--components",
+    r"\b(overwrite|transpose)=True": r"--\1",
+    r"\b(variable|ignore|rate|remove|channels)=(?=[.,\s])": r"--\1",
+    r"\b(decimal)=": r"--\1 ",
+    r"\btranspose it\b": "pass --transpose",
+}
+
+
+def split(text: str | None) -> list[str]:
+    """The items of a comma-separated option."""
+    return [item.strip() for item in (text or "").split(",") if item.strip()]
+
+
+def whole_numbers(text: str, option: str) -> list[int]:
+    """The numbers of a comma-separated option."""
+    if not all(item.isdecimal() for item in split(text)):
+        raise ValueError(f"{option} takes whole numbers separated by commas, not {text!r}.")
+    return [int(item) for item in split(text)]
+
+
+def read_input(
+    inputs: list[Path],
+    channels: str | None = None,
+    ignore: str | None = None,
+    image_shape: str | None = None,
+    **options: Any,
+) -> "Recording":
+    """``unmix.read``, given the options as they were typed."""
+    from ...io import read
+
+    if image_shape is not None:
+        options["image_shape"] = tuple(whole_numbers(image_shape, "--image-shape"))
+        if len(options["image_shape"]) != 2:
+            raise ValueError(f"--image-shape takes rows and columns, such as 100,100, not {image_shape!r}.")
+    return read(inputs, channels=split(channels) or None, ignore=split(ignore), **options)
+
+
+def on_terminal() -> bool:
+    """Whether anybody would see a progress bar."""
+    return sys.stderr.isatty()
+
+
+def command_line(context: typer.Context) -> str:
+    """The command that repeats this run."""
+    return shlex.join(["unmix", *context.meta["unmix.arguments"]])
+
+
+def printable(text: str) -> str:
+    """``text`` with control characters spelled out, so that no name can steer the terminal."""
+    return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda c: ascii(c[0])[1:-1], text)
+
+
+def in_flags(text: str) -> str:
+    """A message of the library with options in place of arguments. What it quotes stays as it is."""
+    parts = re.split(r"((?<!\w)'[^']*')", text)
+    for pattern, flag in _FLAGS.items():
+        parts[::2] = [re.sub(pattern, flag, part) for part in parts[::2]]
+    return "".join(parts)
+
+
+def _plain_json(value: Any) -> Any:
+    """``value`` in JSON's own types. NaN and infinity, which JSON lacks, become null."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, dict):
+        return {key: _plain_json(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain_json(item) for item in value]
+    if isinstance(value, float):
+        return value if abs(value) < float("inf") else None
+    return value if value is None or isinstance(value, int | str) else str(value)
+
+
+def show(result: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
+    """Print ``result`` for a script, or ``lines`` for a person."""
+    if as_json:
+        print(json.dumps(_plain_json(result), indent=2))
+    else:
+        print(printable("\n".join(lines)))
+
+
+def _complain(message: object) -> None:
+    print(f"unmix: {printable(in_flags(str(message)))}", file=sys.stderr)
+
+
+class PlainErrors(TyperGroup):
+    """Shows errors and warnings as sentences, without tracebacks or source lines."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        ctx.meta["unmix.arguments"] = list(args)
+        return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: Any) -> Any:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
+            try:
+                return super().invoke(ctx)
+            except BrokenPipeError:
+                raise
+            except _MISTAKES as error:
+                if isinstance(error, OSError) and error.strerror:
+                    _complain(f"{error.filename or 'The output'}: {error.strerror}.")
+                else:
+                    _complain(f"There is not enough memory. {error}" if type(error) is MemoryError else error)
+                raise typer.Exit(1) from error

@@ -1,0 +1,219 @@
+"""Fitting a model to a recording: on which samples, and with how many components.
+
+A fitted model with a recording: their channels matched, and the sources.
+"""
+
+import copy
+import re
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._utils.threads import parallel_map
+from .._utils.validation import require_finite, require_positive, working_type
+from ..io._recording import BRAIN_TYPES, Recording, good_segments, listed
+from ..io._rows import Rows, Samples, blocks, select_columns, spread_segments
+from ..preprocessing import whiten
+
+_HIGHPASS = 1.0
+"""In Hz. Slow drifts of the electrodes are large and unsteady, and would use up components."""
+
+_RANK_ROWS = 2**15
+_LEAST_RATE = 125
+_AMPLE = 30  # samples for each entry of the unmixing matrix
+
+
+def training_samples(
+    model: Any,
+    recording: Recording,
+    channels: np.ndarray,
+    parameters: Mapping[str, Any],
+    highpass: float | None,
+    notes: list[str],
+) -> Samples:
+    """The good stretches of the recording, high-passed. ``notes`` is told how they differ from it.
+
+    Unless the user's ``parameters`` give a number of components, a filtered fit of these ``channels`` gets
+    their stored rank.
+    """
+    if highpass is None:
+        highpass = _HIGHPASS if recording.of_type(*BRAIN_TYPES).size and (recording.rate or 0) > 10 else 0
+    if not highpass and not recording.annotations:
+        return recording.data
+    samples = _highpassed(recording, highpass)
+    if highpass:
+        notes.append(f"The fit saw a copy high-passed at {highpass:g} Hz; the output is not filtered.")
+        if "n_components" not in parameters and len(samples) > len(channels):
+            limit_components(model, _stored_rank(recording, channels), len(channels))
+    if left_out := len(recording.data) - len(samples):
+        notes.append(f"The fit left out {left_out / (recording.rate or 1):.1f} s that are marked as bad.")
+    return samples
+
+
+def limit_components(model: Any, count: int, n_channels: int) -> None:
+    """Ask ``model`` for ``count`` components, if they are fewer than the channels and it can be asked."""
+    if count < n_channels and "n_components" in model.get_params():
+        model.set_params(n_components=count)
+
+
+def fit(model: Any, samples: Samples, recording: Recording, channels: list[str], y: Any = None) -> list[str]:
+    """Fit ``model``, with errors that speak of the file, and record the channels for ``apply``.
+
+    Its warnings are raised as usual, and also returned, for the report.
+    """
+    try:
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            model.fit(samples, y)
+    except ValueError as error:
+        for rows, block in blocks(samples):
+            require_finite(block, channels, name=recording.name, first_row=rows.start)
+        cause = re.sub(r"(?<!')\bX\b(?!')", "the data", re.sub("^X ", "The data ", str(error)))
+        raise ValueError(f"Cannot separate {recording.name}. {cause}") from error
+    except TypeError as error:  # such as a word where a number belongs
+        raise ValueError(f"Cannot separate {recording.name} with {model!r}: {error}") from error
+    if recording.named:
+        model.channels_ = channels
+    for warning in caught:
+        warnings.warn(warning.message, stacklevel=3)
+    return [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)]
+
+
+def _highpassed(recording: Recording, cutoff: float) -> np.ndarray:
+    """The good stretches, each filtered by itself and without phase shift, one after another.
+
+    Each channel keeps its mean, so that a model fitted on the result also centres the original.
+    """
+    from scipy import signal
+
+    if cutoff and not recording.rate:
+        raise ValueError(
+            f"{recording.name} does not give its sampling rate, which a filter needs. Pass rate=."
+        )
+    if cutoff and require_positive(cutoff, "highpass") >= (recording.rate or 0) / 2:
+        raise ValueError(f"The high-pass must lie below half the sampling rate of {recording.rate:g} Hz.")
+    X, stretches = np.asarray(recording.data), good_segments(recording)
+    for rows in stretches:
+        require_finite(X[rows], recording.channels, name=recording.name, first_row=rows.start)
+    if not cutoff:
+        return np.concatenate([X[rows] for rows in stretches])
+    dtype = working_type(X)
+    sections = signal.butter(4, cutoff, "highpass", fs=recording.rate, output="sos")
+    padding = round(3 * (recording.rate or 0) / cutoff)
+    filtered = np.empty((sum(rows.stop - rows.start for rows in stretches), X.shape[1]), dtype, order="F")
+
+    def filter_channel(channel: int) -> None:
+        # Starting from zero leaves a constant channel exactly constant.
+        parts = (X[rows, channel] - X[rows.start, channel].astype(dtype) for rows in stretches)
+        np.concatenate(
+            [signal.sosfiltfilt(sections, x, padtype="even", padlen=min(padding, len(x) - 1)) for x in parts],
+            out=filtered[:, channel],
+        )
+        filtered[:, channel] += sum(X[rows, channel].sum(dtype=dtype) for rows in stretches) / len(filtered)
+
+    parallel_map(filter_channel, range(X.shape[1]))
+    return filtered
+
+
+def decimation(rate: float, n_samples: int, n_channels: int) -> int:
+    """Every how many samples of EEG or MEG suffice for a method that ignores their order.
+
+    At a high rate, neighbouring samples tell it nearly the same. No filter is needed first: aliasing
+    moves a source's frequencies, but not its pattern.
+    """
+    return max(min(int(rate // _LEAST_RATE), n_samples // (_AMPLE * max(n_channels, 64) ** 2)), 1)
+
+
+def _stored_rank(recording: Recording, channels: np.ndarray) -> int:
+    """The rank of the unfiltered channels.
+
+    A filter hides how the stored values were rounded. What rounding leaves of an average reference
+    would then pass for a component.
+    """
+    rows = np.concatenate([np.arange(rows.start, rows.stop) for rows in good_segments(recording)])
+    X = np.asarray(recording.data)[np.ix_(rows[:: -(-len(rows) // _RANK_ROWS)], channels)]
+    return whiten(X).shape[1]
+
+
+def count_above_noise(pixels: np.ndarray) -> int:
+    """The number of spectral directions in which the signal has more power than the noise.
+
+    A band's noise is what the other bands cannot predict of it, as in Bioucas-Dias and Nascimento
+    (2008), *Hyperspectral subspace identification*, IEEE Trans. Geosci. Remote Sens. 46.
+    """
+    X = spread_segments(pixels, 2**17).astype(float)
+    X = X[:, np.ptp(X, axis=0) > 0]
+    (n_pixels, n_bands), rank = X.shape, whiten(X).shape[1]
+    if n_bands < 10 or 2 * rank <= n_bands:  # too few bands to predict one another, or no noise at all
+        return rank
+    correlation = np.corrcoef(X, rowvar=False) + 1e-10 * np.eye(n_bands)
+    noise = n_pixels / max(n_pixels - n_bands, 1) / np.linalg.inv(correlation).diagonal()
+    # A band that copies or interpolates others shows no noise of its own, and would stand above it.
+    measured = np.flatnonzero(noise > 1e-3 * np.median(noise))
+    power = np.linalg.eigvalsh((correlation / np.sqrt(noise * noise[:, None]))[np.ix_(measured, measured)])
+    noise_reaches = (1 + np.sqrt(n_bands / n_pixels)) ** 2
+    return int(np.clip(np.count_nonzero(power > 2 * noise_reaches), 1, rank))
+
+
+def matched(model: Any, recording: Recording) -> tuple[Any, Recording]:
+    """The model as one that takes plain arrays, and the recording with its channels in its order."""
+    if not (hasattr(model, "save") and hasattr(model, "n_components_")):
+        raise ValueError(f"This {type(model).__name__} is not a fitted model of unmix.")
+    if (rate := getattr(model, "sample_rate", None)) and recording.rate not in (None, rate):
+        raise ValueError(
+            f"The model's filters are for {rate:g} Hz, and {recording.name} is sampled at "
+            f"{recording.rate:g} Hz. Resample it, or fit anew."
+        )
+    model, notes = copy.copy(model), list(recording.notes)
+    names = list(getattr(model, "channels_", []))
+    vars(model).pop("feature_names_in_", None)
+    if not names or not recording.named or names == recording.channels:
+        if model.n_features_in_ != len(recording.channels):
+            counts = (
+                f"takes {model.n_features_in_} channels, and {recording.name} has {len(recording.channels)}"
+            )
+            raise ValueError(" ".join([f"The model {counts}.", *notes]))
+        if names and not recording.named:
+            notes.append(f"The channels have no names, and were taken as {listed(names)}.")
+        return model, replace(recording, notes=notes)
+    if missing := [name for name in names if recording.channels.count(name) != 1]:
+        lack = f"The model needs one signal of each of these names, which {recording.name} lacks"
+        raise ValueError(" ".join([f"{lack}: {listed(missing)}.", *notes]))
+    if unused := [name for name in recording.channels if name not in names]:
+        notes.append(f"The model does not use {listed(unused)}.")
+    columns = np.array([recording.channels.index(name) for name in names])
+    return model, replace(
+        recording,
+        data=select_columns(recording.data, columns),
+        channels=names,
+        types=[recording.types[j] for j in columns] if recording.types else [],
+        positions=None if recording.positions is None else recording.positions[columns],
+        notes=notes,
+    )
+
+
+def sources_of(model: Any, recording: Recording) -> Samples:
+    """The recording's sources. Where each row's are its own affair, they are computed as they are read."""
+    data = recording.data
+    if recording.kind == "cube":
+        present = pixels_with_data(recording)
+        maps = np.full((len(data), model.n_components_), np.nan, np.float32)
+        maps[present] = model.transform(np.asarray(data)[present])
+        return maps
+    if not hasattr(model, "components_"):
+        return model.transform(data)
+
+    def fetch(start: int, stop: int) -> np.ndarray:
+        block = np.asarray(data[start:stop])
+        require_finite(block, recording.channels, name=recording.name, first_row=start)
+        return model.transform(block)
+
+    return Rows((len(data), model.n_components_), fetch(0, 1).dtype, fetch)
+
+
+def pixels_with_data(recording: Recording) -> np.ndarray:
+    """Which pixels of a cube lie within the scene. The others are NaN in every band."""
+    return ~np.isnan(np.asarray(recording.data)).all(axis=1)

@@ -1,0 +1,56 @@
+"""Small figures as SVG paths and data addresses. Hundreds of Matplotlib axes would take seconds."""
+
+import base64
+import io
+
+import numpy as np
+import soundfile
+from PIL import Image
+
+from ...io._audio import HEADROOM
+from ...io._images import to_levels
+
+WIDTH, HEIGHT = 1000, 100
+"""The box in which paths are drawn. The page stretches it."""
+
+DIVERGING = ((33, 102, 172), (146, 197, 222), (247, 247, 247), (244, 165, 130), (178, 24, 43))
+RISING = ((247, 251, 255), (158, 202, 225), (49, 130, 189), (8, 48, 107))
+
+
+def path(x: np.ndarray, y: np.ndarray, low: float | None = None, high: float | None = None) -> str:
+    """The points of a polyline that fills the box, from ``low`` at its foot to ``high`` at its top."""
+    low, high = y.min() if low is None else low, y.max() if high is None else high
+    across = (x - x.min()) / (np.ptp(x) or 1) * WIDTH
+    down = HEIGHT - 2 - np.clip((y - low) / (high - low or 1), 0, 1) * (HEIGHT - 4)
+    return "%.0f,%.1f " * len(x) % tuple(np.column_stack([across, down]).ravel().tolist())
+
+
+def _address(media_type: str, content: io.BytesIO) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"
+
+
+def heat_map(shares: np.ndarray, colours: tuple[tuple[int, int, int], ...]) -> str:
+    """A PNG of values from 0 to 1, transparent where they are NaN."""
+    n_levels = 63
+    stops = np.linspace(0, n_levels - 1, len(colours))
+    palette = np.column_stack([np.interp(np.arange(n_levels + 1), stops, c) for c in np.transpose(colours)])
+    levels = np.nan_to_num(np.rint(shares.clip(0, 1) * (n_levels - 1)), nan=n_levels)
+    image, file = Image.fromarray(levels.astype(np.uint8)), io.BytesIO()
+    image.putpalette(palette.astype(np.uint8).tobytes())
+    image.save(file, "png", transparency=n_levels)
+    return _address("image/png", file)
+
+
+def picture(values: np.ndarray, side: int) -> str:
+    """A JPEG of at most ``side`` pixels a side, stretched so that a few extreme pixels do not grey it."""
+    image = Image.fromarray(to_levels(values.clip(*np.nanquantile(values, [0.002, 0.998])), np.uint8))
+    image.thumbnail((side, side))
+    image.save(file := io.BytesIO(), "jpeg", quality=85)
+    return _address("image/jpeg", file)
+
+
+def sound(values: np.ndarray, rate: float) -> str:
+    """A WAV file at full loudness."""
+    gain = HEADROOM / (abs(values).max() or 1)
+    soundfile.write(file := io.BytesIO(), values * gain, round(rate), "PCM_16", format="WAV")
+    return _address("audio/wav", file)

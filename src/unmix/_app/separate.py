@@ -1,0 +1,190 @@
+"""Separating a recording, and applying a saved model to another."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._utils.files import nearest_folder, require_free, staged
+from .._utils.progress import progress_bar
+from .._utils.validation import require_finite
+from ..io import Recording
+from ..io._biosignals.channels import typed_if_possible
+from ..io._read import as_recording, input_files
+from ..io._rows import Samples
+from ..io._write import earlier_sources, source_format, write_sources
+from .findings import Findings, examine
+from .fitting import (
+    count_above_noise,
+    fit,
+    limit_components,
+    matched,
+    pixels_with_data,
+    sources_of,
+    training_samples,
+)
+from .methods import make_estimator
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Separation(Findings):
+    """The result of ``unmix.separate``.
+
+    Attributes
+    ----------
+    model : estimator
+        The fit, on the channels ``channels``.
+    diagnosis : Diagnosis or None
+        For a linear model, how far each source can be trusted.
+    labels : list of Label or None
+        For each source, its ``kind`` ("eye" or "heart") and the ``reason``.
+    notes : list of str
+        What was decided, in plain sentences.
+    """
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The sources of the whole recording, of shape ``(n_samples, n_components)``."""
+        return np.asarray(sources_of(self.model, self.recording))
+
+    def save(
+        self,
+        folder: str | os.PathLike[str],
+        *,
+        format: str | None = None,
+        overwrite: bool = False,
+        report: bool = False,
+        command: str | None = None,
+        verbose: bool = False,
+    ) -> list[Path]:
+        """Write the sources and ``model.npz`` into ``folder``, and return the files' paths.
+
+        The sources are of the recording's own kind, unless ``format`` is "csv" or "npy". With ``report``,
+        ``report.html`` goes beside them.
+        """
+        folder, format = Path(folder), source_format(self.recording, format)
+        with staged(folder, input_files(self.recording), overwrite, _earlier_output(folder, format)) as draft:
+            notes = _write_sources(self.model, self.recording, draft.folder, format, verbose)
+            self.notes.extend(note for note in notes if note not in self.notes)
+            self.model.save(draft.folder / "model.npz")
+            if report:
+                from .report import write_report
+
+                write_report(draft.folder / "report.html", self, command=command)
+        return draft.files
+
+
+def _segment_labels(recording: Recording, column: str) -> np.ndarray:
+    for aside in recording.aside:
+        if column in (aside.name, str(aside.place)):
+            return np.unique(list(aside.values), return_inverse=True)[1]
+    raise ValueError(f"No column {column!r} is set aside. Read the file with ignore=[{column!r}].")
+
+
+def separate(
+    recording: Any,
+    *,
+    method: str | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    highpass: float | None = None,
+    rate: float | None = None,
+    segments: str | None = None,
+    verbose: bool = False,
+) -> Separation:
+    """Find a recording's sources with the method that suits it, and assess them, as ``unmix separate`` does.
+
+    Parameters
+    ----------
+    recording : Recording, path, list of paths, mne.io.Raw, mne.Epochs, data frame or array
+        It is left unchanged.
+    method : str, optional
+        Any estimator's name. By default ``ICA``, unless the data is complex or is sound from a room.
+    parameters : dict, optional
+        The estimator's arguments, such as ``{"n_components": 20}``.
+    highpass : float, optional
+        In Hz, for the copy that is fitted. By default 1 for EEG and MEG, and otherwise 0 for no filter.
+    rate : float, optional
+        Samples a second, for a data frame, array or table that does not say.
+    segments : str, optional
+        For ``TimeContrastiveICA``, a column that is set aside and holds each sample's segment.
+    verbose : bool
+        Show a progress bar.
+
+    Returns
+    -------
+    Separation
+        With ``sources``, ``model`` and ``diagnosis``; ``save(folder)`` writes the files.
+    """
+    recording, parameters = typed_if_possible(as_recording(recording)).at_rate(rate), dict(parameters or {})
+    notes, (_, n_channels) = list(recording.notes), recording.data.shape
+    if n_channels < 2:
+        more = "Give one file for each channel, or a file with several." if not recording.aside else notes[-1]
+        raise ValueError(f"{recording.name} has one signal, and separation needs at least two. {more}")
+    name = method or "ICA"
+    if method is None and recording.data.dtype.kind == "c":
+        name = "JointDiagonalizationBSS" if n_channels <= 12 else "FastICA"
+        notes.append(f"The data is complex, which the default ICA does not take, so {name} was used.")
+    model = make_estimator(name, parameters, verbose=verbose, sample_rate=recording.rate)
+    if recording.kind == "cube" and not highpass:
+        samples: Samples = np.asarray(recording.data)[pixels_with_data(recording)]
+        require_finite(np.asarray(samples), recording.channels, name=recording.name)
+        if "n_components" not in parameters and len(samples) > n_channels:
+            limit_components(model, count := count_above_noise(np.asarray(samples)), n_channels)
+            notes.append(
+                f"{count} components stand above the noise. Their maps are contrasts, not abundances."
+            )
+    else:
+        samples = training_samples(model, recording, np.arange(n_channels), parameters, highpass, notes)
+
+    y = None if segments is None else _segment_labels(recording, segments)
+    doubts = fit(model, samples, recording, recording.channels, y)
+    findings = examine(model, recording, samples, notes=notes)
+    from_a_room = recording.kind == "audio" and findings.diagnosis and findings.diagnosis.suggestion == "IVA"
+    if method is None and from_a_room:
+        shared = {key: value for key, value in parameters.items() if key == "n_components"}
+        why = "ICA's outputs stayed dependent at a lag, as sound from a room does, so IVA was used."
+        try:
+            return separate(
+                replace(recording, notes=[*notes, why]), method="IVA", parameters=shared, verbose=verbose
+            )
+        except ValueError as error:
+            findings.notes.append(f"IVA would suit this sound better, but it declined. {error}")
+    return Separation(**vars(replace(findings, warnings=doubts)))
+
+
+def _earlier_output(folder: Path, format: str) -> list[Path]:
+    """What a new run supersedes. Sources of another kind are taken for ours only beside a model."""
+    model = folder / "model.npz"
+    own = [model, folder / "report.html"] if model.exists() else []
+    return own + earlier_sources(folder, None if own else format)
+
+
+def check_output(folder: Path, recording: Recording, format: str | None, overwrite: bool) -> None:
+    """Raise now, before any fit, whatever would keep ``Separation.save`` from writing."""
+    nearest_folder(folder)
+    require_free(_earlier_output(folder, source_format(recording, format)), recording.paths, overwrite)
+
+
+def _write_sources(model: Any, recording: Recording, folder: Path, format: str, verbose: bool) -> list[str]:
+    with progress_bar("Writing", verbose and len(recording.data) * model.n_components_ > 2**22) as progress:
+        return write_sources(folder, sources_of(model, recording), recording, format, progress)
+
+
+def apply(
+    model: Any,
+    recording: Recording,
+    folder: Path,
+    *,
+    format: str | None = None,
+    overwrite: bool = False,
+    verbose: bool = False,
+) -> tuple[list[Path], list[str]]:
+    """Write the sources that a fitted model finds in ``recording``. Return their paths, and notes."""
+    model, recording = matched(model, recording)
+    format = source_format(recording, format)
+    with staged(folder, recording.paths, overwrite, earlier_sources(folder, format)) as draft:
+        notes = _write_sources(model, recording, draft.folder, format, verbose)
+    return draft.files, recording.notes + notes

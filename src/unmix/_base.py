@@ -1,0 +1,327 @@
+"""What all estimators share: the input check, the record of convergence, and saving.
+
+Whitening for the models that use every channel, however few sources they are asked for.
+
+The base of all linear estimators: one whitening, one order and sign, and the maps between X and S.
+
+The base of the linear models whose sources can be estimated but not recovered.
+"""
+
+import os
+import warnings
+from functools import partial
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from sklearn.base import BaseEstimator, ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._backend import (
+    LazyRows,
+    Samples,
+    as_lazy,
+    as_tensor,
+    is_tensor,
+    like,
+    minus_row,
+    numpy_type,
+    on_device,
+    to_numpy,
+)
+from ._backend.transform import transform_rows
+from ._model_file import save_model
+from ._optimize import Solution
+from ._utils.linalg import leading_phase, unit_rows
+from ._utils.progress import Progress, progress_bar
+from ._utils.threads import own_threads
+from ._utils.validation import Names, as_samples, channel_names, require_count, require_positive
+from .preprocessing import MAX_CHANNELS, Whitened, Whitening, require_rank, whiten
+
+SMALL_STREAM_VALUES = 2**24
+"""So few values, as in joblib's memory maps, are simply read and give the in-memory result exactly."""
+
+MAX_LOADED_VALUES = 2**28
+"""The most values that an estimator without ``takes_streams`` loads from disk or from a cluster."""
+
+
+def _labels(X: Any) -> list[str]:
+    return [str(label) for label in getattr(X, "columns", [])]
+
+
+class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator):
+    """An estimator that turns ``(n_samples, n_channels)`` into ``(n_samples, n_components_)``.
+
+    Everything that a fit learns is kept in attributes whose names end in an underscore, and those are
+    what the model file stores. ``channels_`` has the names of the channels, if they came with any: a
+    frame's labels of any type, or those in a file.
+    """
+
+    takes_complex: ClassVar[bool] = False
+    takes_streams: ClassVar[bool] = False  # whether its solver is all sums over blocks
+    n_components_: int
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the fitted model to ``path``, for ``unmix.load_model``. The file holds no pickle."""
+        check_is_fitted(self)
+        save_model(self, path)
+
+    def _samples(self, X: Any, *, load: bool, min_samples: int = 1, name: str = "X") -> Samples:
+        """``X`` with its shape and type checked. Unless told to ``load``, it stays where it lives."""
+        samples = as_tensor(X) if is_tensor(X) else as_lazy(X)
+        if samples is None:
+            return as_samples(X, allow_complex=self.takes_complex, min_samples=min_samples, name=name)
+        outline = np.broadcast_to(np.zeros((), numpy_type(samples)), tuple(samples.shape))
+        as_samples(outline, allow_complex=self.takes_complex, min_samples=min_samples, name=name)
+        if load and outline.size > MAX_LOADED_VALUES:
+            raise ValueError(
+                f"{type(self).__name__} needs {name} in memory, and does not load {outline.size:,} values "
+                f"(the limit is {MAX_LOADED_VALUES:,}). ICA, FastICA and Infomax read it in runs; "
+                f"or, if it does fit, pass np.array({name})."
+            )
+        return to_numpy(samples[:]) if load else samples
+
+    def _samples_to_fit(self, X: Any) -> Samples:
+        """Forget any earlier fit, check the common arguments, and return ``X`` for a solver."""
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        if hasattr(self, "max_iter"):
+            require_count(self.max_iter, "max_iter")
+        if hasattr(self, "tol") and self.tol != 0:
+            require_positive(self.tol, "tol")
+        samples = self._samples(X, load=not self.takes_streams, min_samples=2)
+        if isinstance(samples, LazyRows) and len(samples) * samples.shape[1] <= SMALL_STREAM_VALUES:
+            samples = samples[:]
+        self._check_channels(X, samples, reset=True)
+        if hasattr(X, "columns"):
+            self.channels_ = _labels(X)
+        return samples
+
+    def _samples_like_fitted(self, X: Any, *, load: bool = True) -> Samples:
+        """``X`` as ``_samples`` gives it, if it has the channels of the fit."""
+        check_is_fitted(self)
+        samples = self._samples(X, load=load)
+        names, given = getattr(self, "channels_", []), _labels(X)
+        if given != names and set(given) == set(names):
+            moved = [name for name, other in zip(given, names, strict=False) if name != other]
+            raise ValueError(
+                "The feature names should match those that were passed during fit.\n"
+                f"Feature names must be in the same order as they were in fit.\nOut of place: {moved}"
+            )
+        if hasattr(self, "feature_names_in_") or not names:
+            self._check_channels(X, samples, reset=False)
+        elif given and given != names and isinstance(X.columns[0], str):
+            raise ValueError(f"The model was fitted on the channels {names}, and X has {given}.")
+        else:
+            self._check_channels(samples, samples, reset=False)
+        return samples
+
+    def _sources_like_fitted(self, S: Any, *, load: bool = True) -> Samples:
+        """``S`` as ``_samples`` gives it, if it has a column for each source of the fit."""
+        check_is_fitted(self)
+        sources = self._samples(S, load=load, name="S")
+        if sources.shape[1] != self.n_components_:
+            raise ValueError(
+                f"S has {sources.shape[1]} columns, but the model has {self.n_components_} sources."
+            )
+        return sources
+
+    def _check_channels(self, X: Any, samples: Samples, *, reset: bool) -> None:
+        if reset:
+            self.n_features_in_ = samples.shape[1]
+        named = hasattr(X, "columns")  # scikit-learn's check is slow, and has nothing to say of a plain array
+        if named or hasattr(self, "feature_names_in_") or samples.shape[1] != self.n_features_in_:
+            columns = X if named else np.empty((0, samples.shape[1]))
+            validate_data(self, columns, skip_check_array=True, reset=reset)
+
+    def _record_convergence(self, n_iter: int, converged: bool, residual: float) -> None:
+        self.n_iter_, self.converged_ = int(n_iter), bool(converged)
+        if not converged:
+            warnings.warn(
+                f"{type(self).__name__} stopped after {n_iter} steps with a residual of {residual:.2g}, "
+                f"above tol={self.tol:g}. Raise max_iter, or ask for fewer components.",
+                ConvergenceWarning,
+                stacklevel=3,
+            )
+
+    @property
+    def _n_features_out(self) -> int:
+        return self.n_components_
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "n_components_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def whiten_all(
+    X: np.ndarray, n_components: int | None, names: Names, most_channels: int = MAX_CHANNELS
+) -> tuple[Whitened, int]:
+    """``X`` whitened at its full rank, and the number of sources: ``n_components``, or else that rank."""
+    if len(X) < X.shape[1]:
+        raise ValueError(
+            f"X has {len(X)} samples (rows) and {X.shape[1]} channels (columns), and this model needs more "
+            "samples than channels. If its rows are the channels, transpose it."
+        )
+    if X.shape[1] > most_channels:
+        raise ValueError(f"This model takes at most {most_channels:,} channels, and X has {X.shape[1]:,}.")
+    data = whiten(X, None, names)
+    require_rank(data.whitening, n_components)
+    return data, data.shape[1] if n_components is None else int(n_components)
+
+
+def conventional_order(mixing: np.ndarray, whitening: Whitening) -> tuple[np.ndarray, np.ndarray]:
+    """The order of the columns of ``mixing`` by explained variance, and then each one's sign (or phase)."""
+    order = np.argsort(-np.linalg.norm(mixing / whitening.scale[:, None], axis=0), kind="stable")
+    deviation = np.where(whitening.deviation > 0, whitening.deviation, 1)
+    return order, leading_phase(mixing[:, order] / deviation[:, None])
+
+
+class LinearSeparator(Separator):
+    """An estimator of the model X = S A^T + mean. A subclass supplies ``_solve``.
+
+    Attributes
+    ----------
+    components_ : ndarray of shape (n_components_, n_channels)
+        The unmixing matrix: ``S = (X - mean_) @ components_.T``. The sources have unit variance and
+        are ordered by the variance that they explain.
+    mixing_ : ndarray of shape (n_channels, n_components_)
+        Each source's pattern, in the units of X. The first channel that carries a source strongly,
+        relative to its own size, carries it with a positive sign.
+    mean_ : ndarray of shape (n_channels,)
+    n_components_ : int
+    rank_ : int
+        The number of directions in X that stand above its rounding.
+    n_glitches_ : int
+        How many wild rows the fit set aside. The mean and the unit variance are those of the others.
+    """
+
+    n_components: int | None
+
+    def _solve(self, data: Whitened, progress: Progress) -> Solution:
+        """Find an unmixing matrix for the whitened data. It may have fewer rows than columns."""
+        raise NotImplementedError
+
+    def _whiten(self, X: Samples, names: Names) -> Whitened:
+        return whiten(X, self.n_components, names)
+
+    def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
+        """Set further fitted attributes, given the whitened data's unmixing matrix in its final order."""
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Estimate the unmixing of ``X``, of shape ``(n_samples, n_channels)``. ``y`` is ignored."""
+        samples = self._samples_to_fit(X)
+        if (device := getattr(self, "device", None)) is not None:
+            samples = on_device(samples, device)
+        with own_threads(), progress_bar(type(self).__name__, getattr(self, "verbose", False)) as progress:
+            data = self._whiten(samples, channel_names(X))
+            solution = self._solve(data, progress)
+            if (again := data.reconsidered(solution.unmixing)) is not None:
+                solution = self._solve(data := again, progress)
+            unmixing = self._adopt(solution.unmixing, data.whitening)
+            self._describe(data, unmixing)
+            if solution.identifiable is not None:
+                order = abs(unmixing.conj() @ unit_rows(solution.unmixing).T).argmax(axis=1)
+                self.identifiable_ = solution.identifiable[order]
+        self.rank_, self.n_glitches_ = data.whitening.rank, data.n_glitches
+        if hasattr(self, "max_iter"):
+            self._record_convergence(solution.n_iter, solution.converged, solution.residual)
+        return self
+
+    def _adopt(self, unmixing: np.ndarray, whitening: Whitening) -> np.ndarray:
+        """Store the result by the shared convention, and return ``unmixing`` as it then stands."""
+        W = unit_rows(unmixing)
+        mixing = whitening.basis @ (np.linalg.inv(W) if W.shape[0] == W.shape[1] else np.linalg.pinv(W))
+        order, phase = conventional_order(mixing, whitening)
+        W = W[order] * phase[:, None]
+        self.components_, self.mixing_ = W @ whitening.matrix, np.ascontiguousarray(mixing[:, order] / phase)
+        self.mean_, self.n_components_ = whitening.mean, len(W)
+        return W
+
+    def _sources(self, centred: Any, chosen: slice | np.ndarray = slice(None)) -> Any:
+        """The ``chosen`` sources of a block of centred samples."""
+        return _product(centred, self.components_[chosen].T)
+
+    def _centred(self, block: Any) -> Any:
+        return minus_row(block, self.mean_)
+
+    def _unmix(self, block: Any) -> Any:
+        return self._sources(self._centred(block))
+
+    def _mix(self, block: Any) -> Any:
+        return minus_row(mixed := _product(block, self.mixing_.T), -self.mean_, mixed)
+
+    def _subtract(self, chosen: np.ndarray, block: Any) -> Any:
+        return block - _product(self._sources(self._centred(block), chosen), self.mixing_[:, chosen].T)
+
+    def transform(self, X: ArrayLike, *, out: Any = None) -> np.ndarray:
+        """The sources of ``X``, of shape ``(n_samples, n_components_)``.
+
+        A Dask array gives a lazy Dask array, and a tensor a tensor. ``out`` may be an array to write
+        to, such as a memory map or an HDF5 or Zarr array.
+        """
+        return transform_rows(
+            self._samples_like_fitted(X, load=False), self._unmix, channel_names(X), out=out
+        )
+
+    def inverse_transform(self, S: ArrayLike) -> np.ndarray:
+        """The recording that the sources ``S`` make, of shape ``(n_samples, n_channels)``."""
+        sources = self._sources_like_fitted(S, load=False)
+        return transform_rows(sources, self._mix, name="S")
+
+    def remove(self, X: ArrayLike, components: ArrayLike, *, out: Any = None) -> np.ndarray:
+        """``X`` without some components, given by number or as a mask. Nothing else changes.
+
+        That holds after a reduction too. A pandas frame comes back as a frame. ``out`` is as in
+        ``transform``.
+        """
+        samples = self._samples_like_fitted(X, load=False)
+        chosen = np.asarray(sorted(components) if isinstance(components, set) else components)
+        is_mask = chosen.dtype == bool and chosen.shape == (self.n_components_,)
+        chosen = np.flatnonzero(chosen) if is_mask else np.unique(chosen)
+        if chosen.size and (
+            chosen.dtype.kind not in "iu" or chosen[0] < 0 or chosen[-1] >= self.n_components_
+        ):
+            raise ValueError(
+                f"Components are numbered from 0 to {self.n_components_ - 1}, "
+                f"so {np.asarray(components).tolist()} cannot be removed."
+            )
+        return _framed(
+            X, transform_rows(samples, partial(self._subtract, chosen.astype(int)), channel_names(X), out=out)
+        )
+
+
+def _product(block: Any, matrix: np.ndarray) -> Any:
+    """``block @ matrix`` in double precision, wherever the block lives."""
+    dtype = np.result_type(numpy_type(block), matrix, float)
+    return (like(block, block, dtype) if is_tensor(block) else block) @ like(block, matrix, dtype)
+
+
+def _framed(X: Any, values: np.ndarray) -> Any:
+    return type(X)(values, index=X.index, columns=X.columns) if hasattr(X, "iloc") else values
+
+
+class MixingFirstSeparator(LinearSeparator):
+    """A model that estimates its mixing matrix A, for which ``_solve`` returns the pseudo-inverse of A.
+
+    The true sources have unit variance, which fixes the scale of ``mixing_``. Their estimates have less.
+    """
+
+    def _adopt(self, unmixing: np.ndarray, whitening: Whitening) -> np.ndarray:
+        A = np.linalg.pinv(unmixing)
+        order, sign = conventional_order(whitening.basis @ A, whitening)
+        A = A[:, order] * sign
+        self.mixing_, self.mean_, self.n_components_ = whitening.basis @ A, whitening.mean, len(order)
+        self._adopt_estimate(A, whitening, order, sign)
+        return unmixing[order] * sign[:, None]
+
+    def _adopt_estimate(
+        self, A: np.ndarray, whitening: Whitening, order: np.ndarray, sign: np.ndarray
+    ) -> None:
+        """Set ``components_`` and whatever else estimates the sources, which have just been put in order."""
+        raise NotImplementedError

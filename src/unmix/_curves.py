@@ -1,0 +1,80 @@
+"""The numbers behind the figures. Matplotlib and the report's own drawings share them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import interpolate, ndimage, signal
+
+
+class Curves(NamedTuple):
+    """``y[:, k]`` against ``x`` for each source k."""
+
+    x: np.ndarray
+    y: np.ndarray
+
+
+def drawable(S: np.ndarray) -> np.ndarray:
+    """The real part of the sources, standardized."""
+    centred = S.real - S.real.mean(axis=0)
+    deviation = centred.std(axis=0)
+    return centred / np.where(deviation > 0, deviation, 1)
+
+
+def traces(S: np.ndarray, n_columns: int) -> Curves:
+    """The sources against the sample number. Long ones keep the extremes of each of ``n_columns`` runs."""
+    if len(S) <= 2 * n_columns:
+        return Curves(np.arange(len(S)), S)
+    starts = np.arange(n_columns) * len(S) // n_columns
+    extremes = np.stack([np.minimum.reduceat(S, starts), np.maximum.reduceat(S, starts)], axis=1)
+    extremes[1::2] = extremes[1::2, ::-1]  # the line goes on from where it is
+    return Curves(starts.repeat(2), extremes.reshape(-1, S.shape[1]))
+
+
+def spectra(S: np.ndarray, rate: float | None) -> Curves:
+    """Welch's estimate of each source's power, in dB, against Hz (or cycles a sample)."""
+    length = int(np.clip(len(S) // 4, min(len(S), 16), 512))
+    frequency, power = signal.welch(
+        S.T, rate or 1, nperseg=length, noverlap=0, detrend=False, return_onesided=S.dtype.kind != "c"
+    )
+    order = np.argsort(frequency)
+    floor = 1e-10 * power.max(axis=1) + np.finfo(power.dtype).tiny
+    return Curves(frequency[order], 10 * np.log10(power.T[order] + floor))
+
+
+def densities(S: np.ndarray, reach: float = 4.0) -> Curves:
+    """Smoothed histograms of the standardized sources, within ``reach`` deviations."""
+    n_bins = 160
+    counts = np.column_stack([np.histogram(s, n_bins, (-reach, reach))[0] for s in drawable(S).T])
+    width = 2 * reach / n_bins
+    smooth = ndimage.gaussian_filter1d(counts / (len(S) * width), 0.5 * len(S) ** -0.2 / width, axis=0)
+    return Curves(np.linspace(-reach + width / 2, reach - width / 2, n_bins), smooth)
+
+
+def normal_density(x: np.ndarray) -> np.ndarray:
+    """What the densities are drawn against."""
+    return np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi)
+
+
+class Topomaps(NamedTuple):
+    """Square images, row 0 at the nose and NaN off the head, that reach ``radius`` from its centre."""
+
+    images: np.ndarray
+    radius: float
+
+
+def map_radius(places: np.ndarray) -> float:
+    """How far a map reaches: to the head's outline, or past the lowest sensor."""
+    return max(1.0, 1.04 * float(np.hypot(*places.T).max(initial=0)))
+
+
+def topomaps(patterns: np.ndarray, positions: np.ndarray, size: int = 80) -> Topomaps:
+    """Each column of ``patterns`` between the sensors, by thin-plate splines, scaled to a peak of 1."""
+    known = np.isfinite(positions).all(axis=1)
+    places, values = positions[known], patterns[known].real
+    radius = map_radius(places)
+    x, y = np.meshgrid(np.linspace(-radius, radius, size), np.linspace(radius, -radius, size))
+    values = values / np.maximum(abs(values).max(axis=0), np.finfo(float).tiny)
+    spline = interpolate.RBFInterpolator(places, values, smoothing=1e-4)  # smoothed: sensors may coincide
+    images = spline(np.column_stack([x.ravel(), y.ravel()])).T.reshape(-1, size, size).clip(-1, 1)
+    images[:, np.hypot(x, y) > radius * (1 + 3 / size)] = np.nan
+    return Topomaps(images, radius)

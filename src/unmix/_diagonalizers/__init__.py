@@ -1,0 +1,1 @@
+"""The joint diagonalizers at work on checked matrices. ``unmix.jointdiag`` offers them to users."""

@@ -1,0 +1,182 @@
+"""The default solver's passes over a share of whitened samples.
+
+Each sample costs two matrix products, one counter and one table look-up per output. The histogram
+pass keeps each output's grid position, at two bytes a value, so the score pass need not find it again.
+
+Entropies and scores of linear outputs, by densities learned from their histograms.
+
+The mutual information of the outputs, as an objective for the descent.
+"""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from .._backend import (
+    LazyRows,
+    Samples,
+    add_up,
+    cache_chunks,
+    is_tensor,
+    like,
+    namespace,
+    scratch,
+    sum_chunks,
+    to_numpy,
+)
+from .._density import grid, grid_on_device
+from .._density.spline import SplineDensities, fit_densities
+from .._optimize import Solution
+from .._utils.linalg import unit_rows
+
+
+def new_positions(Z: Samples, n_outputs: int) -> Any:
+    """Room for the positions of the outputs; None for a stream, which cannot keep them."""
+    if is_tensor(Z):
+        return Z.new_empty(len(Z), n_outputs, dtype=namespace(Z).int32)
+    return None if isinstance(Z, LazyRows) else np.empty((len(Z), n_outputs), np.uint16)
+
+
+def histogram_pass(Z: Any, positions: Any, W: np.ndarray) -> Any:
+    """The histograms of the outputs ``Z W^T``."""
+    columns = like(Z, W.T)
+    if is_tensor(Z):
+        counters = grid_on_device.new_counters(positions)
+        for rows in cache_chunks(Z):
+            grid_on_device.count_values(Z[rows] @ columns, positions[rows], counters)
+        return grid_on_device.node_mass(counters)
+    counters = grid.new_counters(len(W))
+    for rows in cache_chunks(Z):
+        Y = np.matmul(Z[rows], columns, out=scratch(positions[rows], np.float32))
+        grid.count_values(Y.ravel(), positions[rows].ravel(), counters)
+    return grid.node_mass(counters)
+
+
+def scores_at(positions: np.ndarray, rises: np.ndarray, *, briefly: bool = False) -> np.ndarray:
+    """The score of each output at each of its kept positions; ``briefly``, in the scratch space."""
+    scores = scratch(positions, np.float32) if briefly else np.empty(positions.shape, np.float32)
+    grid.look_up_slopes(positions.ravel(), rises, scores.ravel())
+    return scores
+
+
+def score_pass(Z: Any, positions: Any, rises: np.ndarray) -> Any:
+    """The sum of score(y) z^T."""
+    if is_tensor(Z):
+        table = grid_on_device.slope_table(like(Z, rises))
+        scores = (
+            table.index_select(0, positions[rows].ravel()).view(-1, len(rises)) for rows in cache_chunks(Z)
+        )
+    else:
+        scores = (scores_at(positions[rows], rises, briefly=True) for rows in cache_chunks(Z))
+    return add_up(psi.T @ Z[rows] for psi, rows in zip(scores, cache_chunks(Z), strict=True))
+
+
+def both_passes(Z: np.ndarray, W: np.ndarray, rises: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Histograms and scores in one read. The scores are then those of densities fitted a step earlier."""
+    positions = new_positions(Z, len(W))
+    return histogram_pass(Z, positions, W), score_pass(Z, positions, rises).astype(float)
+
+
+_SCALE_ROWS = 1000
+
+
+class OutputEntropy:
+    """The outputs ``Z W^T`` of centred float32 samples, for matrices W that give them unit variance.
+
+    The grid's scale and the densities' smoothness are chosen at the first ``move`` and then kept, so that
+    the entropies are one fixed function of W. The scale is judged from the head of ``Z``, unless it is given.
+    """
+
+    densities: SplineDensities
+
+    def __init__(self, Z: Samples, scale: np.ndarray | None = None) -> None:
+        self.Z, self._given_scale, self._started = Z, scale, False
+
+    def move(self, W: np.ndarray, start: SplineDensities | None = None) -> Self:
+        """Fit the densities to the outputs of ``W``, from ``start`` or else from the last ones.
+
+        A stream needs one of them: its single read scores the outputs before they have all been counted.
+        """
+        if self._started:
+            start = start or self.densities
+        else:
+            self.positions, self.scale = new_positions(self.Z, len(W)), self._first_scale(W)
+        scaled, self._products = W / self.scale[:, None], None
+        if isinstance(self.Z, LazyRows) and start is not None:
+            mass, self._products = sum_chunks(partial(both_passes, W=scaled, rises=start.rises), self.Z)
+        else:
+            mass = sum_chunks(partial(histogram_pass, W=scaled), self.Z, self.positions)
+        self.densities, self._started = fit_densities(mass, start, smooth=not self._started), True
+        return self
+
+    def _first_scale(self, W: np.ndarray) -> np.ndarray:
+        if self._given_scale is not None:
+            return self._given_scale
+        return grid.robust_scale(to_numpy(self.Z[:_SCALE_ROWS]) @ W.T.astype(np.float32))
+
+    def entropies(self) -> np.ndarray:
+        """In nats."""
+        return self.densities.loss + np.log(self.scale)
+
+    def scores(self, rows: slice = slice(None)) -> np.ndarray:
+        """-p'(y) / p(y) for these rows of an array."""
+        return scores_at(self.positions[rows], self.densities.rises / self.scale[:, None].astype(np.float32))
+
+    def gradient(self) -> np.ndarray:
+        """The mean of score(y) z^T: the gradient of the entropies in W."""
+        products = self._products
+        if products is None:
+            products = sum_chunks(partial(score_pass, rises=self.densities.rises), self.Z, self.positions)
+        return products / (len(self.Z) * self.scale[:, None])
+
+    def score_moments(self) -> tuple[np.ndarray, np.ndarray]:
+        """The means of each score's square and of its derivative: two estimates of the Fisher information."""
+        squares, slopes = self.densities.fisher_information()
+        return squares / self.scale**2, slopes / self.scale**2
+
+
+class MutualInformation:
+    """sum_i H(y_i) - log|det W| for unit rows of W, over the ``outputs`` of whitened samples.
+
+    Attributes
+    ----------
+    value, densities
+        The loss and the densities where the slope was last taken. Each fit starts from these densities.
+    """
+
+    value: float
+
+    def __init__(self, outputs: OutputEntropy, densities: SplineDensities | None = None) -> None:
+        self.outputs, self.densities = outputs, densities
+
+    def loss(self, W: np.ndarray) -> tuple[np.ndarray, float]:
+        W = unit_rows(W)
+        self._trial = W, self.outputs.move(W, self.densities).entropies().sum() - np.linalg.slogdet(W)[1]
+        return self._trial
+
+    def slope(self) -> tuple[np.ndarray, np.ndarray]:
+        (W, self.value), self.densities = self._trial, self.outputs.densities
+        G = self.outputs.gradient() @ W.T
+        G -= (G.diagonal() - 1)[:, None] * (W @ W.T)  # a step changes the row's length, which is then undone
+        np.fill_diagonal(G, 0)
+        return G, np.maximum(*self.outputs.score_moments())[:, None].repeat(len(G), axis=1)
+
+    def settled(self, G: np.ndarray, D: np.ndarray) -> float:
+        """The squared step per parameter, in units of its sampling variance."""
+        return float(-np.vdot(D, G) * len(self.outputs.Z) / max(G.size - len(G), 1))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Minimum(Solution):
+    """A solution with unit rows, its loss, and the densities of its outputs divided by ``scale``."""
+
+    loss: float
+    densities: SplineDensities
+    scale: np.ndarray
+
+    @property
+    def entropy(self) -> np.ndarray:
+        """Of each output, at unit variance."""
+        return self.densities.loss + np.log(self.scale)

@@ -1,0 +1,114 @@
+"""The default estimator."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from .._backend import Samples
+from .._base import LinearSeparator
+from .._optimize import SOLVERS, Solution
+from .._utils.linalg import orthonormal_rows
+from .._utils.progress import Progress
+from .._utils.resampling import RandomState, generator
+from .._utils.validation import Names, require_choice, require_count
+from ..preprocessing import Whitened, require_rank, whiten
+from .solver import separate_sources
+
+MAX_COMPONENTS = 1024
+
+
+class ICA(LinearSeparator):
+    """Independent component analysis by minimum mutual information, with learned densities.
+
+    It separates any sources that are not Gaussian: peaked, flat, skewed, multimodal, sparse or
+    discrete. Gaussian sources are separated if their spectra differ, and marked if not. No argument
+    is needed, and nothing is random. ``X`` may be a memory map, an HDF5, Zarr or Dask array, or a tensor.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        By default, the rank of the data, not counting directions that hold only rounding noise.
+    keep : {"strongest", "least-gaussian"}
+        With fewer components than the rank: reduce to the strongest principal components first, or
+        separate everything and keep the outputs of lowest entropy.
+    solver : {"lbfgs", "natural-gradient", "gradient"}
+        All descend on the same loss. The last two are the classical rules, and are far slower.
+    n_init : int
+        The number of starts. The first is fixed; the best result is kept.
+    max_iter : int
+        The most steps of one start, over all levels.
+    tol : float
+        Stop when the squared step is below this share of its sampling variance.
+    device : str, optional
+        A PyTorch device, such as ``"cuda"``, on which to run the passes over the samples.
+    random_state : int or Generator, optional
+        Draws the further starts; unused if ``n_init`` is 1.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    components_, mixing_, mean_, n_components_, n_glitches_
+        As for every linear estimator.
+    identifiable_ : ndarray of bool, shape (n_components_,)
+        False for outputs that are an arbitrary mixture of sources that cannot be told apart.
+    n_iter_ : int
+    converged_ : bool
+
+    Examples
+    --------
+    >>> from unmix.datasets import make_mixture
+    >>> from unmix.metrics import sir
+    >>> X, S, _, _ = make_mixture("bcej", 5000, random_state=0)
+    >>> print(sir(ICA().fit_transform(X), S).min() > 30)
+    True
+    """
+
+    takes_streams = True
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        keep: str = "strongest",
+        solver: str = "lbfgs",
+        n_init: int = 1,
+        max_iter: int = 2000,
+        tol: float = 1e-2,
+        device: str | None = None,
+        random_state: RandomState = None,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.keep = keep
+        self.solver = solver
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def _whiten(self, X: Samples, names: Names) -> Whitened:
+        require_choice(self.solver, "solver", SOLVERS)
+        require_count(self.n_init, "n_init")
+        reduce = require_choice(self.keep, "keep", ("strongest", "least-gaussian")) == "strongest"
+        data = whiten(X, self.n_components if reduce else None, names)
+        require_rank(data.whitening, self.n_components)
+        if data.shape[1] > MAX_COMPONENTS:
+            raise ValueError(
+                f"X has rank {data.shape[1]:,}, and ICA separates at most {MAX_COMPONENTS:,} components. "
+                "Set n_components."
+            )
+        return data
+
+    def _solve(self, data: Whitened, progress: Progress) -> Solution:
+        n, rotations = data.shape[1], [np.eye(data.shape[1])]
+        if self.n_init > 1:
+            draws = generator(self.random_state).standard_normal((self.n_init - 1, n, n))
+            rotations += map(orthonormal_rows, draws)
+        best = separate_sources(
+            data, rotations, max_iter=self.max_iter, tol=self.tol, solver=self.solver, progress=progress
+        )
+        kept = np.sort(np.argsort(best.entropy)[: self.n_components])
+        return replace(best, unmixing=best.unmixing[kept], identifiable=np.asarray(best.identifiable)[kept])

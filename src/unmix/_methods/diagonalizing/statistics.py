@@ -1,0 +1,237 @@
+"""The sets of matrices that the joint-diagonalization estimators choose from, for whitened samples."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, partial
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from ..._backend import equal_slices, slices
+from ..._diagonalizers.matrices import MatrixSet, congruent, hermitian_part, map_stack, symmetric_part
+from ..._moments.covariances import lagged_covariances, lagged_sums, products_by_segment, require_lags
+from ..._moments.cumulants import fourth_cumulant_matrices, third_cumulant_matrices
+from ..._utils.linalg import adjoint
+from .sampling_noise import N_SEGMENTS, Spread, resolve_pairs
+
+_SILENCE = 1e-8  # of its mean: the floor of a variance in a window
+_LEAST_RUN = 8
+_TERM_VALUES = 2**22
+_KEPT_VALUES = 2**24
+
+
+class Measured(NamedTuple):
+    """A statistic's matrices, and a map from an unmixing matrix to the sampling noise of its outputs."""
+
+    matrices: MatrixSet
+    spreads: Callable[[np.ndarray], list[Spread]]
+
+
+class Statistic(Protocol):
+    """Matrices that independent sources make diagonal."""
+
+    def measure(self, Z: np.ndarray) -> Measured:
+        """Those of the recording."""
+
+
+def _energy(terms: np.ndarray) -> np.ndarray:
+    """The squared moduli of ``(_, _, n, n)`` terms, summed over the second axis."""
+    return np.einsum("abkl,abkl->akl", terms, terms.conj()).real
+
+
+def _of_outputs(terms: np.ndarray, W: np.ndarray, pseudo: bool) -> np.ndarray:
+    """Sums of products of two channels, as those of the outputs of ``W``: no second pass is needed."""
+    stack = terms.reshape(-1, *W.shape)
+    return congruent(stack, W, W if pseudo else W.conj()).reshape(terms.shape)
+
+
+def _single(Z: np.ndarray) -> np.ndarray:
+    """Single precision halves the work of a cumulant, and its rounding is far below the sampling error."""
+    return Z.astype(np.complex64 if Z.dtype.kind == "c" else np.float32, copy=False)
+
+
+@dataclass(frozen=True)
+class Lagged:
+    """Covariances or pseudo-covariances at some lags. ``skew`` adds any skew-Hermitian parts."""
+
+    lags: Sequence[int]
+    pseudo: bool = False
+    skew: bool = True
+
+    def _parts(self, matrices: np.ndarray, lags: np.ndarray) -> np.ndarray:
+        if self.pseudo:
+            return symmetric_part(matrices)
+        if self.skew and matrices.dtype.kind == "c":
+            matrices = np.concatenate([matrices, -1j * matrices[..., lags != 0, :, :]], axis=-3)
+        return hermitian_part(matrices)
+
+    def measure(self, Z: np.ndarray) -> Measured:
+        lags, symmetric = require_lags(self.lags, len(Z)), self.pseudo and Z.dtype.kind == "c"
+        per_lag = N_SEGMENTS * Z.shape[1] ** 2
+        groups = [tuple(lags[some]) for some in slices(len(lags), max(_TERM_VALUES // per_lag, 1))]
+
+        def by_stretch(group: tuple[int, ...]) -> np.ndarray:
+            sums = lagged_sums(Z, group, N_SEGMENTS, pseudo=self.pseudo)
+            sums /= (len(Z) - np.array(group))[:, None, None]
+            return sums
+
+        terms_of = cache(by_stretch) if per_lag * len(lags) <= _KEPT_VALUES else by_stretch
+
+        def spread(group: tuple[int, ...], W: np.ndarray) -> Spread:
+            terms = self._parts(_of_outputs(terms_of(group), W, self.pseudo), np.array(group))
+            d = terms.diagonal(0, 2, 3).sum(axis=0)
+            correlations = np.einsum("sakl,al->skl", terms, d.conj())
+            return Spread.unweighted(d, correlations, _energy(terms).sum(axis=0), symmetric)
+
+        stack = self._parts(np.concatenate([terms_of(group).sum(axis=0) for group in groups]), lags)
+        return Measured(
+            MatrixSet.of(stack, symmetric=symmetric), lambda W: [spread(group, W) for group in groups]
+        )
+
+
+@dataclass(frozen=True)
+class Windowed:
+    """Covariances or pseudo-covariances in equal windows, which together weigh as much as one matrix.
+
+    A source that is slow beside a window gives it only a few independent samples, whose chance
+    correlations would drown all other statistics. So the mean is taken out of each of ``n_means`` runs
+    of a window. That treats all channels alike, and so keeps the mixture as it is. Samples that
+    fill no whole window at the end are left out.
+    """
+
+    n_windows: int
+    pseudo: bool = False
+    n_means: int = 1
+
+    def _terms(self, Z: np.ndarray) -> np.ndarray:
+        """``(n_windows, n_terms, n, n)``: each covariance as a sum over runs of its window."""
+        length, n, n_terms = len(Z) // self.n_windows, Z.shape[1], -(-N_SEGMENTS // self.n_windows)
+        windows = Z[: self.n_windows * length].reshape(-1, length, n)
+        n_means = max(min(self.n_means, length // _LEAST_RUN), 1)
+        run = np.arange(length) * n_means // length
+        averages = (run == np.arange(n_means)[:, None]) / np.bincount(run)[:, None]
+        sums = np.empty((self.n_windows, n_terms, n, n), Z.dtype)
+
+        def fill(chunk: slice) -> None:
+            centred = (averages @ windows[chunk]).take(run, axis=1)
+            np.subtract(windows[chunk], centred, out=centred)
+            for term, rows in enumerate(equal_slices(length, n_terms)):
+                z = centred[:, rows]
+                sums[chunk, term] = z.mT @ (z if self.pseudo else z.conj()) / length
+
+        map_stack(fill, windows)
+        return sums
+
+    def measure(self, Z: np.ndarray) -> Measured:
+        sums = self._terms(Z) / np.sqrt(self.n_windows)
+
+        def spreads(W: np.ndarray) -> list[Spread]:
+            terms = _of_outputs(sums, W, self.pseudo)
+            d = terms.diagonal(0, 2, 3).sum(axis=1)
+            correlations = _gathered(terms * d.conj()[:, None, None])
+            return [Spread.unweighted(d, correlations, _energy(terms).sum(axis=0), self.pseudo)]
+
+        part = symmetric_part if self.pseudo else hermitian_part
+        return Measured(MatrixSet.of(part(sums.sum(axis=1)), symmetric=self.pseudo), spreads)
+
+
+def _gathered(terms: np.ndarray) -> np.ndarray:
+    """The runs of all windows, added up by stretch."""
+    in_order = terms.reshape(-1, *terms.shape[2:])
+    return np.add.reduceat(in_order, np.arange(N_SEGMENTS) * len(in_order) // N_SEGMENTS)
+
+
+@dataclass(frozen=True)
+class Variances(Windowed):
+    """The covariances of windows as Pham's criterion sees them: each entry relative to its two variances."""
+
+    def measure(self, Z: np.ndarray, whitening: np.ndarray | None = None) -> Measured:
+        """Given a ``whitening`` matrix, ``Z`` is the recording itself, and only its sums are whitened."""
+        sums = self._terms(Z) if whitening is None else _of_outputs(self._terms(Z), whitening, pseudo=False)
+
+        def spreads(W: np.ndarray) -> list[Spread]:
+            terms = _of_outputs(sums, W, pseudo=False)
+            variances = terms.diagonal(0, 2, 3).sum(axis=1).real
+            d = variances + _SILENCE
+            precision = _audible(variances)[:, None] / d
+            energy = np.einsum("akl,akl->kl", _energy(terms), precision[:, :, None] / d[:, None])
+            correlations = _gathered(terms * precision[:, None, :, None])
+            return [Spread(precision.T @ d, np.ones_like(energy), correlations, energy)]
+
+        return Measured(MatrixSet.of(hermitian_part(sums.sum(axis=1))), spreads)
+
+
+def definite_and_weighted(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The matrices of ``Variances``, lifted to be positive definite, and their weights."""
+    return covariances + _SILENCE * np.eye(covariances.shape[1]), _audible(covariances.diagonal(0, 1, 2).real)
+
+
+def _audible(variances: np.ndarray) -> np.ndarray:
+    """Weights for the windows: equal, but none for one in which all is silent, as it says nothing."""
+    power = variances.mean(axis=1) + np.finfo(float).tiny
+    weights = power / (power + 1000 * _SILENCE)
+    return weights / weights.sum()
+
+
+def _own_slices(
+    feature: Callable[[np.ndarray], np.ndarray], Z: np.ndarray, W: np.ndarray, weight: float
+) -> Spread:
+    """The spread of the slice of a cumulant along each output k, whose row k is E feature(y_k) y^H.
+
+    Independent outputs give no other slice a diagonal, and this one no other entry that bears on B.
+    """
+
+    def factors(times: slice) -> list[tuple[np.ndarray, np.ndarray]]:
+        Y = Z[times] @ np.ascontiguousarray(W.T)
+        return [(feature(Y), Y.conj())]
+
+    rows = products_by_segment(factors, Z, N_SEGMENTS, 1)[:, 0] * (weight / len(Z))
+    own, energy = rows.diagonal(0, 1, 2).sum(axis=0).real, (abs(rows) ** 2).sum(axis=0)
+    return Spread.unweighted(np.diag(own), adjoint(rows) * own, energy + energy.T)
+
+
+def _real_cube(y: np.ndarray) -> np.ndarray:
+    return (y * y - 3) * y
+
+
+def _complex_cube(y: np.ndarray, square: np.ndarray) -> np.ndarray:
+    """|y|^2 y, less what a Gaussian of unit variance and with E y^2 = ``square`` would give."""
+    return (y.real**2 + y.imag**2 - 2) * y - square * y.conj()
+
+
+@dataclass(frozen=True)
+class FourthCumulants:
+    """The matrices of JADE."""
+
+    weight: float = 1
+
+    def measure(self, Z: np.ndarray) -> Measured:
+        stack = fourth_cumulant_matrices(_single(Z))
+        stack *= self.weight
+        if Z.dtype.kind != "c":
+            return Measured(MatrixSet.of(stack), lambda W: [_own_slices(_real_cube, Z, W, self.weight)])
+        R = lagged_covariances(Z, [0], pseudo=True)[0]
+
+        def spreads(W: np.ndarray) -> list[Spread]:
+            return [_own_slices(partial(_complex_cube, square=(W @ R * W).sum(axis=1)), Z, W, self.weight)]
+
+        return Measured(MatrixSet.of(stack), spreads)
+
+
+@dataclass(frozen=True)
+class ThirdCumulants:
+    """The slices of cum(z, z^H, z), which see skewed sources."""
+
+    weight: float = 1
+
+    def measure(self, Z: np.ndarray) -> Measured:
+        features = [lambda y: y * y.real, lambda y: y * y.imag] if Z.dtype.kind == "c" else [np.square]
+        return Measured(
+            MatrixSet.of(third_cumulant_matrices(_single(Z)) * self.weight),
+            lambda W: [_own_slices(feature, Z, W, self.weight) for feature in features],
+        )
+
+
+def judge(statistics: Sequence[Measured], W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The collinearity of each pair of outputs of ``W`` under these statistics, and if it stays mixed."""
+    return resolve_pairs([spread for statistic in statistics for spread in statistic.spreads(W)])

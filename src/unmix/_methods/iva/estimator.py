@@ -1,0 +1,197 @@
+"""Separation of sound recorded in a room."""
+
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.fft import prev_fast_len
+
+from ..._base import Separator, whiten_all
+from ..._optimize import Solution
+from ..._utils.progress import Progress, progress_bar
+from ..._utils.threads import own_threads
+from ..._utils.validation import (
+    Names,
+    channel_names,
+    describe_channel,
+    require_count,
+    require_finite,
+    require_positive,
+)
+from ...preprocessing import Whitened, whiten
+from ...preprocessing._outliers import all_alike
+from .auxiva import auxiva
+from .permutation import echo_free
+from .stft import convolve, fluctuation, impulse_responses, stft
+
+MAX_SOURCES = 16
+_FRAME_SECONDS = 0.256  # about as long as a living room rings
+_USUAL_RATE = 16_000
+_MOST_GLITCHES = 1e-3
+_FRAMES_PER_CHANNEL = 6  # counted without overlap
+_STEADY = 2.1
+_MANY_FRAMES = 100  # from here on, more overlap adds nothing
+
+
+def _fast_length(longest: float) -> int:
+    return 4 * prev_fast_len(max(round(longest / 4), 1), real=True)
+
+
+class IVA(Separator):
+    """Independent vector analysis: sources that reach the microphones with delays and echoes.
+
+    Each frequency of the short-time Fourier transform is unmixed separately, and a source's frequencies
+    are held together by their common loudness. So the sources must swell and fade, as speech and music do,
+    and must not move. Each output is one source as the ``reference`` microphone hears it, echoes included,
+    in that channel's units. The loudest comes first.
+
+    Parameters
+    ----------
+    n_components : int, optional
+        The number of sources, at most 16. By default, the rank of the recording. Give it when there are
+        more microphones than sources: the spare ones then improve the separation.
+    sample_rate : float, optional
+        In Hz. It serves only to choose ``frame_length``; 16,000 is assumed.
+    frame_length : int, optional
+        An even number of samples, best near the reverberation time. By default it is about a quarter of a
+        second, or less if the recording would have too few frames or turns out to have no echoes.
+    reference : int
+        The channel to which the sources are scaled.
+    max_iter : int
+    tol : float
+        The fit ends when a step turns the unmixing vectors by less than this mean squared sine.
+    verbose : bool
+        Show a progress bar.
+
+    Attributes
+    ----------
+    filters_ : ndarray of shape (n_components_, n_channels, 2 * frame_length_ - 1)
+        Source k is the sum over the channels of ``X[:, i] - mean_[i]`` convolved with ``filters_[k, i]``,
+        whose middle tap is lag zero.
+    mean_ : ndarray of shape (n_channels,)
+    frame_length_, n_components_, rank_, n_glitches_, n_iter_ : int
+    converged_ : bool
+
+    References
+    ----------
+    Ono (2011), *Stable and fast update rules for independent vector analysis based on auxiliary function
+    technique*, WASPAA. Scheibler and Ono (2019), *Independent vector analysis with more microphones than
+    sources*, WASPAA.
+
+    Examples
+    --------
+    >>> rng = np.random.default_rng(0)
+    >>> S = rng.normal(size=(32_000, 2)) * rng.exponential(size=(32, 2)).repeat(1000, axis=0)
+    >>> X = S + 0.7 * np.roll(S[:, ::-1], 7, axis=0)
+    >>> Y = IVA(frame_length=256).fit_transform(X)
+    >>> bool(np.allclose(Y.sum(axis=1), X[:, 0] - X[:, 0].mean(), atol=1e-3))
+    True
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        sample_rate: float | None = None,
+        frame_length: int | None = None,
+        reference: int = 0,
+        max_iter: int = 200,
+        tol: float = 3e-3,
+        verbose: bool = False,
+    ) -> None:
+        self.n_components = n_components
+        self.sample_rate = sample_rate
+        self.frame_length = frame_length
+        self.reference = reference
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+
+    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+        """Estimate the filters from ``X``, of shape ``(n_samples, n_microphones)``. ``y`` is ignored."""
+        samples, names = self._samples_to_fit(X), channel_names(X)
+        with own_threads(), progress_bar("IVA", self.verbose) as progress:
+            data, n_sources = self._whiten(samples, names)
+            whitening, length = data.whitening, self._frame_length(*data.shape)
+            self._check_reference(whitening.deviation, names)
+            solution, patterns = self._solve(data, n_sources, length, progress)
+            if self.frame_length is None and solution.converged and echo_free(patterns):
+                length = _fast_length(length / 4)  # the same recording then gives four times the frames
+                solution, patterns = self._solve(data, n_sources, length, progress)
+        heard = patterns[:, np.count_nonzero(whitening.deviation[: self.reference])]
+        order = np.argsort(-np.linalg.norm(heard, axis=1), kind="stable")
+        filters = impulse_responses((heard[:, None] * solution.unmixing)[order])
+        self.filters_ = (whitening.matrix.T * whitening.deviation[self.reference]) @ filters
+        self.mean_, self.frame_length_, self.n_components_ = whitening.mean, length, n_sources
+        self.rank_, self.n_glitches_ = whitening.rank, data.n_glitches
+        self._record_convergence(solution.n_iter, solution.converged, solution.residual)
+        return self
+
+    def transform(self, X: ArrayLike) -> np.ndarray:
+        """The sources of ``X``, of shape ``(n_samples, n_components_)``. Its rows must be in time order."""
+        samples = self._samples_like_fitted(X)
+        require_finite(samples, channel_names(X))
+        single = samples.dtype.newbyteorder("=") == np.float32
+        sources = np.empty((len(samples), self.n_components_), np.float32 if single else float)
+        convolve(self.filters_, samples, self.mean_, sources)
+        return sources
+
+    def _solve(
+        self, data: Whitened, n_sources: int, length: int, progress: Progress
+    ) -> tuple[Solution, np.ndarray]:
+        hop = max(length // (4 if len(data.X) < _MANY_FRAMES * length else 2), 1)
+        live = np.flatnonzero(data.whitening.deviation)
+        spectra = stft(data.in_order, data.shape, length, hop)
+        if n_sources > 1 and fluctuation(spectra) < _STEADY:
+            warnings.warn(
+                "Nothing in X swells and fades, so IVA cannot tell its sources apart and the outputs are "
+                "still mixtures. It needs sound such as speech or music.",
+                stacklevel=3,
+            )
+        return auxiva(
+            spectra,
+            data.whitening.basis[live] / data.whitening.deviation[live, None],
+            n_sources,
+            max_iter=self.max_iter,
+            tol=self.tol,
+            progress=progress,
+        )
+
+    def _whiten(self, X: np.ndarray, names: Names) -> tuple[Whitened, int]:
+        """The recording's strongest real directions, up to the limit, and the number of sources."""
+        data, n_sources = whiten_all(X, self.n_components, names)
+        if n_sources > MAX_SOURCES:
+            raise ValueError(
+                f"IVA separates at most {MAX_SOURCES} sources, not {n_sources}. "
+                "Set n_components to the number of sources in the room."
+            )
+        if data.shape[1] > MAX_SOURCES:
+            data = whiten(X, MAX_SOURCES, names)
+        if data.n_glitches > _MOST_GLITCHES * len(X):
+            # So many far rows are sounds in a quiet recording, unless they mark a dropout.
+            dropped = all_alike(X) & (data.X[:, 0] != X[:, 0])
+            restored = np.where(dropped[:, None], data.X, X) if dropped.any() else X
+            data = Whitened(restored, data.whitening, int(dropped.sum()))
+        return data, n_sources
+
+    def _check_reference(self, deviation: np.ndarray, names: Names) -> None:
+        if require_count(self.reference, "reference", minimum=0) >= len(deviation):
+            raise ValueError(f"reference={self.reference}, but the channels are 0 to {len(deviation) - 1}.")
+        if not deviation[self.reference]:
+            raise ValueError(
+                f"The reference, {describe_channel(self.reference, names)}, is silent, so every source "
+                f"would be. Pass reference={np.flatnonzero(deviation)[0]}."
+            )
+
+    def _frame_length(self, n_samples: int, n_channels: int) -> int:
+        rate = _USUAL_RATE if self.sample_rate is None else require_positive(self.sample_rate, "sample_rate")
+        if self.frame_length is None:
+            return _fast_length(min(_FRAME_SECONDS * rate, n_samples / (_FRAMES_PER_CHANNEL * n_channels)))
+        length = require_count(self.frame_length, "frame_length", minimum=2)
+        if length % 2 or length > n_samples // n_channels:
+            raise ValueError(
+                f"frame_length must be even and, for {n_samples} samples of {n_channels} channels, at most "
+                f"{n_samples // n_channels}, not {length}."
+            )
+        return length

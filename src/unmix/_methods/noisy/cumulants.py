@@ -1,0 +1,141 @@
+"""The cumulant route for z = A s + e, on whitened samples: at a cost that is polynomial in the sources.
+
+The noise e has covariance G diag(psi) G^T. Column i of G is the unit direction of channel i, and psi_i lies
+between 0 and 1: it is the noise's share of what the other channels cannot predict of that channel.
+
+Cumulants above the second ignore Gaussian noise, and Stein's lemma gathers those of all orders: if the
+output y = w z holds a single source and noise, then for any function f
+
+    E[f(y) z] - E[f'(y)] w   is parallel to that source's column of A.
+
+For f = y^3 this is the fourth cumulant of (y, y, y, z); the best f is the score of y. These directions, each
+weighted by its precision, are fitted together with the covariance A A^T + G diag(psi) G^T = I.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from ..._density.gaussian import NORMAL_ENTROPY
+from ..._ica.densities import OutputEntropy
+from ..._ica.solver import minimize_mutual_information
+from ..._optimize import minimize_within
+from ..._utils.linalg import unit_rows
+from ..._utils.progress import Progress, silent
+
+_START_ROWS = 20_000
+_FREE_STEPS = 5
+_SHARPEST = 30  # caps a direction's precision, which a discrete source without noise would make infinite
+
+NOISE_PRICE = 3.0
+"""In nats per unit of psi, for the whole sample: of fits that are equally good, the least noisy wins."""
+
+
+class NoisyModel(NamedTuple):
+    """A and psi, and how the search for them ended."""
+
+    mixing: np.ndarray
+    noise: np.ndarray
+    n_iter: int = 0
+    residual: float = 0.0
+    converged: bool = True
+
+
+def misfit(
+    A: np.ndarray, psi: np.ndarray, G: np.ndarray, directions: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """Minus the approximate log likelihood of a sample, and its gradients in A and psi.
+
+    Each column of ``directions`` is an estimate of the direction of A's, with an error of unit variance.
+    """
+    R = A @ A.T + (G * psi) @ G.T - np.eye(len(A))
+    along = np.vecdot(directions.T, A.T) / (np.vecdot(A.T, A.T) + 1e-12)
+    across = directions - along * A
+    return (
+        np.vdot(R, R) / 4 + np.vdot(across, across) / 2,
+        R @ A - along * across,
+        np.vecdot(G.T @ R, G.T) / 2,
+    )
+
+
+def _fit_moments(model: NoisyModel, G: np.ndarray, directions: np.ndarray, n_samples: int) -> NoisyModel:
+    shape, size = model.mixing.shape, model.mixing.size
+    start = np.concatenate([model.mixing.ravel(), model.noise])
+    is_noise, unit = np.arange(len(start)) >= size, np.ones_like(start)
+    unit[:size] = np.tile((1 + np.vecdot(directions.T, directions.T)) ** -0.5, len(G))
+
+    def loss(x: np.ndarray) -> tuple[float, np.ndarray]:
+        value, by_A, by_psi = misfit(x[:size].reshape(shape), x[size:], G, directions)
+        gradient = n_samples * np.concatenate([by_A.ravel(), by_psi]) + NOISE_PRICE * is_noise
+        return n_samples * value + NOISE_PRICE * x[size:].sum(), gradient
+
+    lower, upper = np.where(is_noise, [[0], [1]], [[-np.inf], [np.inf]])
+    x = minimize_within(loss, start, lower=lower, upper=upper, unit=unit, max_iter=300, tol=1e-3).x
+    return NoisyModel(x[:size].reshape(shape), x[size:])
+
+
+def _chi_square(model: NoisyModel, G: np.ndarray, directions: np.ndarray, n_samples: int) -> float:
+    return 2 * n_samples * misfit(model.mixing, model.noise, G, directions)[0]
+
+
+def _factor_analysis(G: np.ndarray, n: int, n_samples: int) -> NoisyModel:
+    """The fit to the covariance alone, which leaves A free to rotate."""
+    values, vectors = np.linalg.eigh(G @ G.T)
+    share = 0.5 / values[min(n, len(G) - 1) :].mean()
+    A = vectors[:, :n] * np.sqrt(np.maximum(1 - share * values[:n], 0.05))
+    return _fit_moments(NoisyModel(A, np.full(G.shape[1], min(share, 1))), G, np.zeros_like(A), n_samples)
+
+
+def count_sources(Z: np.ndarray, G: np.ndarray) -> int:
+    """As many as there are non-Gaussian components, or as the covariance needs factors, whichever is more."""
+    (N, m), head = Z.shape, Z[: 4 * _START_ROWS]
+    W = unit_rows(minimize_mutual_information(head, max_iter=100, tol=0.1).unmixing)
+    deviation = np.sqrt(np.vecdot(W @ (head.T @ head), W) / len(head))
+    evidence = len(head) * (NORMAL_ENTROPY - OutputEntropy(head).move(W / deviation[:, None]).entropies())
+    by_chance = 8 + 2 * m  # above what a search among m Gaussian directions finds, in simulations
+    low, high = max(int(np.sum(evidence > by_chance)), 1), m
+    while low < high:
+        n = (low + high) // 2
+        freedom = ((m - n) ** 2 - m - n) / 2
+        enough = freedom < 1 or (
+            _chi_square(_factor_analysis(G, n, N), G, np.zeros((m, n)), N) < chdtri(freedom, 1e-5)
+        )
+        low, high = (low, n) if enough else (n + 1, high)
+    return low
+
+
+def _start(Z: np.ndarray, G: np.ndarray, n: int) -> NoisyModel:
+    """ICA within the space that factor analysis assigns to the sources."""
+    factors = _factor_analysis(G, n, len(Z))
+    axes = np.linalg.qr(factors.mixing)[0]
+    head = Z[: max(_START_ROWS, 200 * n)] @ axes.astype(np.float32)
+    W = unit_rows(minimize_mutual_information(head, max_iter=100, tol=0.1).unmixing)
+    return NoisyModel(0.9 * axes @ np.linalg.pinv(W), factors.noise)
+
+
+def _measured_directions(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
+    """The columns E[f(y) z] - E[f'(y)] w for each output's score f, scaled to errors of unit variance."""
+    outputs = OutputEntropy(Z).move(W)
+    products, (squares, slopes) = outputs.gradient(), outputs.score_moments()
+    variance = np.maximum(squares - np.vecdot(products, W) ** 2, 10 / len(Z))
+    directions = products - slopes[:, None] * W
+    return directions.T / np.sqrt(np.maximum(variance, np.vecdot(directions, directions) / _SHARPEST))
+
+
+def match_cumulants(
+    Z: np.ndarray, G: np.ndarray, n: int, *, max_iter: int, tol: float, progress: Progress = silent
+) -> NoisyModel:
+    """Fit n sources to whitened float32 samples. ``tol`` bounds the squared step in units of its error."""
+    model, n_iter, residual, gain, size = _start(Z, G, n), 0, np.inf, np.inf, 1.0
+    while residual >= tol and n_iter < max_iter:
+        directions = _measured_directions(Z, unit_rows(np.linalg.pinv(model.mixing)))
+        target, last_gain = _fit_moments(model, G, directions, len(Z)), gain
+        gain = abs(_chi_square(model, G, directions, len(Z)) - _chi_square(target, G, directions, len(Z)))
+        if gain > last_gain and n_iter >= _FREE_STEPS:  # the scores of very sharp densities make it circle
+            size *= 0.7
+        A = model.mixing + size * (target.mixing - model.mixing)
+        psi = model.noise + size * (target.noise - model.noise)
+        model, n_iter, residual = NoisyModel(A, psi), n_iter + 1, size**2 * gain / A.size
+        progress(f"residual {residual:.1e}")
+    return model._replace(n_iter=n_iter, residual=residual, converged=residual < tol)

@@ -1,0 +1,99 @@
+"""The model file: a NumPy ``.npz`` archive of arrays and one JSON header, without pickle."""
+
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import unmix
+
+from ._utils.files import written_whole
+
+FORMAT_VERSION = 1
+MAX_BYTES = 2**33
+
+
+def _encode(value: Any, key: str, arrays: dict[str, np.ndarray]) -> Any:
+    """``value`` as JSON. What JSON lacks becomes an object whose one key names its kind."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, np.ndarray) and value.dtype != object:
+        arrays[key] = value
+        return {"array": key}
+    if isinstance(value, dict) and all(isinstance(name, str) for name in value):
+        return {"dict": {name: _encode(item, f"{key}.{name}", arrays) for name, item in value.items()}}
+    if isinstance(value, list | tuple | range | np.ndarray):
+        kind = "names" if isinstance(value, np.ndarray) else "list" if isinstance(value, list) else "tuple"
+        return {kind: [_encode(item, f"{key}.{index}", arrays) for index, item in enumerate(value)]}
+    raise ValueError(
+        f"{key} is a {type(value).__name__}, which a model file cannot hold. The fitted model does not "
+        "need it: replace it through set_params with a name or a number, and save again."
+    )
+
+
+def _decode(value: Any, arrays: Any) -> Any:
+    match value:
+        case {"array": key}:
+            return arrays[key]
+        case {"dict": items}:
+            return {name: _decode(item, arrays) for name, item in items.items()}
+        case {"names": items}:
+            return np.array(items, dtype=object)
+        case {"list": items}:
+            return [_decode(item, arrays) for item in items]
+        case {"tuple": items}:
+            return tuple(_decode(item, arrays) for item in items)
+    return value
+
+
+def save_model(model: Any, path: str | os.PathLike[str]) -> None:
+    """Write the parameters and fitted attributes of ``model`` to exactly ``path``."""
+    if type(model).__name__ not in unmix._ESTIMATORS:
+        raise ValueError(f"A model file holds only unmix's own estimators. Pickle a {type(model).__name__}.")
+    arrays: dict[str, Any] = {}
+    fitted = {name: value for name, value in vars(model).items() if name.endswith("_") and name[0] != "_"}
+    header = {
+        "format_version": FORMAT_VERSION,
+        "written_by": f"unmix {unmix.__version__}",
+        "estimator": type(model).__name__,
+        "parameters": {name: _encode(value, name, arrays) for name, value in model.get_params(False).items()},
+        "fitted": {name: _encode(value, name, arrays) for name, value in fitted.items()},
+    }
+    with written_whole(path) as draft, draft.open("wb") as file:
+        np.savez(file, header=np.array(json.dumps(header)), **arrays)
+
+
+def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    with zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
+            raise ValueError(f"it unpacks to more than {MAX_BYTES >> 30} GiB")
+    with np.load(path, allow_pickle=False) as arrays:
+        return json.loads(str(arrays["header"])), dict(arrays)
+
+
+def load_model(path: str | os.PathLike[str]) -> Any:
+    """Open a model that ``save`` wrote, in this or any earlier release. No code in the file is run."""
+    try:
+        header, arrays = _read(Path(path))
+        if header["format_version"] > FORMAT_VERSION or header["estimator"] not in unmix._ESTIMATORS:
+            raise ValueError(
+                f"it holds a {header['estimator']!r} in format {header['format_version']}, "
+                "which this release does not know. Upgrade unmix"
+            )
+        parameters = _decode({"dict": header["parameters"]}, arrays)
+        model = getattr(unmix, header["estimator"])(**parameters)
+        vars(model).update(
+            {k: v for k, v in _decode({"dict": header["fitted"]}, arrays).items() if k[-1] == "_"}
+        )
+        if not hasattr(model, "n_components_"):
+            raise KeyError("n_components_")
+    except (zipfile.BadZipFile, EOFError, RuntimeError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(f"{path} is not an unmix model file, or is damaged ({error}).") from error
+    except ValueError as error:
+        raise ValueError(f"Cannot open the model {path}: {error}.") from error
+    return model

@@ -1,1 +1,0 @@
-"""Mixtures that are not linear: distorted channels, and time-contrastive learning."""

@@ -1,0 +1,161 @@
+"""The one check of users' arrays and arguments.
+
+Small questions about the columns of a table.
+"""
+
+from collections.abc import Collection, Sequence
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+Names = Sequence[Any] | np.ndarray | None
+
+COMPLEX_ESTIMATORS = "SOBI, AMUSE, NonstationaryBSS, SUT, PUT, JointDiagonalizationBSS, JADE and FastICA"
+
+
+def channel_names(X: Any) -> Names:
+    """The column names of a data frame, else None."""
+    return list(X.columns) if hasattr(X, "columns") else None
+
+
+def describe_channel(channel: int, names: Names) -> str:
+    """``channel 4``, or ``channel 4 ('Cz')`` where it has a name."""
+    named = names is not None and isinstance(names[channel], str)
+    return f"channel {channel}" + (f" ({str(names[channel])!r})" if named and names is not None else "")
+
+
+def as_samples(X: Any, *, allow_complex: bool = False, min_samples: int = 1, name: str = "X") -> np.ndarray:
+    """``X`` as a numeric ``(n_samples, n_channels)`` array, in its own dtype and without a copy.
+
+    Values are not read here. Follow with ``require_finite``, or call ``finite_samples``.
+    """
+    if scipy.sparse.issparse(X):
+        raise TypeError(f"Sparse input is not supported, as centring fills it. Pass {name}.toarray().")
+    names = channel_names(X)
+    array = _from_frame(X, name) if hasattr(X, "iloc") and names is not None else np.asarray(X)
+    if array.dtype.kind == "c" and not allow_complex:
+        raise ValueError(f"Complex data not supported here. These estimators take it: {COMPLEX_ESTIMATORS}.")
+    if array.ndim != 2:
+        raise ValueError(
+            f"{name} must be 2D, (n_samples, n_channels), but has shape {array.shape}. "
+            "Reshape your data so that each column is a channel."
+        )
+    if array.shape[1] == 0:
+        raise ValueError(f"{name} has 0 feature(s) (shape={array.shape}) while a minimum of 1 is required.")
+    if len(array) < min_samples:
+        count = "1 sample" if len(array) == 1 else f"{len(array)} samples"
+        raise ValueError(f"{name} has {count} (shape={array.shape}), and at least {min_samples} are needed.")
+    if np.ma.is_masked(X):
+        row, channel = np.argwhere(X.mask)[0]
+        raise ValueError(
+            f"{name} has a masked value at row {row}, channel {channel}. Drop or fill the masked rows."
+        )
+    if array.dtype.kind in "OUS":
+        array = _parsed(array, names, name)
+    if array.dtype.kind not in "biufc":
+        raise ValueError(f"{name} holds values of type {array.dtype}, which are not numbers.")
+    return array if np.can_cast(array.dtype, complex) else array.astype(working_type(array))
+
+
+def _from_frame(frame: Any, name: str) -> np.ndarray:
+    """The values of a pandas frame, with every kind of missing value as NaN."""
+    types = list(frame.dtypes)
+    for channel, dtype in enumerate(types):
+        if dtype.kind in "mM":
+            raise ValueError(
+                f"{name} holds times in {describe_channel(channel, channel_names(frame))}, "
+                "which are not a signal. Drop that column, or make it the index."
+            )
+    if all(isinstance(dtype, np.dtype) and dtype.kind != "O" for dtype in types):
+        return frame.to_numpy(np.result_type(*types) if types else float)
+    numeric = all(dtype.kind in "biuf" for dtype in types)
+    return frame.to_numpy(float if numeric else object, na_value=np.nan)
+
+
+def _parsed(array: np.ndarray, names: Names, name: str) -> np.ndarray:
+    try:
+        return array.astype(float)
+    except ValueError:
+        for (row, channel), value in np.ndenumerate(array):
+            try:
+                float(value if value is not None else "nan")
+            except ValueError:
+                raise ValueError(
+                    f"{name} holds {str(value)!r}, which is not a number, "
+                    f"at row {row}, {describe_channel(channel, names)}."
+                ) from None
+        raise
+
+
+def require_finite(X: np.ndarray, names: Names = None, *, name: str = "X", first_row: int = 0) -> None:
+    """Refuse NaN and infinity, naming the first such value's place."""
+    if X.dtype.kind in "biu" or X.size == 0:
+        return
+    step = max(1, 2**18 // X.shape[1])
+    for start in range(0, len(X), step):
+        finite = np.isfinite(X[start : start + step])
+        if not finite.all():
+            row, channel = np.argwhere(~finite)[0] + (start, 0)
+            kind = "NaN" if np.isnan(X[row, channel]) else "infinity"
+            raise ValueError(
+                f"{name} contains {kind} at row {first_row + row}, {describe_channel(channel, names)}. "
+                "Drop or repair such rows first."
+            )
+
+
+def finite_samples(
+    X: Any, *, allow_complex: bool = False, min_samples: int = 1, name: str = "X"
+) -> np.ndarray:
+    """``X`` as a finite float64 (or complex128) ``(n_samples, n_channels)`` array."""
+    array = as_samples(X, allow_complex=allow_complex, min_samples=min_samples, name=name)
+    require_finite(array, channel_names(X), name=name)
+    return array.astype(working_type(array), copy=False)
+
+
+def working_type(X: np.ndarray) -> np.dtype:
+    """The type in which sums over ``X`` are taken: float64 or complex128."""
+    return np.dtype(complex if X.dtype.kind == "c" else float)
+
+
+def require_count(value: Any, name: str, minimum: int = 1) -> int:
+    """Refuse anything but a whole number of at least ``minimum``."""
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
+    return int(value)
+
+
+def require_positive(value: Any, name: str) -> float:
+    """Refuse anything but a finite number above zero."""
+    if isinstance(value, bool) or not isinstance(value, Real) or not 0 < float(value) < np.inf:
+        raise ValueError(f"{name} must be a positive number, not {value!r}.")
+    return float(value)
+
+
+def require_choice(value: Any, name: str, choices: Collection[str]) -> str:
+    """Refuse anything but one of ``choices``."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+    return value
+
+
+def as_table(x: Any) -> Any:
+    """``x``, with a single variable made a column. A named series keeps its name."""
+    if np.ndim(x) != 1:
+        return x
+    return x.to_frame() if hasattr(x, "to_frame") else np.asanyarray(x)[:, None]
+
+
+def varies(X: np.ndarray) -> np.ndarray:
+    """Which columns are not constant. Most show it in their first rows."""
+    result = (X[:64] != X[0]).any(axis=0)
+    result[~result] = (X[:, ~result] != X[0, ~result]).any(axis=0)
+    return result
+
+
+def skewness_and_kurtosis(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Of a centred series, or of each centred column: both 0 for a normal one."""
+    squares = np.square(Y, dtype=float)
+    variance = np.maximum(squares.mean(axis=0), 1e-150)
+    return (squares * Y).mean(axis=0) / variance**1.5, (squares * squares).mean(axis=0) / variance**2 - 3

@@ -1,1 +1,0 @@
-"""Tests of independence, on ranks and in linear time. They start at ``tests``."""

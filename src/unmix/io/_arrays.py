@@ -1,0 +1,187 @@
+"""Arrays: .npy, .npz and MATLAB files."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._utils.progress import Progress, silent
+from ._clocks import is_clock, rate_of
+from ._recording import (
+    Options,
+    Recording,
+    SetAside,
+    Unreadable,
+    listed,
+    numbered,
+    require_unpacked_within,
+    sort_out,
+)
+from ._rows import STREAMED_VALUES, Samples, blocks, select_columns
+
+MAX_ARCHIVE_GIB = 16
+_RATE_NAMES = ("fs", "sfreq", "srate", "rate", "sampling_rate", "samplerate")
+
+
+def read_npy(path: Path, options: Options) -> Recording:
+    with path.open("rb") as file:
+        np.lib.format.read_magic(file)
+    try:
+        array = np.load(path, mmap_mode="r", allow_pickle=False)
+    except ValueError as error:
+        if "greater than file size" in str(error):
+            raise Unreadable("It is truncated: its header promises more values than it holds.") from error
+        raise
+    return from_array(array if array.size > STREAMED_VALUES else np.array(array), options, "NumPy")
+
+
+def read_npz(path: Path, options: Options) -> Recording:
+    require_unpacked_within(path, MAX_ARCHIVE_GIB)
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        variables = {}
+        for name in archive.files:
+            try:
+                variables[name] = archive[name]
+            except ValueError:  # Python objects, which are never unpickled
+                continue
+    return _from_variables(variables, options, "NumPy archive")
+
+
+def read_mat(path: Path, options: Options) -> Recording:
+    import pymatreader
+    import scipy.io
+
+    is_hdf5 = (
+        scipy.io.matlab.matfile_version(str(path))[0] == 2
+    )  # pymatreader would copy all that SciPy reads
+    variables = pymatreader.read_mat(path) if is_hdf5 else scipy.io.loadmat(path, simplify_cells=True)
+    return _from_variables(_fields(variables), options, "MATLAB")
+
+
+def _fields(struct: dict[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
+    """The arrays in nested structs, under names such as ``EEG.data``."""
+    arrays: dict[str, np.ndarray] = {}
+    for name, value in struct.items():
+        if isinstance(value, dict):
+            arrays |= _fields(value, f"{prefix}{name}.")
+        elif isinstance(value, np.ndarray | np.number | int | float):
+            arrays[prefix + name] = np.asarray(value)
+    return arrays
+
+
+def _from_variables(variables: dict[str, np.ndarray], options: Options, format: str) -> Recording:
+    numeric = {name: array for name, array in variables.items() if array.dtype.kind in "biufc"}
+    matrices = {name: array for name, array in numeric.items() if np.squeeze(array).ndim in (2, 3)}
+    choices = ", ".join(f"{name!r} ({' x '.join(map(str, a.shape))})" for name, a in matrices.items())
+    rates = [
+        a.item() for key, a in numeric.items() if key.split(".")[-1].lower() in _RATE_NAMES and a.size == 1
+    ]
+    rate = float(rates[0]) if len(rates) == 1 and rates[0] > 0 else None
+    if not matrices and options.variable is None:
+        vectors = {name: array.ravel() for name, array in numeric.items() if np.squeeze(array).ndim == 1}
+        if len(vectors) < 2 or len(set(map(len, vectors.values()))) > 1 or options.transpose:
+            held = listed(list(variables), 20) or "nothing"
+            raise Unreadable(f"It holds neither a matrix nor vectors of one length, only {held}.")
+        return from_array(np.column_stack(list(vectors.values())), options, format, rate, list(vectors))
+    if options.variable is None and len(matrices) > 1:
+        raise Unreadable(f"It holds several matrices: {choices}. Name one with variable=.")
+    name = options.variable or next(iter(matrices))
+    if name not in matrices:
+        raise Unreadable(f"It has no matrix {name!r}, only {choices or 'vectors and the like'}.")
+    recording = from_array(np.squeeze(matrices[name]), options, format, rate)
+    if options.variable is None and sum(array.size > 1 for array in numeric.values()) > 1:
+        recording.notes.append(f"Read the matrix {name!r}, and not the vectors beside it.")
+    return recording
+
+
+def _role(place: int, column: np.ndarray) -> str | None:
+    """Whether a column is a time or an index, judged by a few thousand of its values."""
+    if (
+        len(column) <= 20
+        or column.dtype.kind == "c"
+        or not is_clock(place, column[:: len(column) // 1000 + 1])
+    ):
+        return None
+    head = column[:1000].astype(float)
+    if np.ptp(np.sign(np.diff(head))) == 2:  # a signal with a trend goes both ways
+        return None
+    return "time" if (head % 1).any() else "index"
+
+
+def from_array(
+    array: np.ndarray,
+    options: Options,
+    format: str,
+    rate: float | None = None,
+    header: list[str] | None = None,
+) -> Recording:
+    """A matrix as signals, or a three-dimensional array as a cube of rows x columns x bands."""
+    if array.dtype.kind not in "biufc":
+        raise Unreadable(f"It holds values of type {array.dtype}, which are not plain numbers.")
+    if array.ndim not in (2, 3) or not array.size:
+        raise Unreadable(f"It holds an array of shape {array.shape}, not one of samples x channels.")
+    array = array.view(np.uint8) if array.dtype == bool else array
+    array = np.moveaxis(array, 0, -1) if options.transpose else array
+    if options.image_shape and array.ndim == 2:
+        if np.prod(options.image_shape) != len(array):
+            raise Unreadable(f"Its {len(array)} rows do not fill an image of shape {options.image_shape}.")
+        array = array.reshape((*options.image_shape, -1), order="F" if format == "MATLAB" else "C")
+    if array.ndim == 3:
+        return from_cube(array, options, format)
+    if len(array) < array.shape[1] and array.shape[1] > 10_000:
+        raise Unreadable(
+            f"It has {len(array)} samples (rows) and {array.shape[1]} channels (columns). "
+            "If its rows are the channels, pass transpose=True."
+        )
+    names = header or numbered("column", array.shape[1])
+    roles = options.roles(names, [_role(j, column) for j, column in enumerate(array.T)])
+    signals, aside = sort_out(names, roles, array.T.__getitem__)
+    rates = [rate_of(None, column.values[:10_000]) for column in aside if column.role == "time"]
+    return Recording(
+        select_columns(array, signals),
+        [names[j] for j in signals],
+        "array",
+        format,
+        rate=rate or next(filter(None, rates), None),
+        named=header is not None,
+        aside=aside,
+    )
+
+
+def from_cube(
+    cube: np.ndarray,
+    options: Options,
+    format: str,
+    wavelengths: Sequence[float] | None = None,
+    usable: Sequence[float] | None = None,
+) -> Recording:
+    """A cube of rows x columns x bands, of which each pixel is a sample."""
+    names, pixels = numbered("band", cube.shape[2]), cube.reshape(-1, cube.shape[2])
+    roles = options.roles(names, [None if good else "bad" for good in usable or [1] * len(names)])
+    bands, aside = sort_out(names, roles, pixels.T.__getitem__)
+    return Recording(
+        select_columns(pixels, bands),
+        [names[j] for j in bands],
+        "cube",
+        format,
+        aside=aside,
+        image_shape=cube.shape[:2],
+        wavelengths=np.array(wavelengths)[bands] if wavelengths else None,
+    )
+
+
+def write_npy(path: Path, samples: Samples, aside: Sequence[SetAside], progress: Progress = silent) -> None:
+    """Write ``samples`` block by block, with each column of ``aside`` at its place."""
+    dtype = np.result_type(samples.dtype, *(column.values.dtype for column in aside)).newbyteorder("=")
+    shape = (len(samples), samples.shape[1] + len(aside))
+    before = [column.place - count for count, column in enumerate(aside)]
+    with path.open("wb") as file:
+        np.lib.format.write_array_header_1_0(
+            file, {"descr": dtype.str, "fortran_order": False, "shape": shape}
+        )
+        for rows, block in blocks(samples, progress):
+            block = np.ascontiguousarray(block, dtype)
+            if aside:
+                block = np.insert(block, before, np.transpose([column.values[rows] for column in aside]), 1)
+            file.write(block.data)

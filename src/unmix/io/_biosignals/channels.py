@@ -1,0 +1,146 @@
+"""What a channel's name, unit and position say about it."""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from ..._utils.extras import require
+from ..._utils.threads import parallel_map
+from .._recording import BRAIN_TYPES, Annotation, Options, Recording, sort_out
+
+VOLTS = {"v": 1.0, "mv": 1e-3, "uv": 1e-6, "µv": 1e-6, "μv": 1e-6, "nv": 1e-9}
+VOLTS["µv".encode().decode("latin-1").lower()] = 1e-6  # in UTF-8, where EDF allows only ASCII
+
+_TYPES = {
+    "stim": r"^(?:status|trig|sti\b|sti\d|stim|event|marker|mk$)",
+    "eog": r"eog|^(?:[lr]oc|eye)(?![a-z])",
+    "ecg": r"e[ck]g",
+    "emg": r"emg|^(?:chin|(?:[lr][\s_-]?)?legs?[lr]?)(?![a-z])",
+    "misc": r"^(?:exg|gsr|erg|aux|dc)\s?\d|^(?:snor|resp|plet|spo2|sao2|pulse|photic|gyro|flow|thor|abd)"
+    r"|^(?:temp(?:erature)?|acc(?:el[a-z]*|[xyz])?)(?![a-z])",
+}
+_ECG_LEAD = re.compile(r"i|ii|iii|av[rlf]|v[1-6xyz]|ml(?:i|ii|iii)")
+# Names such as F1 to F9 may also be those of features.
+_SURELY_ELECTRODE = re.compile(r"(?<![a-z])(?:fp[12z]|af[3478]|[fcpo]z)(?![a-z\d])", re.IGNORECASE)
+_LEADS = ("eog", "ecg", "emg")
+_RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
+
+
+def type_by_name(name: str, otherwise: str = "eeg", *, lead_names: bool = True) -> str:
+    """The type of a channel in a format that records none. With ``lead_names``, V1 or aVR is ECG."""
+    if lead_names and _ECG_LEAD.fullmatch(name.lower()):
+        return "ecg"
+    return next((kind for kind, pattern in _TYPES.items() if re.search(pattern, name.lower())), otherwise)
+
+
+@cache
+def _standard_places() -> dict[str, np.ndarray]:
+    montage = require("mne", "eeg").channels.make_standard_montage("spherical_1005")
+    return {name.lower(): place for name, place in montage.get_positions()["ch_pos"].items()}
+
+
+def _standard_place(name: str) -> np.ndarray:
+    """Where an electrode such as ``Fpz.`` or ``EEG T3-REF`` lies in the 10-05 system."""
+    electrode = re.split(r"[-.:_\s]", name.lower().removeprefix("eeg").strip(" -_."))[0]
+    return _standard_places().get(_RENAMED.get(electrode, electrode), np.full(3, np.nan))
+
+
+def is_electrode(name: str) -> bool:
+    return bool(np.isfinite(_standard_place(name)).all())
+
+
+def _from_above(places: np.ndarray) -> np.ndarray:
+    """Points near a sphere, flattened so that the angle from the top becomes the radius."""
+    fit = np.linalg.lstsq(np.column_stack([2 * places, np.ones(len(places))]), (places**2).sum(axis=1))[0]
+    x, y, z = (places - fit[:3]).T
+    across = np.hypot(x, y)
+    return (
+        np.column_stack([x, y]) * (np.arctan2(across, z) / (np.pi / 2) / np.maximum(across, 1e-12))[:, None]
+    )
+
+
+def scalp_positions(
+    names: Sequence[str], types: Sequence[str], measured: np.ndarray | None = None
+) -> np.ndarray | None:
+    """Positions for one type of sensor, since a map can show only one: measured, or else by name."""
+    for kind in ("eeg", "mag", "grad"):
+        chosen = np.flatnonzero([other == kind for other in types])
+        if not chosen.size:
+            continue
+        places = np.full((len(chosen), 3), np.nan) if measured is None else measured[chosen]
+        known = np.isfinite(places).all(axis=1) & places.any(axis=1)
+        by_name = kind == "eeg" and known.mean() < 0.6
+        if by_name:
+            places = np.array([_standard_place(names[j]) for j in chosen.tolist()])
+            known = np.isfinite(places).all(axis=1)
+        # Caps that number their electrodes A1 to D32 share a few names with the standard by chance.
+        if known.mean() >= 0.6 and known.sum() >= 4 and np.ptp(places[known], axis=0).all():
+            positions = np.full((len(names), 2), np.nan)
+            sphere = np.array(list(_standard_places().values())) if by_name else np.empty((0, 3))
+            positions[chosen[known]] = _from_above(np.vstack([places[known], sphere]))[: known.sum()]
+            return positions
+    return None
+
+
+def assemble(
+    names: Sequence[str],
+    types: Sequence[str],
+    values: Callable[[int], np.ndarray],
+    options: Options,
+    *,
+    unusable: dict[int, str],
+    measured: np.ndarray | None = None,
+    annotations: Sequence[Annotation] = (),
+    **fields: Any,
+) -> Recording:
+    """The recording whose channel at each place has ``values(place)``.
+
+    Beside brain channels only EOG, ECG and EMG are signals. Without any, all but triggers are.
+    """
+    brain = any(kind in BRAIN_TYPES for kind in types)
+    found = [
+        unusable.get(j, "trigger" if kind == "stim" else kind)
+        if j in unusable or kind == "stim" or (brain and kind not in BRAIN_TYPES + _LEADS)
+        else None
+        for j, kind in enumerate(types)
+    ]
+    signals, aside = sort_out(names, options.roles(names, found), values)
+    data = np.empty((len(values(signals[0])), len(signals)), order="F")
+    parallel_map(lambda column: np.copyto(data[:, column], values(signals[column])), range(len(signals)))
+    channels, kinds = [names[j] for j in signals], [types[j] for j in signals]
+    return Recording(
+        data,
+        channels,
+        "biosignal",
+        named=True,
+        aside=aside,
+        types=kinds,
+        positions=scalp_positions(channels, kinds, None if measured is None else measured[signals]),
+        annotations=list(annotations),
+        **fields,
+    )
+
+
+def typed_by_name(recording: Recording) -> Recording:
+    """A table that is surely named after electrodes, with types and positions; any other as it is."""
+    if recording.types or not any(map(_SURELY_ELECTRODE.search, recording.channels)):
+        return recording
+    types = [type_by_name(name) for name in recording.channels]
+    positions = scalp_positions(recording.channels, types)
+    if positions is None:
+        return recording
+    placed = np.isfinite(positions).all(axis=1)
+    types = [kind if kind != "eeg" or known else "misc" for kind, known in zip(types, placed, strict=True)]
+    return replace(recording, types=types, positions=positions)
+
+
+def typed_if_possible(recording: Recording) -> Recording:
+    """``typed_by_name``, for a job that can do without the ``eeg`` extra."""
+    with suppress(ModuleNotFoundError):
+        return typed_by_name(recording)
+    return recording

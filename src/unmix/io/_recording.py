@@ -1,0 +1,249 @@
+"""One voice for everything that can go wrong with an input file.
+
+What every reader returns, and what the user may tell a reader.
+
+The stretches of a recording that are fit to learn from.
+"""
+
+import re
+import zipfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from .._utils.validation import require_positive
+from ._rows import Samples
+
+
+class Unreadable(ValueError):
+    """A reader's own account of what is wrong with its file. ``reading`` adds the file's name."""
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Put the name of ``path`` on whatever a reader raises. Libraries raise anything at a damaged file."""
+    try:
+        yield
+    except (ImportError, MemoryError):
+        raise
+    except Unreadable as error:
+        raise ValueError(f"Cannot read {path}. {error}") from error
+    except FileNotFoundError as error:
+        cause = f"Its companion file {Path(error.filename).name} is missing." if error.filename else error
+        raise FileNotFoundError(f"Cannot read {path}. {cause}") from error
+    except PermissionError as error:
+        raise PermissionError(f"Cannot read {error.filename or path}. Permission is denied.") from error
+    except Exception as error:
+        cause = " ".join(str(error).split())[:200] or type(error).__name__
+        raise ValueError(
+            f"Cannot read {path}. It is damaged, truncated or not of the format that its name says ({cause})."
+        ) from error
+
+
+def require_companion(path: Path) -> Path:
+    """``path``, if it exists. Within ``reading``, its absence is reported as a missing companion."""
+    path.stat()
+    return path
+
+
+def require_size(companion: Path, needed: int) -> None:
+    """Refuse a data file with fewer bytes than its header promises."""
+    if (size := companion.stat().st_size) < needed:
+        raise Unreadable(
+            f"Its data file {companion.name} is truncated: it holds {size:,} of {needed:,} bytes."
+        )
+
+
+def require_unpacked_within(path: Path, gibibytes: int) -> None:
+    """Refuse a zip archive that would unpack to more than this, before any of it is unpacked."""
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > gibibytes << 30:
+                raise Unreadable(f"It unpacks to more than {gibibytes} GiB. Save the signals as .npy.")
+
+
+Kind = Literal["table", "array", "audio", "biosignal", "images", "cube"]
+
+BRAIN_TYPES = ("eeg", "mag", "grad", "ecog", "seeg", "dbs")
+
+
+class SetAside(NamedTuple):
+    """A column or channel that is no signal, and its place among all of them."""
+
+    name: str
+    place: int
+    role: str
+    values: Any
+
+
+class Annotation(NamedTuple):
+    """A marked moment or stretch, in seconds from the first sample."""
+
+    onset: float
+    duration: float
+    text: str
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Recording:
+    """The signals of a file, and what is known about them.
+
+    Attributes
+    ----------
+    data : array of shape (n_samples, n_channels)
+        The signals; voltages are in volts. A large .npy or sound file stays on disk, and
+        ``data[start:stop]`` reads a part of it.
+    channels : list of str
+    kind : {"table", "array", "audio", "biosignal", "images", "cube"}
+    format : str
+        The file format, such as ``"EDF"``.
+    paths : tuple of Path
+        The files that were read, companions included.
+    rate : float or None
+        Samples a second.
+    named : bool
+        Whether the file itself names the channels.
+    aside : list of SetAside
+        Times, labels, triggers and bad channels.
+    notes : list of str
+        What the reader decided, in plain sentences.
+    types : list of str
+        For biosignals, each channel's type as MNE names it.
+    positions : array of shape (n_channels, 2), or None
+        Sensors as seen from above, nose up, with the head's outline at radius 1. NaN where unknown.
+    annotations : list of Annotation
+    image_shape : tuple of int, or None
+        For images and cubes, the shape that one channel's samples fill.
+    wavelengths : array of shape (n_channels,), or None
+    transposed : bool
+        Whether the file has a row for each channel.
+    origin : object
+        What the format's writer needs of the original, such as the ``mne.io.Raw``.
+    """
+
+    data: Samples
+    channels: list[str]
+    kind: Kind
+    format: str
+    paths: tuple[Path, ...] = ()
+    rate: float | None = None
+    named: bool = False
+    aside: list[SetAside] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    types: list[str] = field(default_factory=list)
+    positions: np.ndarray | None = None
+    annotations: list[Annotation] = field(default_factory=list)
+    image_shape: tuple[int, ...] | None = None
+    wavelengths: np.ndarray | None = None
+    transposed: bool = False
+    origin: Any = None
+
+    @property
+    def name(self) -> str:
+        """The name of the first file."""
+        return self.paths[0].name if self.paths else "the recording"
+
+    @property
+    def places(self) -> np.ndarray:
+        """Each signal's place among all of the file's channels."""
+        everything = np.arange(len(self.channels) + len(self.aside))
+        return np.delete(everything, [column.place for column in self.aside])
+
+    def of_type(self, *types: str) -> np.ndarray:
+        """The numbers of the channels that have one of these types."""
+        return np.flatnonzero([kind in types for kind in self.types])
+
+    def at_rate(self, rate: float | None) -> "Recording":
+        """The recording with the sampling rate that the user gives, unless its format records another."""
+        if rate is None:
+            return self
+        if require_positive(rate, "rate") != self.rate and self.kind in ("audio", "biosignal"):
+            raise ValueError(f"The sampling rate of {self.name} is {self.rate:g} Hz, not {rate:g}.")
+        return replace(self, rate=float(rate))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.array(self.data, dtype, copy=copy)
+
+    def __repr__(self) -> str:
+        rate = f" at {self.rate:g} Hz" if self.rate else ""
+        return f"<{self.format} recording: {len(self.channels)} channels, {len(self.data):,} samples{rate}>"
+
+
+@dataclass(frozen=True)
+class Options:
+    """What the readers need of the arguments of ``unmix.read``."""
+
+    channels: Sequence[str | int] | None = None
+    ignore: Sequence[str | int] = ()
+    variable: str | None = None
+    transpose: bool = False
+    decimal: str | None = None
+    image_shape: tuple[int, int] | None = None
+
+    def roles(self, names: Sequence[str], found: Sequence[str | None]) -> list[str | None]:
+        """The roles that a reader has ``found``, after the user's rulings. A signal's role is None."""
+        roles = list(found)
+        if self.channels is not None:
+            chosen = {place_of(channel, names) for channel in self.channels}
+            roles = [None if j in chosen else role or "not chosen" for j, role in enumerate(roles)]
+        for channel in self.ignore:
+            roles[place_of(channel, names)] = "ignored"
+        return roles
+
+
+def place_of(channel: str | int, names: Sequence[str]) -> int:
+    """The place of a channel given by its name, or by its number from 0."""
+    if names.count(channel) > 1:
+        raise Unreadable(f"Several channels are named {channel!r}. Give the number of one, from 0.")
+    if channel in names:
+        return names.index(channel)
+    if str(channel).isdecimal() and int(channel) < len(names):
+        return int(channel)
+    raise Unreadable(f"There is no channel {channel!r}. The channels are {listed(names, 40)}.")
+
+
+def listed(names: Sequence[str], most: int = 8) -> str:
+    """Names for a sentence: quoted, and cut short if there are many."""
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(repr(str(name)) for name in names[:most]) + more
+
+
+def numbered(word: str, count: int) -> list[str]:
+    """Names for channels that have none."""
+    return [f"{word} {place}" for place in range(count)]
+
+
+def sort_out(
+    names: Sequence[str], roles: Sequence[str | None], values: Callable[[int], Any] = lambda place: None
+) -> tuple[np.ndarray, list[SetAside]]:
+    """The places of the signals, and every other channel with its ``values(place)``."""
+    places = np.flatnonzero([role is None for role in roles])
+    if not places.size:
+        raise Unreadable("It holds no signals, only times, labels or channels that are left out.")
+    return places, [SetAside(names[j], j, role, values(j)) for j, role in enumerate(roles) if role]
+
+
+_JOINT = re.compile(r"edge|boundary|new segment", re.IGNORECASE)
+
+
+def good_segments(recording: Recording) -> list[slice]:
+    """Runs of samples that no annotation starting with "bad" covers, and that no joint interrupts."""
+    n_samples = len(recording.data)
+    good, joints = np.ones(n_samples, bool), {0, n_samples}
+    for onset, duration, text in recording.annotations:
+        times = np.array([onset, onset + duration]) * (recording.rate or 1)
+        start, stop = np.clip(np.rint(times), 0, n_samples).astype(int).tolist()
+        if text.lower().startswith("bad"):
+            good[start:stop] = False
+            joints |= {start, stop}
+        elif _JOINT.match(text):
+            joints.add(start)
+    stretches = [slice(start, stop) for start, stop in pairwise(sorted(joints)) if good[start]]
+    if not stretches:
+        raise ValueError(f"All of {recording.name} is marked as bad, so there is nothing to learn from.")
+    return stretches

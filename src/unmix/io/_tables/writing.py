@@ -1,0 +1,106 @@
+"""Writing text tables."""
+
+import re
+from collections.abc import Iterable, Sequence
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..._utils.progress import Progress, silent
+from ..._utils.threads import parallel_map
+from .._recording import SetAside
+from .._rows import Samples, blocks
+from .cells import Texts, is_number
+from .columns import Column, Dialect
+from .layout import Row
+
+_PIECE_VALUES = 2**17
+_HARMLESS = re.compile(r"-|[-+](?:[\d:.,]+|inf|infinity|nan)", re.IGNORECASE)
+
+
+def write_table(
+    path: Path,
+    samples: Samples,
+    aside: Sequence[SetAside],
+    dialect: Dialect,
+    progress: Progress = silent,
+    *,
+    transposed: bool = False,
+) -> None:
+    """Write ``samples``, with ``aside`` at its places, between the rows that ``dialect`` has around the data.
+
+    A number gets the fewest digits that read back as the same number.
+    """
+    separator, newline = dialect.separator, dialect.newline
+    above, below = ([_cells(row, separator) for row in rows] for rows in (dialect.above, dialect.below))
+
+    def columns(first: int, piece: np.ndarray) -> list[pa.Array]:
+        text = _text(piece.ravel("F"), dialect)
+        columns = [text[start : start + len(piece)] for start in range(0, len(text), len(piece))]
+        for k, (before, after) in enumerate(dialect.signs):
+            if before or after:  # within any quotation marks
+                columns[k] = pc.replace_substring_regex(columns[k], '[^"]+', rf"{before}\0{after}")
+        for column in aside:
+            columns.insert(column.place, _text(column.values[first : first + len(piece)], dialect))
+        for place in dialect.blank_columns:
+            columns.insert(place, pa.repeat("", len(piece)))
+        return columns
+
+    def lines(piece: tuple[int, np.ndarray]) -> str:
+        return _joined(pc.binary_join_element_wise(*columns(*piece), separator), newline)
+
+    with path.open("w", encoding=dialect.encoding, newline="") as file:
+        if transposed:
+            headings = zip_longest(*above, fillvalue="")
+            for column, heading in zip_longest(columns(0, np.asarray(samples)), headings, fillvalue=()):
+                file.write(separator.join([*heading, _joined(column, separator)]) + newline)
+            return
+        file.writelines(separator.join(row) + newline for row in above)
+        step = -(-_PIECE_VALUES // samples.shape[1])
+        for rows, block in blocks(samples, progress):
+            pieces = [(rows.start + at, block[at : at + step]) for at in range(0, len(block), step)]
+            for text in parallel_map(lines, pieces):
+                file.writelines([text, newline])
+        file.writelines(separator.join(row) + newline for row in below)
+
+
+def _cells(row: Row, separator: str) -> list[str]:
+    first, *others = _spelled(row.cells, separator)
+    return ["# " * row.commented + first, *others]
+
+
+def _joined(cells: pa.Array, separator: str) -> str:
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(cells)], cells), separator)[0].as_py()
+
+
+def _text(column: Column, dialect: Dialect) -> pa.Array:
+    if not isinstance(column, np.ndarray):
+        texts = Texts.of(column)
+        if texts.contain(f"[^0-9A-Za-z_.,:/+ -]|^ *[-+]|{_splitting(dialect.separator)}"):
+            texts = Texts.of(_spelled(texts, dialect.separator))
+        return texts.cells.combine_chunks()
+    text = pa.array(column.astype(column.dtype.newbyteorder("="), copy=False)).cast(pa.string())
+    if dialect.decimal == ".":
+        return text
+    text = pc.replace_substring(text, ".", ",")
+    return pc.binary_join_element_wise('"', text, '"', "") if dialect.separator == "," else text
+
+
+def _splitting(separator: str) -> str:
+    """A pattern for what would end a cell, also if a spreadsheet expects another separator."""
+    return rf'[{separator};\t"\n\r]|,\D' + "|^$" * (separator == " ")
+
+
+def _spelled(cells: Iterable[str], separator: str) -> list[str]:
+    """Cells that each stay one cell, and that no spreadsheet takes for a formula."""
+    splits = re.compile(_splitting(separator)).search
+
+    def spell(text: str) -> str:
+        if text.lstrip()[:1] in ("=", "+", "-", "@") and not (_HARMLESS.fullmatch(text) or is_number(text)):
+            text = f"'{text}"
+        return '"' + text.replace('"', '""') + '"' if splits(text) else text
+
+    return list(map(spell, cells))

@@ -1,0 +1,205 @@
+"""Writing a recording back in its own format, with some channels changed.
+
+Writing sources in the kind of their recording.
+"""
+
+import re
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from .._utils.progress import Progress, silent
+from .._utils.validation import require_choice
+from ._biosignals import Changes
+from ._recording import BRAIN_TYPES, Recording, SetAside
+from ._rows import Samples
+from ._tables.cells import with_point
+from ._tables.columns import Dialect
+from ._tables.layout import Row
+
+Writer = Callable[[Recording, Changes, Path], None]
+
+_FIF = (".fif", ".fif.gz")
+
+
+def changed_data(recording: Recording, changes: Changes) -> np.ndarray:
+    """The recording's ``data`` as a new array, with the changes made."""
+    data = np.array(recording.data, np.result_type(recording.data.dtype, np.float32))
+    places = recording.places.tolist()
+    for place, values in changes:
+        data[:, places.index(place)] = values
+    return data
+
+
+def _write_text(recording: Recording, changes: Changes, path: Path) -> None:
+    from ._tables.writing import write_table
+
+    write_table(
+        path,
+        changed_data(recording, changes),
+        recording.aside,
+        recording.origin,
+        transposed=recording.transposed,
+    )
+
+
+def _write_npy(recording: Recording, changes: Changes, path: Path) -> None:
+    from ._arrays import write_npy
+
+    write_npy(path, changed_data(recording, changes), recording.aside)
+    if recording.transposed:
+        np.save(path, np.load(path).T)
+
+
+def _copy(recording: Recording, changes: Changes, path: Path) -> None:
+    shutil.copyfile(recording.paths[0], path)
+
+
+def _own_writer(recording: Recording, path: Path) -> tuple[Writer | None, str | None]:
+    """The writer of the recording's own format, and what keeps it from writing to ``path``."""
+    from ._biosignals import brainvision, edf, eeglab, wfdb
+
+    if recording.format == "FIF":
+        return None, "the names of FIF files end in .fif"
+    if not recording.paths:
+        return None, "it came from no file, so it has no format to keep"
+    match recording.format:
+        case "EDF" | "BDF":
+            return edf.write_edf, None
+        case "BrainVision":
+            return brainvision.write_brainvision, brainvision.obstacle(recording, path)
+        case "EEGLAB":
+            return eeglab.write_eeglab, eeglab.obstacle(recording, path)
+        case "WFDB":
+            return wfdb.write_wfdb, wfdb.obstacle(recording, path)
+        case "text":
+            return _write_text, None
+        case "NumPy" if recording.kind == "array":
+            return _write_npy, None
+    return None, f"unmix does not write the {recording.format} format"
+
+
+def writer_for(recording: Recording, path: Path, unchanged: bool = False) -> Writer:
+    """What writes ``recording`` to ``path``, or an error that says why nothing does and what would."""
+    if path.is_dir():
+        raise IsADirectoryError(f"{path} is a folder. Name the file to write.")
+    biosignal = recording.kind == "biosignal"
+    if biosignal and path.name.endswith(_FIF):
+        from ._biosignals.edf import obstacle_to_fif
+        from ._biosignals.mne_formats import write_fif
+
+        if obstacle := obstacle_to_fif(recording):
+            raise ValueError(f"Cannot write {path.name}: {obstacle}. Keep the input's format.")
+        return write_fif
+    if recording.kind == "table" and recording.format != "text" and path.suffix.lower() == ".csv":
+        return _write_text
+    writer, obstacle = _own_writer(recording, path)
+    other = path.with_name(path.stem + ("_raw.fif" if biosignal else ".csv"))
+    if writer is None or obstacle:
+        offer = f"Name the output {other} to get {'FIF' if biosignal else 'a text table'}."
+        offer = offer if biosignal or recording.kind == "table" else "Use unmix separate for this input."
+        raise ValueError(f"Cannot write {path.name}: {obstacle}. {offer}")
+    if path.suffix.lower() != recording.paths[0].suffix.lower():
+        offer = f", or {other} to get FIF" if biosignal else ""
+        same = path.with_suffix(recording.paths[0].suffix)
+        raise ValueError(f"The output keeps the input's format. Name it {same}{offer}.")
+    return _copy if unchanged and recording.format in ("EDF", "BDF", "text", "NumPy") else writer
+
+
+def companions_of(recording: Recording, path: Path) -> list[Path]:
+    """The files beside ``path`` that writing ``recording`` there also makes."""
+    if path.name.endswith(_FIF):
+        return []
+    if recording.format == "BrainVision":
+        return [path.with_suffix(".eeg"), path.with_suffix(".vmrk")]
+    return [path.with_suffix(file.suffix) for file in recording.paths[1:2]]
+
+
+_USUAL = {"table": "csv", "array": "npy", "audio": "wav", "images": "png", "cube": "png"}
+_FILES = {
+    "csv": r"sources\.csv",
+    "npy": r"sources\.npy",
+    "wav": r"source_\d+\.wav",
+    "png": r"source_\d+\.png",
+    "fif": r"sources_raw(?:-\d+)?\.fif",
+    "envi": r"sources\.(?:hdr|img)",
+}
+
+
+def source_format(recording: Recording, wanted: str | None = None) -> str:
+    """The format for this recording's sources: the one ``wanted``, or that of its own kind."""
+    usual = _USUAL.get(recording.kind, "fif" if recording.of_type(*BRAIN_TYPES).size else "csv")
+    if wanted == "csv" and recording.data.dtype.kind == "c":
+        raise ValueError("A text table cannot hold complex numbers. Write .npy.")
+    return require_choice(wanted or usual, "format", dict.fromkeys((usual, "csv", "npy")))
+
+
+def earlier_sources(folder: Path, format: str | None) -> list[Path]:
+    """The files in ``folder`` that are named like sources in this format, or in any."""
+    pattern = _FILES[format] if format else "|".join(_FILES.values())
+    return sorted(path for path in folder.glob("source*") if re.fullmatch(pattern, path.name))
+
+
+def _copied(recording: Recording) -> list[SetAside]:
+    """The columns that go before the sources: times, labels and triggers."""
+    columns = recording.aside if recording.kind == "table" else []
+    if columns and recording.origin.decimal == ",":
+        columns = [
+            column._replace(values=list(map(with_point, column.values)))
+            if not isinstance(column.values, np.ndarray)
+            else column
+            for column in columns
+        ]
+    elif recording.kind == "array":
+        columns = [column for column in recording.aside if column.role in ("time", "index")]
+    elif recording.kind == "biosignal" and recording.rate:
+        clock = SetAside("time", 0, "time", np.arange(len(recording.data)) / recording.rate)
+        columns = [clock, *(column for column in recording.aside if column.role == "trigger")]
+    return [
+        column._replace(place=place, name=column.name if recording.named else _unnamed(column))
+        for place, column in enumerate(columns)
+    ]
+
+
+def _unnamed(column: SetAside) -> str:
+    return column.role if column.role in ("time", "index") and column.place == 0 else column.name
+
+
+def write_sources(
+    folder: Path, sources: Samples, recording: Recording, format: str, progress: Progress = silent
+) -> list[str]:
+    """Write ``sources`` into ``folder``, and return notes on what the files hold."""
+    names, copied = [f"source_{k}" for k in range(sources.shape[1])], _copied(recording)
+    if format == "wav":
+        from ._audio import write_sounds
+
+        write_sounds(folder, sources, recording.rate or 1, recording.origin, progress)
+    elif format == "png":
+        from ._images import write_images
+
+        write_images(folder, np.asarray(sources), recording)
+    elif format == "fif":
+        from ._biosignals.mne_formats import new_raw
+
+        triggers = copied[1:]
+        data = np.vstack([np.asarray(sources).T, *(column.values for column in triggers)])
+        types = ["misc"] * len(names) + ["stim"] * len(triggers)
+        raw = new_raw(recording, names + [column.name for column in triggers], types, data)
+        raw.save(folder / "sources_raw.fif", verbose="error")
+    elif format == "npy":
+        from ._arrays import write_npy
+
+        copied = copied if recording.kind == "array" else []
+        write_npy(folder / "sources.npy", sources, copied, progress)
+        return [f"In sources.npy the sources follow the {len(copied)} column(s) set aside."] if copied else []
+    else:
+        from ._tables.writing import write_table
+
+        header = [column.name for column in copied] + names
+        write_table(folder / "sources.csv", sources, copied, Dialect(above=[Row(1, header)]), progress)
+        return (
+            ["What was set aside is copied to sources.csv."] if recording.kind == "table" and copied else []
+        )
+    return []

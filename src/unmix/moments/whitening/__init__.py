@@ -1,6 +1,0 @@
-"""From a recording to whitened samples: its moments, its rank and rounding, and its glitches."""
-
-from .subspace import Whitening
-from .whitened import MAX_CHANNELS, Whitened, refuse_bad_values, require_rank, whiten
-
-__all__ = ["MAX_CHANNELS", "Whitened", "Whitening", "refuse_bad_values", "require_rank", "whiten"]
