@@ -1,11 +1,4 @@
-"""What all estimators share: the input check, the record of convergence, and saving.
-
-Whitening for the models that use every channel, however few sources they are asked for.
-
-The base of all linear estimators: one whitening, one order and sign, and the maps between X and S.
-
-The base of the linear models whose sources can be estimated but not recovered.
-"""
+"""The bases of all estimators: one input check, one whitening, one order and sign, one model file."""
 
 import os
 import warnings
@@ -20,10 +13,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._backend import (
-    LazyRows,
     Samples,
-    as_lazy,
-    as_tensor,
+    as_backend,
+    is_lazy,
     is_tensor,
     like,
     minus_row,
@@ -33,18 +25,26 @@ from ._backend import (
 )
 from ._backend.transform import transform_rows
 from ._model_file import save_model
-from ._optimize import Solution
+from ._optimize import Solution, Status
 from ._utils.linalg import leading_phase, unit_rows
 from ._utils.progress import Progress, progress_bar
 from ._utils.threads import own_threads
-from ._utils.validation import Names, as_samples, channel_names, require_count, require_positive
-from .preprocessing import MAX_CHANNELS, Whitened, Whitening, require_rank, whiten
+from ._utils.validation import (
+    Names,
+    channel_names,
+    require_count,
+    require_positive,
+    require_rank,
+    row_mask,
+)
+from ._utils.wording import transpose_it
+from .preprocessing import Whitened, Whitening, whiten
 
-SMALL_STREAM_VALUES = 2**24
+SMALL_LAZY_VALUES = 2**24
 """So few values, as in joblib's memory maps, are simply read and give the in-memory result exactly."""
 
 MAX_LOADED_VALUES = 2**28
-"""The most values that an estimator without ``takes_streams`` loads from disk or from a cluster."""
+"""The most values that an estimator without ``takes_lazy_rows`` loads from disk or from a cluster."""
 
 
 def _labels(X: Any) -> list[str]:
@@ -60,8 +60,24 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     """
 
     takes_complex: ClassVar[bool] = False
-    takes_streams: ClassVar[bool] = False  # whether its solver is all sums over blocks
+    takes_lazy_rows: ClassVar[bool] = False  # whether its solver is all sums over chunks
+    is_iterative: ClassVar[bool] = True  # whether it has ``max_iter`` and ``tol``
+    is_linear: ClassVar[bool] = False  # whether it has ``components_``, ``mixing_`` and ``remove``
+
+    # Parameters that only some estimators have, and what holds for the others.
+    outliers: str | None = None
+    device: str | None = None
+    verbose: bool = False
+
+    n_components: int | None
+    max_iter: int
+    tol: float
     n_components_: int
+
+    @property
+    def outlier_mask_(self) -> np.ndarray:
+        """Which samples the fit rejected as outliers. The model keeps only their row numbers."""
+        return row_mask(self.outlier_rows_, self.n_samples_)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fitted model to ``path``, for ``unmix.load_model``. The file holds no pickle."""
@@ -70,34 +86,32 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 
     def _samples(self, X: Any, *, load: bool, min_samples: int = 1, name: str = "X") -> Samples:
         """``X`` with its shape and type checked. Unless told to ``load``, it stays where it lives."""
-        samples = as_tensor(X) if is_tensor(X) else as_lazy(X)
-        if samples is None:
-            return as_samples(X, allow_complex=self.takes_complex, min_samples=min_samples, name=name)
-        outline = np.broadcast_to(np.zeros((), numpy_type(samples)), tuple(samples.shape))
-        as_samples(outline, allow_complex=self.takes_complex, min_samples=min_samples, name=name)
-        if load and outline.size > MAX_LOADED_VALUES:
+        samples = as_backend(X, allow_complex=self.takes_complex, min_samples=min_samples, name=name)
+        if not load or isinstance(samples, np.ndarray):
+            return samples
+        if (size := len(samples) * samples.shape[1]) > MAX_LOADED_VALUES:
             raise ValueError(
-                f"{type(self).__name__} needs {name} in memory, and does not load {outline.size:,} values "
-                f"(the limit is {MAX_LOADED_VALUES:,}). ICA, FastICA and Infomax read it in runs; "
+                f"{type(self).__name__} needs {name} in memory, and does not load {size:,} values "
+                f"(the limit is {MAX_LOADED_VALUES:,}). ICA, FastICA and Infomax read it in chunks; "
                 f"or, if it does fit, pass np.array({name})."
             )
-        return to_numpy(samples[:]) if load else samples
+        return to_numpy(samples[:])
 
     def _samples_to_fit(self, X: Any) -> Samples:
         """Forget any earlier fit, check the common arguments, and return ``X`` for a solver."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
-        if hasattr(self, "max_iter"):
+        if self.is_iterative:
             require_count(self.max_iter, "max_iter")
-        if hasattr(self, "tol") and self.tol != 0:
+        if self.is_iterative and self.tol != 0:
             require_positive(self.tol, "tol")
-        samples = self._samples(X, load=not self.takes_streams, min_samples=2)
-        if isinstance(samples, LazyRows) and len(samples) * samples.shape[1] <= SMALL_STREAM_VALUES:
+        samples = self._samples(X, load=not self.takes_lazy_rows, min_samples=2)
+        if is_lazy(samples) and len(samples) * samples.shape[1] <= SMALL_LAZY_VALUES:
             samples = samples[:]
         self._check_channels(X, samples, reset=True)
         if hasattr(X, "columns"):
             self.channels_ = _labels(X)
-        return samples
+        return samples if self.device is None else on_device(samples, self.device)
 
     def _samples_like_fitted(self, X: Any, *, load: bool = True) -> Samples:
         """``X`` as ``_samples`` gives it, if it has the channels of the fit."""
@@ -113,7 +127,7 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         if hasattr(self, "feature_names_in_") or not names:
             self._check_channels(X, samples, reset=False)
         elif given and given != names and isinstance(X.columns[0], str):
-            raise ValueError(f"The model was fitted on the channels {names}, and X has {given}.")
+            raise ValueError(f"The model was fitted on the channels {names}, and the data has {given}.")
         else:
             self._check_channels(samples, samples, reset=False)
         return samples
@@ -136,12 +150,45 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             columns = X if named else np.empty((0, samples.shape[1]))
             validate_data(self, columns, skip_check_array=True, reset=reset)
 
-    def _record_convergence(self, n_iter: int, converged: bool, residual: float) -> None:
-        self.n_iter_, self.converged_ = int(n_iter), bool(converged)
-        if not converged:
+    def _whiten(self, X: Samples, names: Names) -> Whitened:
+        """Select the samples to fit, and whiten them."""
+        return whiten(X, self.n_components, outliers=self.outliers, names=names)
+
+    def _whiten_all(self, X: Samples, names: Names, most_channels: int | None = None) -> Whitened:
+        """The same at full rank, for a model that uses every channel however few sources it is asked for."""
+        if len(X) < X.shape[1]:
+            raise ValueError(
+                f"The data has {len(X)} samples (rows) and {X.shape[1]} channels (columns), and this model "
+                f"needs more samples than channels. If its rows are the channels, {transpose_it()}."
+            )
+        if most_channels is not None and X.shape[1] > most_channels:
+            raise ValueError(f"This model takes at most {most_channels:,} channels, not {X.shape[1]:,}.")
+        data = whiten(X, outliers=self.outliers, names=names)
+        require_rank(data.whitening.rank, self.n_components)
+        return data
+
+    def _record(self, data: Whitened, solution: Solution) -> None:
+        """Keep the facts of the samples and of the search, and warn if that fell short."""
+        self.rank_, self.n_samples_ = data.whitening.rank, len(data.X)
+        self.outlier_rows_, self.n_glitches_ = data.outlier_rows, len(data.outlier_rows)
+        if not self.is_iterative:
+            return
+        self.n_iter_, self.status_, self.converged_ = (
+            int(solution.n_iter),
+            str(solution.status),
+            solution.converged,
+        )
+        if not solution.converged:
+            stalled = solution.status is Status.STALLED
+            advice = (
+                "No step improves the fit any further: raise tol."
+                if stalled
+                else "Raise max_iter, or ask for fewer components."
+            )
             warnings.warn(
-                f"{type(self).__name__} stopped after {n_iter} steps with a residual of {residual:.2g}, "
-                f"above tol={self.tol:g}. Raise max_iter, or ask for fewer components.",
+                f"{type(self).__name__} {'stalled' if stalled else 'stopped'} after {solution.n_iter} "
+                "steps with a residual of "
+                f"{solution.residual:.2g}, above tol={self.tol:g}. {advice}",
                 ConvergenceWarning,
                 stacklevel=3,
             )
@@ -157,22 +204,6 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
-
-
-def whiten_all(
-    X: np.ndarray, n_components: int | None, names: Names, most_channels: int = MAX_CHANNELS
-) -> tuple[Whitened, int]:
-    """``X`` whitened at its full rank, and the number of sources: ``n_components``, or else that rank."""
-    if len(X) < X.shape[1]:
-        raise ValueError(
-            f"X has {len(X)} samples (rows) and {X.shape[1]} channels (columns), and this model needs more "
-            "samples than channels. If its rows are the channels, transpose it."
-        )
-    if X.shape[1] > most_channels:
-        raise ValueError(f"This model takes at most {most_channels:,} channels, and X has {X.shape[1]:,}.")
-    data = whiten(X, None, names)
-    require_rank(data.whitening, n_components)
-    return data, data.shape[1] if n_components is None else int(n_components)
 
 
 def conventional_order(mixing: np.ndarray, whitening: Whitening) -> tuple[np.ndarray, np.ndarray]:
@@ -196,52 +227,45 @@ class LinearSeparator(Separator):
     mean_ : ndarray of shape (n_channels,)
     n_components_ : int
     rank_ : int
-        The number of directions in X that stand above its rounding.
+        The number of directions in X that stand above its quantization noise.
+    outlier_mask_ : ndarray of bool, shape (n_samples,)
+        The samples that the fit rejected as outliers. The mean and the unit variance are those of the
+        others. ``outliers=None``, which every estimator takes, rejects none.
     n_glitches_ : int
-        How many wild rows the fit set aside. The mean and the unit variance are those of the others.
+        Their number.
+    n_iter_, status_, converged_
+        Of an iterative method: its steps; "converged", "stalled" or "out of steps"; and whether the first.
     """
 
-    n_components: int | None
+    is_linear = True
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
         """Find an unmixing matrix for the whitened data. It may have fewer rows than columns."""
         raise NotImplementedError
 
-    def _whiten(self, X: Samples, names: Names) -> Whitened:
-        return whiten(X, self.n_components, names)
-
-    def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
-        """Set further fitted attributes, given the whitened data's unmixing matrix in its final order."""
+    def _describe(self, data: Whitened, solution: Solution, order: np.ndarray) -> None:
+        """Set further fitted attributes. Component k is row ``order[k]`` of the solution, rescaled."""
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Estimate the unmixing of ``X``, of shape ``(n_samples, n_channels)``. ``y`` is ignored."""
         samples = self._samples_to_fit(X)
-        if (device := getattr(self, "device", None)) is not None:
-            samples = on_device(samples, device)
-        with own_threads(), progress_bar(type(self).__name__, getattr(self, "verbose", False)) as progress:
+        with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
             data = self._whiten(samples, channel_names(X))
             solution = self._solve(data, progress)
-            if (again := data.reconsidered(solution.unmixing)) is not None:
-                solution = self._solve(data := again, progress)
-            unmixing = self._adopt(solution.unmixing, data.whitening)
-            self._describe(data, unmixing)
-            if solution.identifiable is not None:
-                order = abs(unmixing.conj() @ unit_rows(solution.unmixing).T).argmax(axis=1)
-                self.identifiable_ = solution.identifiable[order]
-        self.rank_, self.n_glitches_ = data.whitening.rank, data.n_glitches
-        if hasattr(self, "max_iter"):
-            self._record_convergence(solution.n_iter, solution.converged, solution.residual)
+            order = self._adopt(solution.estimate, data.whitening)
+            self._describe(data, solution, order)
+        self._record(data, solution)
         return self
 
     def _adopt(self, unmixing: np.ndarray, whitening: Whitening) -> np.ndarray:
-        """Store the result by the shared convention, and return ``unmixing`` as it then stands."""
+        """Store the result by the shared convention, and return the order in which its rows were put."""
         W = unit_rows(unmixing)
         mixing = whitening.basis @ (np.linalg.inv(W) if W.shape[0] == W.shape[1] else np.linalg.pinv(W))
         order, phase = conventional_order(mixing, whitening)
         W = W[order] * phase[:, None]
         self.components_, self.mixing_ = W @ whitening.matrix, np.ascontiguousarray(mixing[:, order] / phase)
         self.mean_, self.n_components_ = whitening.mean, len(W)
-        return W
+        return order
 
     def _sources(self, centred: Any, chosen: slice | np.ndarray = slice(None)) -> Any:
         """The ``chosen`` sources of a block of centred samples."""
@@ -318,7 +342,7 @@ class MixingFirstSeparator(LinearSeparator):
         A = A[:, order] * sign
         self.mixing_, self.mean_, self.n_components_ = whitening.basis @ A, whitening.mean, len(order)
         self._adopt_estimate(A, whitening, order, sign)
-        return unmixing[order] * sign[:, None]
+        return order
 
     def _adopt_estimate(
         self, A: np.ndarray, whitening: Whitening, order: np.ndarray, sign: np.ndarray

@@ -12,7 +12,7 @@ import unmix
 
 from ._utils.files import written_whole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 2**33
 
 
@@ -51,17 +51,37 @@ def _decode(value: Any, arrays: Any) -> Any:
     return value
 
 
+def _own_class(model: Any) -> Any:
+    """The estimator of unmix as which ``model`` is stored: its class, or the one that this extends."""
+    for cls in type(model).__mro__:
+        if cls.__module__.startswith("unmix.") and cls.__name__ in unmix._ESTIMATORS:
+            return cls
+        if "transform" in vars(cls):
+            break
+    raise ValueError(
+        f"A model file holds no code, and {type(model).__name__} has its own transform. Pickle it."
+    )
+
+
+def _from_format_1(model: Any) -> None:
+    """Format 1 lacks ``outliers`` and ``status_``. Its FastICA rejected outliers, given no start."""
+    if type(model).__name__ == "FastICA":
+        model.outliers = "auto" if model.w_init is None and model.whiten is not False else None
+    if hasattr(model, "converged_"):
+        model.status_ = "converged" if model.converged_ else "out of steps"
+
+
 def save_model(model: Any, path: str | os.PathLike[str]) -> None:
     """Write the parameters and fitted attributes of ``model`` to exactly ``path``."""
-    if type(model).__name__ not in unmix._ESTIMATORS:
-        raise ValueError(f"A model file holds only unmix's own estimators. Pickle a {type(model).__name__}.")
+    estimator = _own_class(model)
+    parameters = {name: getattr(model, name) for name in estimator().get_params(False)}
     arrays: dict[str, Any] = {}
     fitted = {name: value for name, value in vars(model).items() if name.endswith("_") and name[0] != "_"}
     header = {
         "format_version": FORMAT_VERSION,
         "written_by": f"unmix {unmix.__version__}",
-        "estimator": type(model).__name__,
-        "parameters": {name: _encode(value, name, arrays) for name, value in model.get_params(False).items()},
+        "estimator": estimator.__name__,
+        "parameters": {name: _encode(value, name, arrays) for name, value in parameters.items()},
         "fitted": {name: _encode(value, name, arrays) for name, value in fitted.items()},
     }
     with written_whole(path) as draft, draft.open("wb") as file:
@@ -92,6 +112,8 @@ def load_model(path: str | os.PathLike[str]) -> Any:
         )
         if not hasattr(model, "n_components_"):
             raise KeyError("n_components_")
+        if header["format_version"] == 1:
+            _from_format_1(model)
     except (zipfile.BadZipFile, EOFError, RuntimeError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is not an unmix model file, or is damaged ({error}).") from error
     except ValueError as error:

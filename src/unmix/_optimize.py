@@ -1,84 +1,110 @@
-"""What every linear solver and joint diagonalizer returns.
+"""What every iterative solver shares: its result, and one descent over matrices.
 
-The memory of L-BFGS, over real or complex matrices and on top of any approximate Hessian.
-
-Preconditioned L-BFGS over unmixing matrices, in relative steps W <- W + D W.
-
-After Ablin, Cardoso and Gramfort (2018), *Faster independent component analysis by preconditioning
-with Hessian approximations*, IEEE Transactions on Signal Processing 66.
-
-L-BFGS within bounds, for the models whose parameters are more than an unmixing matrix.
+The descent is L-BFGS in relative steps W <- W + D W, preconditioned by a Hessian that couples only
+D_ij with D_ji. See Ablin, Cardoso and Gramfort (2018), *Faster independent component analysis by
+preconditioning with Hessian approximations*, IEEE Transactions on Signal Processing 66.
 """
 
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
-from typing import NamedTuple, Protocol
+from enum import StrEnum
+from typing import Generic, TypeVar
 
 import numpy as np
 from scipy.linalg.blas import daxpy, ddot  # on small matrices, several times quicker than NumPy's calls
 
+from ._utils.linalg import adjoint
 from ._utils.progress import Progress, silent
+
+Estimate = TypeVar("Estimate")
+Preconditioner = Callable[[np.ndarray], np.ndarray]
+"""Applies the inverse of a positive definite approximate Hessian."""
+
+SOLVERS = ("lbfgs", "natural-gradient", "gradient")
+_STEPS_WITHOUT_GAIN = 20  # after so many, only rounding is left
+
+
+class Status(StrEnum):
+    """How a search ended."""
+
+    CONVERGED = "converged"
+    STALLED = "stalled"  # no step improves the result, yet the tolerance is not met
+    OUT_OF_STEPS = "out of steps"
+
+    @classmethod
+    def at_end(cls, residual: float, tol: float) -> "Status":
+        """Of a search that ends only at its tolerance or at its last step."""
+        return cls.CONVERGED if residual < tol else cls.OUT_OF_STEPS
 
 
 @dataclass(frozen=True)
-class Solution:
-    """An unmixing matrix for whitened data, in any scale and order, and how the search for it ended.
+class Solution(Generic[Estimate]):
+    """What a solver found, and how its search ended. A closed form gives only the ``estimate``.
 
-    A closed form leaves the other fields as they are.
+    For a linear solver, that is an unmixing matrix of the whitened data, in any scale and order.
     """
 
-    unmixing: np.ndarray
+    estimate: Estimate
     n_iter: int = 0
     residual: float = 0.0  # the quantity that the solver compares with its tolerance
-    converged: bool = True
-    identifiable: np.ndarray | None = None  # per row, where the solver can tell
+    status: Status = Status.CONVERGED
+
+    @property
+    def converged(self) -> bool:
+        return self.status is Status.CONVERGED
 
 
-def _copied(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """A copy in double precision, and the same memory as a vector of real numbers."""
-    copy = array.astype(complex if array.dtype.kind == "c" else float, order="C")
-    return copy, copy.ravel().view(float)
+def pair_solver(h: np.ndarray, p: np.ndarray | float = 1.0, q: np.ndarray | None = None) -> Preconditioner:
+    """The map from G to the D, zero on its diagonal, with h_ij D_ij + p_ij conj(D_ji) + q_ij D_ji = G_ij.
+
+    These are 2 x 2 systems, one for each pair: for real matrices [[h_ij, p], [p, h_ji]]. They must be
+    positive definite. ``q`` arises only with pseudo-covariances. G may be a stack.
+    """
+    determinant = h * h.T - p * p
+    if q is None:
+        np.fill_diagonal(determinant, np.inf)
+        along, across = h.T / determinant, p / determinant
+        return lambda G: along * G - across * adjoint(G)
+    alpha, beta = determinant - abs(q) ** 2, 2 * p * q
+    determinant = (alpha - abs(beta)) * (alpha + abs(beta))
+    np.fill_diagonal(determinant, np.inf)
+
+    def solve(G: np.ndarray) -> np.ndarray:
+        gamma = h.T * G - p * adjoint(G) - q * G.mT
+        return (alpha * gamma + beta * gamma.conj()) / determinant
+
+    return solve
 
 
-class LBFGS:
-    """Search directions that learn from the last few steps (Nocedal 1980)."""
-
-    def __init__(self, length: int = 10) -> None:
-        self.memory: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=length)
-
-    def learn(self, step: np.ndarray, change: np.ndarray) -> None:
-        """Remember that ``step`` changed the gradient by ``change``."""
-        s, y = _copied(step)[1], _copied(change)[1]
-        if (curvature := ddot(s, y)) > 0:
-            self.memory.append((s, y, 1 / curvature))
-
-    def direction(self, gradient: np.ndarray, solve: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        """The step to try. ``solve`` applies the inverse of a positive definite approximate Hessian."""
-        if not self.memory:
-            return solve(-gradient)
-        (downhill, q), weights = _copied(-gradient), []
-        for s, y, rho in reversed(self.memory):
-            weights.append(rho * ddot(s, q))
-            daxpy(y, q, len(q), -weights[-1])
-        D, r = _copied(solve(downhill))
-        for s, y, rho in self.memory:
-            daxpy(s, r, len(r), weights.pop() - rho * ddot(y, r))
-        return D
+def lifted(h: np.ndarray, least: float = 0.05) -> np.ndarray:
+    """Curvatures ``h``, raised until no block [[h_ij, 1], [1, h_ji]] has an eigenvalue under ``least``."""
+    smallest = (h + h.T - np.sqrt((h - h.T) ** 2 + 4)) / 2
+    return h + np.maximum(least - smallest, 0)
 
 
-class Objective(Protocol):
-    """A function of the unmixing matrix, whose slope is asked for only where a step is accepted."""
+class Objective:
+    """A function of a matrix W. Its derivatives are asked for only where a step is accepted."""
 
     def loss(self, W: np.ndarray) -> tuple[np.ndarray, float]:
         """``W``, with its rows rescaled if the objective fixes their scale, and the loss there."""
+        raise NotImplementedError
 
-    def slope(self) -> tuple[np.ndarray, np.ndarray]:
-        """At the last ``W``: the relative gradient G, and the curvatures h along each entry of D."""
+    def derivatives(self) -> tuple[np.ndarray, Preconditioner]:
+        """At the last ``W``: the relative gradient G, and the inverse of an approximate Hessian."""
+        raise NotImplementedError
 
-    def settled(self, G: np.ndarray, D: np.ndarray) -> float:
+    def residual(self, G: np.ndarray, D: np.ndarray) -> float:
         """The quantity to compare with the tolerance, given the gradient and the proposed step."""
+        raise NotImplementedError
+
+    def shorten(self, G: np.ndarray, D: np.ndarray) -> np.ndarray:
+        """The step ``D``, cut to where the quadratic model can hold: no row moves by more than its length."""
+        return D / max(1, np.sqrt(np.vecdot(D, D).max()))
+
+    def move(self, W: np.ndarray, D: np.ndarray) -> np.ndarray:
+        """``W`` after the step ``D``."""
+        return W + D @ W
 
 
 @dataclass(frozen=True)
@@ -88,58 +114,84 @@ class DescentOptions:
     Attributes
     ----------
     solver : one of ``SOLVERS``
-    trust : float
-        A quasi-Newton step with a residual below this is taken unseen and ends the descent, if the
-        step before shrank the residual so fast that this one should pass. That saves a whole pass.
-    patience : float
+    memory : int
+        The number of steps that L-BFGS remembers.
+    step_sizes : tuple of float
+        What the line search tries, in order.
+    rounding : float
+        The relative error of the loss. A step that raises it by less is accepted.
+    unchecked_below : float
+        A step with a smaller residual is taken without a look at its loss and ends the descent, if the
+        step before shrank the residual so fast that this one should pass. That saves a pass over the data.
+    tighten_after : float
         The tolerance is halved after this many steps, cut to a third after twice as many, and so on
         down to a sixteenth. Where a descent is slow, each step is only a small part of the way that is left.
-    calibrate : bool
+    rescale : bool
         Scale the approximate Hessian to the curvature that the last step met. Where sources are not
         quite independent it is too stiff, and steps fall short.
-    rescue : bool
+    local_memory : bool
+        Forget earlier steps after a long one, and when the gradient falls tenfold. This suits a Hessian
+        that becomes exact at the solution, which old steps would only spoil.
+    try_gradient : bool
         After a failed line search, try the gradient itself before giving up.
     """
 
-    memory: int = 10
-    least_curvature: float = 0.05
-    step_sizes: tuple[float, ...] = (1.0, 0.4, 0.1, 0.02)
-    longest_step: float = 1.0
     solver: str = "lbfgs"
-    trust: float = 0.0
-    patience: float = np.inf
-    calibrate: bool = False
-    rescue: bool = False
+    memory: int = 10
+    step_sizes: tuple[float, ...] = (1.0, 0.4, 0.1, 0.02)
+    rounding: float = 0.0
+    unchecked_below: float = 0.0
+    tighten_after: float = np.inf
+    rescale: bool = False
+    local_memory: bool = False
+    try_gradient: bool = False
 
 
-def _inverse_hessian(
-    h: np.ndarray, style: DescentOptions, last: tuple[np.ndarray, np.ndarray] | None
-) -> Callable[[np.ndarray], np.ndarray]:
-    """A solver of the 2 x 2 blocks [[h_ij, 1], [1, h_ji]], with their small eigenvalues lifted."""
-    lifted = h + np.maximum(style.least_curvature - (h + h.T - np.sqrt((h - h.T) ** 2 + 4)) / 2, 0)
-    across = 1 / (lifted * lifted.T - 1)
-    along = lifted.T * across
-    np.fill_diagonal(across, 0)
-    np.fill_diagonal(along, 1 / np.maximum(h.diagonal() + 1, style.least_curvature))
-    gain = 1.0
-    if style.calibrate and last is not None and (met := np.vdot(*last)) > 0:
-        change = last[1]
-        gain = min(max(met / np.vdot(change, along * change - across * change.T), 0.5), 4)
-    return lambda G: gain * (along * G - across * G.T)
+def _as_vector(array: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A copy in double precision, and the same memory as a vector of real numbers."""
+    copy = array.astype(complex if array.dtype.kind == "c" else float, order="C")
+    return copy, copy.ravel().view(float)
 
 
-def _natural_gradient(W: np.ndarray, G: np.ndarray) -> np.ndarray:
-    return -G
+class LBFGS:
+    """Search directions that learn from the last few steps (Nocedal 1980), for real or complex matrices."""
+
+    def __init__(self, options: DescentOptions) -> None:
+        self.memory: deque[tuple[np.ndarray, np.ndarray, float]] = deque(maxlen=options.memory)
+        self.rescale = options.rescale
+
+    def learn(self, step: np.ndarray, change: np.ndarray) -> None:
+        """Remember that ``step`` changed the gradient by ``change``."""
+        s, y = _as_vector(step)[1], _as_vector(change)[1]
+        if (curvature := ddot(s, y)) > 0:
+            self.memory.append((s, y, 1 / curvature))
+
+    def direction(self, G: np.ndarray, precondition: Preconditioner) -> np.ndarray:
+        """The step to try, by the two-loop recursion."""
+        if not self.memory:
+            return precondition(-G)
+        (downhill, q), weights = _as_vector(-G), []
+        for s, y, rho in reversed(self.memory):
+            weights.append(rho * ddot(s, q))
+            daxpy(y, q, len(q), -weights[-1])
+        D, r = _as_vector(precondition(downhill))
+        if self.rescale:
+            _, y, rho = self.memory[-1]
+            r *= min(max(1 / (rho * np.vdot(y, precondition(y.reshape(G.shape)))), 0.5), 4)
+        for s, y, rho in self.memory:
+            daxpy(s, r, len(r), weights.pop() - rho * ddot(y, r))
+        return D
 
 
-def _plain_gradient(W: np.ndarray, G: np.ndarray) -> np.ndarray:
-    """The step -dL/dW = -G W^-T, as a relative step."""
-    return -np.linalg.solve(W @ W.T, G.T).T
-
-
-_GRADIENTS = {"natural-gradient": _natural_gradient, "gradient": _plain_gradient}
-SOLVERS = ("lbfgs", *_GRADIENTS)
-_USUAL = DescentOptions()
+def _line_search(
+    objective: Objective, W: np.ndarray, D: np.ndarray, ceiling: float, sizes: tuple[float, ...]
+) -> tuple[float, np.ndarray, float] | None:
+    """The first of ``sizes`` whose step has a loss under ``ceiling``, with its matrix and that loss."""
+    for size in sizes:
+        trial, loss = objective.loss(objective.move(W, size * D))
+        if loss < ceiling:
+            return size, trial, loss
+    return None
 
 
 def descend(
@@ -148,62 +200,59 @@ def descend(
     *,
     max_iter: int,
     tol: float,
-    style: DescentOptions = _USUAL,
+    options: DescentOptions = DescentOptions(),
     progress: Progress = silent,
-) -> Solution:
-    """Minimise ``objective`` from ``W``. It has converged, too, when no step lowers it any further."""
+) -> Solution[np.ndarray]:
+    """Minimise ``objective`` from ``W``."""
     W, loss = objective.loss(W)
-    G, h = objective.slope()
-    newton, gradient = LBFGS(style.memory), _GRADIENTS.get(style.solver)
-    n_iter, before, reach, failed = 0, 0.0, 1.0, False
-    last: tuple[np.ndarray, np.ndarray] | None = None  # a step, and how it changed the gradient
+    G, precondition = objective.derivatives()
+    lbfgs, first_order = LBFGS(options), options.solver != "lbfgs"
+    rate = 1.0  # of the first-order solvers
+    last_residual = 0.0  # before the last step, if that was a full one
+    failed = False  # whether the last line search did
+    slope = least_slope = abs(G).max()
+    n_iter = last_gain = 0
     while True:
-        D = newton.direction(G, _inverse_hessian(h, style, last))
-        residual, goal = objective.settled(G, D), tol / min(1 + n_iter / style.patience, 16)
+        D = lbfgs.direction(G, precondition)
+        residual, goal = objective.residual(G, D), tol / min(1 + n_iter / options.tighten_after, 16)
         if residual < goal or n_iter >= max_iter:
-            return Solution(W, n_iter, residual, residual < tol)
-        if gradient is not None:
-            D = reach * gradient(W, G)
-        elif failed and style.rescue:
+            return Solution(W, n_iter, residual, Status.at_end(residual, tol))
+        if first_order:
+            D = -rate * (G if options.solver == "natural-gradient" else np.linalg.solve(W @ W.T, G.T).T)
+        elif failed and options.try_gradient:
             D = -G
-        elif residual < style.trust and residual**2 < goal * before:
-            return Solution(W + D @ W, n_iter + 1, residual**2 / before)
-        D /= max(1, np.sqrt(np.vecdot(D, D).max()) / style.longest_step)
-        for size in style.step_sizes:
-            trial, trial_loss = objective.loss(W + size * D @ W)
-            if trial_loss < loss:
-                W, loss, previous, failed = trial, trial_loss, G, False
-                before = min(residual, 10 * style.trust) * (size == 1)  # only a sound step predicts the next
-                G, h = objective.slope()
-                if gradient is None:
-                    newton.learn(*(last := (size * D, G - previous)))
+        elif residual < options.unchecked_below and residual**2 < goal * last_residual:
+            return Solution(objective.move(W, D), n_iter + 1, residual**2 / last_residual)
+
+        D, slack = objective.shorten(G, D), options.rounding * (1 + abs(loss))
+        found = _line_search(objective, W, D, loss + slack, options.step_sizes)
+        if found is None:
+            no_other_way = failed if options.try_gradient else not lbfgs.memory
+            if no_other_way and (not first_order or rate < 1e-6):
                 break
+            lbfgs.memory.clear()
+            size, last_residual = options.step_sizes[-1], 0.0
         else:
-            stuck = failed if style.rescue else not newton.memory
-            if stuck and (gradient is None or reach < 1e-6):
-                return Solution(W, n_iter, residual)
-            newton.memory.clear()
-            before, failed, last = 0.0, True, None
-        n_iter, reach = n_iter + 1, min(1.5 * size * reach, 1e3)  # gradient steps keep their length
+            old_loss, old_G = loss, G
+            size, W, loss = found
+            G, precondition = objective.derivatives()
+            last_residual = min(residual, 10 * options.unchecked_below) if size == 1 else 0.0
+            old_slope, slope = slope, abs(G).max()
+            if loss < old_loss - slack or slope < least_slope:
+                last_gain, least_slope = n_iter, min(slope, least_slope)
+            if options.local_memory and (size * abs(D).max() > 0.2 or slope < old_slope / 10):
+                lbfgs.memory.clear()
+            elif not first_order:
+                lbfgs.learn(size * D, G - old_G)
+        failed, rate = found is None, min(1.5 * size * rate, 1e3)
+        n_iter += 1
         progress(f"residual {residual:.1e}")
+        if n_iter > last_gain + _STEPS_WITHOUT_GAIN:
+            break
+    return Solution(W, n_iter, residual, Status.CONVERGED if residual < tol else Status.STALLED)
 
 
-_MEMORY = 20
-_BOUNDED_STEP_SIZES = [0.3**k for k in range(10)]
-_SUFFICIENT = 1e-4  # of the gain that the gradient promises
-_WINDOW = 3  # one short step is no sign of a minimum
-
-
-class Search(NamedTuple):
-    """Where a search ended. ``gain`` is how far the loss fell per step, over the last few."""
-
-    x: np.ndarray
-    n_iter: int
-    gain: float
-    converged: bool
-
-
-def minimize_within(
+def minimize_bounded(
     function: Callable[[np.ndarray], tuple[float, np.ndarray]],
     start: np.ndarray,
     *,
@@ -213,33 +262,37 @@ def minimize_within(
     max_iter: int,
     tol: float,
     progress: Progress = silent,
-) -> Search:
-    """Minimise ``function``, which also returns its gradient, until steps gain less than ``tol`` or nothing.
+) -> Solution[np.ndarray]:
+    """SciPy's L-BFGS-B on a vector, until the last three steps have each gained less than ``tol`` on average.
 
-    ``unit`` is each parameter's natural step, in which the curvatures should be alike. Steps are clipped
-    to the bounds. SciPy's L-BFGS-B, which is exact about them, spends more on a step than on the function.
+    ``function`` returns the loss and its gradient. ``unit`` is each parameter's natural step, in which
+    the curvatures should be alike.
     """
-    x, newton = np.clip(start, lower, upper), LBFGS(_MEMORY)
-    value, gradient = function(x)
-    losses, gain, scale = [value], np.inf, 1 / (np.linalg.norm(gradient * unit) or 1)
-    while gain >= tol and len(losses) <= max_iter:
-        free = np.where(gradient > 0, x > lower, x < upper)
-        direction = free * newton.direction(free * gradient, partial(np.multiply, scale * unit**2))
-        for size in _BOUNDED_STEP_SIZES:
-            trial = np.clip(x + size * direction, lower, upper)
-            value, slope = function(trial)
-            if value < losses[-1] + _SUFFICIENT * min(gradient @ (trial - x), 0):
-                break
-        else:
-            if not newton.memory:
-                return Search(x, max(len(losses) - 1, 1), gain, converged=True)
-            newton.memory.clear()
-            continue
-        step, change = trial - x, free * (slope - gradient)
-        newton.learn(step, change)
-        scale = step @ change / np.sum((change * unit) ** 2) if step @ change > 0 else 2 * scale
-        x, gradient = trial, slope
-        losses.append(value)
-        gain = (losses[-1 - _WINDOW] - value) / _WINDOW if len(losses) > _WINDOW else np.inf
+    from scipy import optimize
+
+    losses, gain = list[float](), np.inf
+
+    def in_units(u: np.ndarray) -> tuple[float, np.ndarray]:
+        loss, gradient = function(u * unit)
+        return loss, gradient * unit
+
+    def after_step(intermediate_result: optimize.OptimizeResult) -> None:
+        nonlocal gain
+        losses.append(intermediate_result.fun)
+        gain = (losses[-4] - losses[-1]) / 3 if len(losses) > 3 else np.inf
         progress(f"gain {gain:.1e}")
-    return Search(x, len(losses) - 1, gain, gain < tol)
+        if gain < tol:
+            raise StopIteration
+
+    result = optimize.minimize(
+        in_units,
+        start / unit,
+        jac=True,
+        method="L-BFGS-B",
+        bounds=optimize.Bounds(lower / unit, upper / unit),
+        callback=after_step,
+        options={"maxiter": max_iter, "maxcor": 20, "ftol": 0, "gtol": 0, "maxls": 10},
+    )
+    if gain >= tol and result.nit < max_iter:  # no step gains anything, which is less than ``tol``
+        gain = 0.0
+    return Solution(result.x * unit, max(result.nit, 1), gain, Status.at_end(gain, tol))

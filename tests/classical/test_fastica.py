@@ -76,7 +76,7 @@ def test_complex_sources():
     sources = rng.exponential(size=(5000, 3)) * np.exp(2j * np.pi * rng.random((5000, 3)))
     mixed = sources @ (rng.normal(size=(3, 3)) + 1j * rng.normal(size=(3, 3)))
     assert match_sources(FastICA().fit_transform(mixed), sources).correlation.min() > 0.99
-    with pytest.raises(ValueError, match="X is complex"):
+    with pytest.raises(ValueError, match="the data is complex"):
         FastICA(fun="cube").fit(mixed)
 
 
@@ -86,7 +86,7 @@ def test_infomax_gradient_and_curvature_equal_finite_differences(extended):
     objective, W, step = FixedDensity(Z, extended), np.eye(5) + 0.1 * START, 1e-4
     objective.signs = np.array([1, -1, 1, 1, -1.0]) if extended else objective.signs
     here = objective.loss(W)[1]
-    G, h = objective.slope()
+    G, h = objective.derivatives()[0], objective.h
     for i, j in [(0, 1), (1, 3), (2, 2)]:
         D = step * np.outer(np.eye(5)[i], np.eye(5)[j])
         above, below = objective.loss(W + D @ W)[1], objective.loss(W - D @ W)[1]

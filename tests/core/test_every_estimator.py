@@ -1,5 +1,7 @@
 """The rules on rank, scale, bad values and state hold for every estimator."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import signal, stats
@@ -32,7 +34,7 @@ def sources():
 
 
 def quick(name):
-    estimator = getattr(unmix, name)
+    estimator = partial(getattr(unmix, name), outliers="auto")
     return (
         estimator(max_iter=20) if name in ("TimeContrastiveICA", "PostNonlinearICA", "IVA") else estimator()
     )

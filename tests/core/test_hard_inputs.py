@@ -115,7 +115,7 @@ class TestRank:
         assert (model.inverse_transform(model.transform(X))[:, 2] == 0.1).all()
 
     def test_all_constant(self):
-        with pytest.raises(ValueError, match="Every channel of X is constant"):
+        with pytest.raises(ValueError, match="Every channel is constant"):
             ICA().fit(np.tile([0.1, 0, 7, -3.3], (100, 1)))
         with pytest.raises(ValueError, match="1 sample"):
             ICA().fit([[0.1, 0, 7, -3.3]])
@@ -229,7 +229,7 @@ class TestBadValues:
     def test_several_rare_sources_over_noise(self, rng, method):
         S, A = base(rng)
         S[:, :3] = 0.01 * rng.normal(size=(N, 3)) + 50 * (rng.random((N, 3)) < 0.002)
-        recovered(S @ A.T, S, A, getattr(unmix, method)())
+        recovered(S @ A.T, S, A, getattr(unmix, method)(outliers="auto"))
 
     @pytest.mark.parametrize(("k", "n"), [(2, 1000), (3, 5000), (4, 1000), (16, 20_000)])
     @pytest.mark.parametrize(

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -14,7 +12,7 @@ from unmix import ICA
 from unmix._backend.chunks import stratified_order, stratified_rows
 from unmix._ica.densities import MutualInformation, OutputEntropy
 from unmix._ica.escape import SpuriousMinimumEscape
-from unmix._optimize import DescentOptions, descend
+from unmix._optimize import DescentOptions, Objective, descend, pair_solver
 from unmix.datasets import make_mixing, make_mixture
 from unmix.metrics import amari_error, match_sources
 from unmix.preprocessing import whiten
@@ -36,7 +34,7 @@ def test_the_gradient_equals_finite_differences():
     Z, W = whiten(make_mixture("bej", 50_000, random_state=rng).X).shuffled(), make_mixing(3, 3, 1.5, rng)
     objective = MutualInformation(OutputEntropy(Z))
     W, _ = objective.loss(W)
-    G, _ = objective.slope()
+    G, _ = objective.derivatives()
     for i, j in np.argwhere(1 - np.eye(3)):
         D = 0.003 * np.outer(np.eye(3)[i], np.eye(3)[j])
         difference = (objective.loss(W + D @ W)[1] - objective.loss(W - D @ W)[1]) / 0.006
@@ -44,14 +42,14 @@ def test_the_gradient_equals_finite_differences():
 
 
 @given(st.integers(1, 20_000))
-def test_the_fair_order_holds_every_row_once(n_rows):
+def test_the_stratified_order_holds_every_row_once(n_rows):
     assert np.array_equal(np.sort(stratified_order(n_rows)), np.arange(n_rows))
     rows = stratified_rows(n_rows, 100)
     assert len(rows) == min(n_rows, 100) and np.all(np.diff(rows) >= 0) and rows[-1] < n_rows
 
 
 @pytest.mark.parametrize("period", [2, 25, 200, 400, 50_000])
-def test_a_head_of_the_fair_order_aliases_no_period(period):
+def test_the_first_rows_of_the_stratified_order_alias_no_period(period):
     head = np.flatnonzero(stratified_order(100_000) < 2500)
     assert abs(np.exp(2j * np.pi * head / period).mean()) < 0.15
 
@@ -100,11 +98,11 @@ def test_the_last_samples_count():
     np.testing.assert_allclose(np.sort(Z, axis=0), np.sort(whiten(X).in_order(), axis=0), atol=1e-5)
 
 
-def test_a_pair_in_a_spurious_minimum_is_turned_out():
+def test_a_pair_in_a_spurious_minimum_is_rotated_out():
     Z, W = make_mixture("ggbbe", random_state=0).sources.astype("f4"), np.eye(5)
-    assert SpuriousMinimumEscape(Z).turn(W) is None
+    assert SpuriousMinimumEscape(Z).rotate(W) is None
     W[:2, :2] = np.array([[1, 1], [1, -1]]) / np.sqrt(2)
-    assert amari_error(SpuriousMinimumEscape(Z).turn(W), np.eye(5)) < 0.02
+    assert amari_error(SpuriousMinimumEscape(Z).rotate(W), np.eye(5)) < 0.02
 
 
 @pytest.mark.parametrize("solver", ["natural-gradient", "gradient"])
@@ -147,10 +145,12 @@ def test_verbose_shows_progress(capsys):
 @pytest.mark.parametrize(("losses", "unseen"), [([3, 2, 1], True), ([3, 4, 2, 1], False)])
 def test_a_last_step_is_taken_unseen_only_after_a_full_one(losses, unseen):
     losses, residuals = list(losses), [3, 0.05, 0]
-    objective = SimpleNamespace(
-        loss=lambda W: (W, losses.pop(0)),
-        slope=lambda: (0.01 * (1 - np.eye(2)), np.full((2, 2), 3.0)),
-        settled=lambda G, D: residuals.pop(0),
+    objective = Objective()
+    objective.loss = lambda W: (W, losses.pop(0))
+    objective.derivatives = lambda: (0.01 * (1 - np.eye(2)), pair_solver(np.full((2, 2), 3.0)))
+    objective.residual = lambda G, D: residuals.pop(0)
+    assert (
+        descend(objective, np.eye(2), max_iter=9, tol=0.01, options=DescentOptions(unchecked_below=1)).n_iter
+        == 2
     )
-    assert descend(objective, np.eye(2), max_iter=9, tol=0.01, style=DescentOptions(trust=1)).n_iter == 2
     assert bool(losses) == unseen

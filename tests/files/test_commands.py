@@ -26,7 +26,6 @@ from unmix._app.methods import estimator_name, short_name
 from unmix.eeg._detectors import find_beats
 from unmix.io import _arrays as arrays
 from unmix.io import _audio as audio
-from unmix.io import _rows as rows
 from unmix.metrics import match_sources, sir
 
 M = np.array([[1, 0.6, 0.4], [0.5, 1, 0.7], [0.3, 0.8, 1]])
@@ -145,8 +144,8 @@ def test_a_large_file_stays_on_disk(monkeypatch, suffix):
     X = unmix.datasets.make_mixture("bc", 400_000, random_state=0).X.astype(np.float32) / 20
     np.save("x.npy", X) if suffix == "npy" else soundfile.write("x.wav", X, 8000, "FLOAT")
     for module in (arrays, audio):
-        monkeypatch.setattr(module, "STREAMED_VALUES", 1000)
-    monkeypatch.setattr(rows, "_BLOCK_VALUES", 10_000)
+        monkeypatch.setattr(module, "MOST_LOADED_VALUES", 1000)
+    monkeypatch.setattr("unmix._backend.lazy.READ_VALUES", 10_000)
     model = unmix.ICA().fit(unmix.read(f"x.{suffix}").data)
     tracemalloc.start()
     separation.apply(model, unmix.read(f"x.{suffix}"), Path("out"))
@@ -201,7 +200,7 @@ def with_value(X, value):
         (np.transpose, [], "pass --transpose"),
         (lambda X: X[:, :1], [], "needs at least two"),
         (lambda X: X[:, 0], [], "shape (2000,)"),
-        (np.asarray, ["-n", 4], "--components 4, but the data has 3 channels"),
+        (np.asarray, ["-n", 4], "3 channels, so its rank is at most that, and too low for --components 4"),
         (np.asarray, ["-m", "fast-ika"], "Did you mean fastica?"),
         (np.asarray, ["--set", "speed=3"], "no parameter 'speed'"),
         (np.asarray, ["--set", "max_iter=many"], "max_iter must be a whole number"),

@@ -26,7 +26,7 @@ def test_sweeps_undo_a_rotation_with_any_contrast(n):
         S @ A.T, by_angle(lambda Y: np.mean((Y * Y) ** 2)), np.eye(n), max_iter=30, tol=1e-4
     )
     assert solution.converged
-    assert amari_error(solution.unmixing, A, normalize=True) < 0.015
+    assert amari_error(solution.estimate, A, normalize=True) < 0.015
 
 
 @pytest.mark.parametrize(

@@ -29,8 +29,8 @@ N = 240_000
 @pytest.fixture(autouse=True)
 def little_memory(monkeypatch):
     """Makes the recordings of these tests too large to hold."""
-    monkeypatch.setattr(whitened, "HEAD_VALUES", 2**18)
-    monkeypatch.setattr(separator, "SMALL_STREAM_VALUES", 0)
+    monkeypatch.setattr(whitened, "CACHED_VALUES", 2**18)
+    monkeypatch.setattr(separator, "SMALL_LAZY_VALUES", 0)
     monkeypatch.setattr(separator, "MAX_LOADED_VALUES", 2**18)
     monkeypatch.setattr(row_maps, "_MOST_BYTES_IN_MEMORY", 2**18)
     monkeypatch.setattr("unmix._backend.lazy.READ_VALUES", 2**16)

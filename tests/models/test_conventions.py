@@ -63,7 +63,7 @@ def test_scikit_learn_checks(estimator):
 
 @pytest.mark.parametrize("name", ["noisy-cumulant", "post-nonlinear", "time-contrastive"])
 def test_too_many_channels_are_refused_before_any_is_read(name):
-    with pytest.raises(ValueError, match=r"at most \d+ channels, and X has 513"):
+    with pytest.raises(ValueError, match=r"at most \d+ channels, not 513"):
         clone(MODELS[name]).fit(np.broadcast_to(np.nan, (10**6, 513)))
 
 

@@ -16,7 +16,7 @@ from unmix._methods.noisy.likelihood import (
     scale_penalty,
     unbiased_unmixing,
 )
-from unmix._optimize import minimize_within
+from unmix._optimize import minimize_bounded
 from unmix.datasets import make_mixture
 from unmix.metrics import match_sources
 
@@ -135,6 +135,6 @@ def test_the_bounded_search_solves_bounded_least_squares(seed):
     def loss(x):
         return np.sum((A @ x - b) ** 2) / 2, A.T @ (A @ x - b)
 
-    search = minimize_within(loss, one, lower=0 * one, upper=one / 2, unit=one, max_iter=200, tol=1e-14)
+    search = minimize_bounded(loss, one, lower=0 * one, upper=one / 2, unit=one, max_iter=200, tol=1e-14)
     assert search.converged
-    np.testing.assert_allclose(search.x, lsq_linear(A, b, (0, 0.5), method="bvls").x, atol=1e-6)
+    np.testing.assert_allclose(search.estimate, lsq_linear(A, b, (0, 0.5), method="bvls").x, atol=1e-6)

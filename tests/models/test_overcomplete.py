@@ -28,7 +28,7 @@ def test_exact_cumulants_of_mixed_signs_give_the_exact_mixing(make, m, n):
     A = np.linalg.qr(np.random.default_rng(n).normal(size=(n, m)))[0].T
     outer = (A[:, None] * A).reshape(m * m, n)
     values, matrices = eigenmatrices(outer * np.resize([3, -1.2], n) @ outer.T)
-    found = np.linalg.pinv(foobi(values[:n], matrices[:n], max_iter=200, tol=1e-9).unmixing)
+    found = np.linalg.pinv(foobi(values[:n], matrices[:n], max_iter=200, tol=1e-9).estimate)
     assert make.angle(found, A) < 1e-4
     np.testing.assert_allclose(found @ found.T, np.eye(m), atol=1e-6)
 

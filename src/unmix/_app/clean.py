@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import read_in_chunks, select_columns
 from .._ica.estimator import ICA
 from .._utils.files import nearest_folder, require_free, staged
+from .._utils.wording import argument, quoted
 from ..io import Recording
 from ..io._biosignals.channels import typed_by_name
 from ..io._read import as_recording, input_files
-from ..io._recording import BRAIN_TYPES, listed
-from ..io._rows import blocks, select_columns
+from ..io._recording import BRAIN_TYPES
 from ..io._write import changed_data, companions_of, writer_for
 from .findings import Findings, examine
 from .fitting import decimation, fit, training_samples
@@ -78,7 +79,7 @@ class Cleaning(Findings):
         if not self.removed:
             return
         X = np.asarray(self.recording.data)
-        sources = np.concatenate([self._removed_sources(block) for _, block in blocks(X)])
+        sources = np.concatenate([self._removed_sources(block) for _, block in read_in_chunks(X)])
         known = np.isfinite(sources).all(axis=1)
         sources -= sources[known].mean(axis=0)
         sources[~known] = 0
@@ -168,7 +169,7 @@ def clean(
     if remove is None and not recording.rate:
         raise ValueError(
             f"No artefact can be recognised without the sampling rate, which {recording.name} does not give. "
-            "Pass rate=, or name the components with remove=."
+            f"Pass {argument('rate=')}, or name the components with {argument('remove=')}."
         )
     model = make_estimator(method, parameters, verbose=verbose)
     if not hasattr(model, "remove"):
@@ -179,7 +180,7 @@ def clean(
     if "n_components" not in parameters and len(samples) <= len(fitted):
         raise ValueError(
             f"{recording.name} has {len(samples)} good samples, too few for {len(fitted)} channels. "
-            "Ask for a few components with n_components."
+            f"Ask for a few components with {argument('n_components')}."
         )
     channels = [recording.channels[j] for j in fitted]
     step = decimation(recording.rate or 0, len(samples), len(fitted)) if brain and type(model) is ICA else 1
@@ -189,9 +190,12 @@ def clean(
     if step > 1:
         notes.append(f"The fit took one sample in {step}.")
     if leads := [name for j, name in enumerate(recording.channels) if j not in fitted]:
-        notes.append(f"Left as they are: {listed(leads)}.")
+        notes.append(f"Left as they are: {quoted(leads)}.")
     if not brain and chosen is None:
-        notes.append("There is no EEG or MEG here, so nothing counts as an artefact. Choose with remove=.")
+        notes.append(
+            "There is no EEG or MEG here, so nothing counts as an artefact. "
+            f"Choose with {argument('remove=')}."
+        )
     findings = examine(
         model, recording, samples, fitted, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes
     )

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import spread_segments
 from .._utils.validation import require_finite, varies
 from ..independence import independence_test, pairwise_dependence
 from ..independence._tests import MIN_SAMPLES
 from ..io import Recording
-from ..io._rows import spread_segments
 
 _MOST_VALUES = 2**25
 _JOINT_COLUMNS = 12

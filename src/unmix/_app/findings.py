@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import Samples, as_lazy, select_columns, spread_segments
 from ..diagnostics import _diagnose as diagnostics
 from ..diagnostics._result import SAMPLES_PER_WEIGHT, Diagnosis
 from ..eeg._detectors import Label, Lead, label_components
 from ..io import Recording
-from ..io._rows import Samples, on_disk, select_columns, spread_segments
 
 _EXCERPT_VALUES = 2**23
 _EXCERPT_ROWS = 2**19
@@ -114,7 +114,7 @@ def _labels(model: Any, recording: Recording, samples: Samples, fitted: np.ndarr
         return [None] * model.n_components_
     X = (
         spread_segments(samples, _EXCERPT_VALUES // samples.shape[1])
-        if on_disk(samples)
+        if as_lazy(samples) is not None
         else np.asarray(samples)
     )
     brain = bool(recording.of_type("eeg", "mag", "grad").size)

@@ -4,7 +4,6 @@ A fitted model with a recording: their channels matched, and the sources.
 """
 
 import copy
-import re
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
@@ -12,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import LazyRows, Samples, read_in_chunks, select_columns, spread_segments
 from .._utils.threads import parallel_map
 from .._utils.validation import require_finite, require_positive, working_type
-from ..io._recording import BRAIN_TYPES, Recording, good_segments, listed
-from ..io._rows import Rows, Samples, blocks, select_columns, spread_segments
+from .._utils.wording import argument, quoted
+from ..io._recording import BRAIN_TYPES, Recording, good_segments
 from ..preprocessing import whiten
 
 _HIGHPASS = 1.0
@@ -69,10 +69,9 @@ def fit(model: Any, samples: Samples, recording: Recording, channels: list[str],
             warnings.simplefilter("always", UserWarning)
             model.fit(samples, y)
     except ValueError as error:
-        for rows, block in blocks(samples):
+        for rows, block in read_in_chunks(samples):
             require_finite(block, channels, name=recording.name, first_row=rows.start)
-        cause = re.sub(r"(?<!')\bX\b(?!')", "the data", re.sub("^X ", "The data ", str(error)))
-        raise ValueError(f"Cannot separate {recording.name}. {cause}") from error
+        raise ValueError(f"Cannot separate {recording.name}. {error}") from error
     except TypeError as error:  # such as a word where a number belongs
         raise ValueError(f"Cannot separate {recording.name} with {model!r}: {error}") from error
     if recording.named:
@@ -91,7 +90,8 @@ def _highpassed(recording: Recording, cutoff: float) -> np.ndarray:
 
     if cutoff and not recording.rate:
         raise ValueError(
-            f"{recording.name} does not give its sampling rate, which a filter needs. Pass rate=."
+            f"{recording.name} does not give its sampling rate, which a filter needs. "
+            f"Pass {argument('rate=')}."
         )
     if cutoff and require_positive(cutoff, "highpass") >= (recording.rate or 0) / 2:
         raise ValueError(f"The high-pass must lie below half the sampling rate of {recording.rate:g} Hz.")
@@ -177,13 +177,13 @@ def matched(model: Any, recording: Recording) -> tuple[Any, Recording]:
             )
             raise ValueError(" ".join([f"The model {counts}.", *notes]))
         if names and not recording.named:
-            notes.append(f"The channels have no names, and were taken as {listed(names)}.")
+            notes.append(f"The channels have no names, and were taken as {quoted(names)}.")
         return model, replace(recording, notes=notes)
     if missing := [name for name in names if recording.channels.count(name) != 1]:
         lack = f"The model needs one signal of each of these names, which {recording.name} lacks"
-        raise ValueError(" ".join([f"{lack}: {listed(missing)}.", *notes]))
+        raise ValueError(" ".join([f"{lack}: {quoted(missing)}.", *notes]))
     if unused := [name for name in recording.channels if name not in names]:
-        notes.append(f"The model does not use {listed(unused)}.")
+        notes.append(f"The model does not use {quoted(unused)}.")
     columns = np.array([recording.channels.index(name) for name in names])
     return model, replace(
         recording,
@@ -206,12 +206,12 @@ def sources_of(model: Any, recording: Recording) -> Samples:
     if not hasattr(model, "components_"):
         return model.transform(data)
 
-    def fetch(start: int, stop: int) -> np.ndarray:
-        block = np.asarray(data[start:stop])
-        require_finite(block, recording.channels, name=recording.name, first_row=start)
+    def fetch(rows: slice) -> np.ndarray:
+        block = np.asarray(data[rows])
+        require_finite(block, recording.channels, name=recording.name, first_row=rows.start)
         return model.transform(block)
 
-    return Rows((len(data), model.n_components_), fetch(0, 1).dtype, fetch)
+    return LazyRows((len(data), model.n_components_), fetch(slice(0, 1)).dtype, fetch)
 
 
 def pixels_with_data(recording: Recording) -> np.ndarray:

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import Samples
 from .._utils.files import nearest_folder, require_free, staged
 from .._utils.progress import progress_bar
 from .._utils.validation import require_finite
+from .._utils.wording import argument
 from ..io import Recording
 from ..io._biosignals.channels import typed_if_possible
 from ..io._read import as_recording, input_files
-from ..io._rows import Samples
 from ..io._write import earlier_sources, source_format, write_sources
 from .findings import Findings, examine
 from .fitting import (
@@ -81,7 +82,7 @@ def _segment_labels(recording: Recording, column: str) -> np.ndarray:
     for aside in recording.aside:
         if column in (aside.name, str(aside.place)):
             return np.unique(list(aside.values), return_inverse=True)[1]
-    raise ValueError(f"No column {column!r} is set aside. Read the file with ignore=[{column!r}].")
+    raise ValueError(f"No column {column!r} is set aside. Read the file with {argument('ignore', column)}.")
 
 
 def separate(

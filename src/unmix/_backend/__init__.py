@@ -1,56 +1,42 @@
-"""Sums over blocks of samples: in memory on threads, on disk, on Dask and on a GPU.
+"""Sums over chunks of samples: in memory on threads, on disk, on Dask and on a GPU.
 
-Rows are cut into *shares*, which depend on the data's shape alone. Each share is summed by one
-worker and the shares are added in order, so the number of workers never changes a result. Within
-a share, a pass walks over *pieces* that fit the processor's cache.
+Rows are cut into *worker chunks*, which depend on the data's shape alone. Each is summed by one worker
+and the sums are added in order, so the number of workers never changes a result. A worker walks through
+its rows in *cache chunks*, which fit the processor's cache.
 
-A pass is a function of one share. It works wherever the samples live if it moves its small
+A pass over the data is a function of one worker chunk. It runs on every backend if it moves its small
 operands there with ``like`` and takes its functions from ``namespace``.
 """
 
-from .arrays import column_sums, is_tensor, like, minus_row, namespace, numpy_type, to_numpy
+from .arrays import as_tensor, column_sums, is_tensor, like, minus_row, namespace, numpy_type, to_numpy
 from .chunks import (
+    RowMap,
+    Samples,
     add_up,
     cache_chunks,
     centred,
+    coarse_to_fine,
     equal_slices,
+    first_rows,
+    is_lazy,
     map_chunks,
+    map_rows,
     scratch,
     slices,
     stratified_order,
     stratified_rows,
+    subsample,
+    sum_chunks,
     worker_chunks,
 )
-from .homes import Samples, as_lazy, as_tensor, map_rows, on_device, subsample, sum_chunks
-from .lazy import DaskRows, LazyRows, RowMap, apply_maps
-
-__all__ = [
-    "DaskRows",
-    "LazyRows",
-    "RowMap",
-    "Samples",
-    "add_up",
-    "apply_maps",
-    "as_lazy",
-    "as_tensor",
-    "cache_chunks",
-    "centred",
-    "column_sums",
-    "equal_slices",
-    "is_tensor",
-    "like",
-    "map_chunks",
-    "map_rows",
-    "minus_row",
-    "namespace",
-    "numpy_type",
-    "on_device",
-    "scratch",
-    "slices",
-    "stratified_order",
-    "stratified_rows",
-    "subsample",
-    "sum_chunks",
-    "to_numpy",
-    "worker_chunks",
-]
+from .lazy import (
+    DaskRows,
+    LazyRows,
+    as_backend,
+    as_lazy,
+    on_device,
+    read_in_chunks,
+    select_columns,
+    spread_segments,
+)
+from .transform import refuse_bad_values, transform_rows

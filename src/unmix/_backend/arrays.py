@@ -57,3 +57,8 @@ def minus_row(block: Any, row: np.ndarray, out: np.ndarray | None = None) -> Any
         np.subtract(block[:done].reshape(-1, len(rows)), rows, out[:done].reshape(-1, len(rows)))
     np.subtract(block[done:], row, out[done:])
     return out
+
+
+def as_tensor(X: Any) -> Any:
+    """A tensor in a type that both PyTorch and NumPy can compute with."""
+    return X.detach() if X.dtype.itemsize > 2 else X.detach().float()

@@ -1,7 +1,4 @@
-"""Cutting rows into shares and pieces, and adding their results.
-
-An order of the rows in which every head is a fair subsample of the whole recording.
-"""
+"""Cutting samples into chunks and subsamples, and summing or mapping over them on any backend."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -13,12 +10,16 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from .._utils.threads import parallel_map
-from .arrays import is_tensor, like, minus_row
+from .arrays import is_tensor, like, minus_row, namespace, to_numpy
 
 Total = TypeVar("Total")
+Samples = Any
+"""``(n_samples, n_channels)`` as a NumPy array, as ``LazyRows`` or as a PyTorch tensor."""
+RowMap = Callable[[Any], Any]
+"""Maps a chunk of samples to another with as many rows, each from its own row alone."""
 
 _WORKER_VALUES = 90_000  # less work than this does not repay waking a thread
-_WORKER_ROWS = 7_000  # or a share's own accumulators cost more than its rows
+_WORKER_ROWS = 7_000  # with fewer, a worker's accumulators cost more than its rows
 _MOST_CHUNKS = 32
 _CACHE_VALUES = 2**17
 _CACHE_ROWS = 1024  # BLAS wants this many, however wide the data
@@ -26,54 +27,61 @@ _DEVICE_VALUES = 2**25
 _SCRATCH_BYTES = 8 * _CACHE_VALUES
 _thread = threading.local()
 
+_N_STRATA = 250
+_GOLDEN = (5**0.5 - 1) / 2
+_OFFSETS = np.random.default_rng(0).random(_N_STRATA)
+
+
+def is_lazy(samples: Samples) -> bool:
+    """Whether these are ``LazyRows``, which are read as they are needed."""
+    return not (isinstance(samples, np.ndarray) or is_tensor(samples))
+
 
 def slices(n_rows: int, length: int) -> list[slice]:
-    """Consecutive runs of rows, all but the last of this length."""
+    """Consecutive slices of rows, all but the last of this length."""
     return [slice(start, min(start + length, n_rows)) for start in range(0, n_rows, length)]
 
 
 def equal_slices(n_rows: int, count: int) -> list[slice]:
-    """``count`` consecutive runs of rows, whose lengths differ by one at most."""
+    """``count`` consecutive slices of rows, whose lengths differ by one at most."""
     return [slice(*ends) for ends in pairwise(n_rows * k // count for k in range(count + 1))]
 
 
 @lru_cache(maxsize=32)
 def worker_chunks(n_rows: int, n_columns: int) -> tuple[slice, ...]:
-    """Equal runs of rows, a power of two in number so that they divide evenly among workers."""
-    worthwhile = min(
-        n_rows * n_columns // _WORKER_VALUES, max(n_rows // _WORKER_ROWS, min(n_rows, 2)), _MOST_CHUNKS
-    )
+    """Equal slices of rows, a power of two in number so that they divide evenly among workers."""
+    by_rows = max(n_rows // _WORKER_ROWS, min(n_rows, 2))
+    worthwhile = min(n_rows * n_columns // _WORKER_VALUES, by_rows, _MOST_CHUNKS)
     return tuple(equal_slices(n_rows, 1 << max(worthwhile.bit_length() - 1, 0)))
 
 
 def cache_chunks(array: Any) -> Iterator[slice]:
-    """Runs of rows of ``array`` that fit the cache, or that keep a GPU busy."""
+    """Slices of the rows of ``array`` that fit the cache, or that keep a GPU busy."""
     values = _DEVICE_VALUES if is_tensor(array) and array.device.type != "cpu" else _CACHE_VALUES
     return iter(slices(len(array), max(values // array.shape[1], _CACHE_ROWS)))
 
 
-def scratch(block: np.ndarray, dtype: DTypeLike) -> np.ndarray:
-    """This thread's work space, in the shape of a piece. It is good until the thread's next call.
+def scratch(chunk: np.ndarray, dtype: DTypeLike) -> np.ndarray:
+    """This thread's work space, in the shape of a cache chunk. It is good until the thread's next call.
 
-    Fresh memory for every piece would cost more than the arithmetic wherever the allocator hands it
+    Fresh memory for every chunk would cost more than the arithmetic wherever the allocator hands it
     back to the system each time, as it is told to in Dask's workers.
     """
-    shape = block.shape
-    if block.size * np.dtype(dtype).itemsize > _SCRATCH_BYTES:
-        return np.empty(shape, dtype)
+    if chunk.size * np.dtype(dtype).itemsize > _SCRATCH_BYTES:
+        return np.empty(chunk.shape, dtype)
     if not hasattr(_thread, "space"):
         _thread.space = np.empty(_SCRATCH_BYTES, np.uint8)
-    return np.ndarray(shape, dtype, _thread.space)
+    return np.ndarray(chunk.shape, dtype, _thread.space)
 
 
-def centred(block: Any, centre: np.ndarray, dtype: DTypeLike) -> Any:
-    """``block - centre``, taken in double precision and rounded to ``dtype``, in the scratch space."""
-    if is_tensor(block):
-        return like(block, minus_row(block, centre), dtype)
-    space = scratch(block, dtype)
-    if block.strides[0] < block.strides[1]:  # keep a channel's samples together, as they come
-        space = space.reshape(block.shape[::-1]).T
-    return minus_row(block, centre, space)
+def centred(chunk: Any, centre: np.ndarray, dtype: DTypeLike) -> Any:
+    """``chunk - centre``, taken in double precision and rounded to ``dtype``, in the scratch space."""
+    if is_tensor(chunk):
+        return like(chunk, minus_row(chunk, centre), dtype)
+    space = scratch(chunk, dtype)
+    if chunk.strides[0] < chunk.strides[1]:  # keep a channel's samples together, as they come
+        space = space.reshape(chunk.shape[::-1]).T
+    return minus_row(chunk, centre, space)
 
 
 def add_up(terms: Iterable[Total]) -> Total:
@@ -89,36 +97,90 @@ def add_up(terms: Iterable[Total]) -> Total:
 
 
 def map_chunks(function: Callable[[slice], Total], shape: tuple[int, ...]) -> list[Total]:
-    """``function(rows)`` for each share of an array of this shape, side by side."""
+    """``function(rows)`` for each worker chunk of an array of this shape, side by side."""
     return parallel_map(function, worker_chunks(*shape))
 
 
-_N_STRATA = 250
-_GOLDEN = (5**0.5 - 1) / 2
-_OFFSETS = np.random.default_rng(0).random(_N_STRATA)
+def sum_chunks(function: Callable[..., Total], samples: Samples, *beside: Any) -> Total:
+    """The sum of ``function`` over chunks of ``samples``, with the same rows of any arrays ``beside``."""
+    if is_lazy(samples):
+        return samples.sum(function)
+    if is_tensor(samples):
+        return to_numpy(function(samples, *beside))
+    return add_up(map_chunks(lambda rows: function(samples[rows], *(a[rows] for a in beside)), samples.shape))
+
+
+def map_rows(function: RowMap, samples: Samples, places: np.ndarray | None = None) -> Samples:
+    """``function`` of the rows: lazily for lazy rows, else at once and with row t put at ``places[t]``.
+
+    ``function`` must not return its argument or the scratch space, unless there are ``places``.
+    """
+    if is_lazy(samples):
+        return samples.map(function)
+    if places is None and len(list(cache_chunks(samples))) == 1:
+        return function(samples)
+    empty = function(samples[:0])
+    result = namespace(empty).empty((len(samples), empty.shape[1]), dtype=empty.dtype, device=empty.device)
+    if is_tensor(samples):
+        for rows in cache_chunks(samples):
+            result[rows if places is None else places[rows]] = function(samples[rows])
+        return result
+    whole_row = np.dtype((np.void, result.strides[0]))  # lets NumPy move a row as one item
+
+    def fill(part: slice) -> None:
+        for rows in cache_chunks(samples[part]):
+            chunk = function(samples[part][rows])
+            if places is None:
+                result[part][rows] = chunk
+            else:
+                result.view(whole_row).put(places[part][rows], np.ascontiguousarray(chunk).view(whole_row))
+
+    map_chunks(fill, samples.shape)
+    return result
 
 
 def stratified_order(n_rows: int) -> np.ndarray:
-    """The place of each row in the fair order.
+    """A place for each row, such that the first k places hold a stratified subsample, for every k.
 
-    The recording is cut into equal stretches, which take turns. Each gives its rows in the order of
+    The strata are equal segments of the recording, and take turns. Each gives its rows in the order of
     the golden-ratio sequence, which spreads them evenly, from a fixed pseudo-random offset: with one
-    offset for all, the head would be a comb and would alias periodic sources.
+    offset for all, a subsample would be a comb and would alias periodic sources.
     """
     length = n_rows // _N_STRATA
     places = np.arange(n_rows)
     if length > 1:
-        turn = np.argsort(np.arange(length) * _GOLDEN % 1) * _N_STRATA
-        rolled = np.ndarray(
-            (length, length), turn.dtype, np.concatenate([turn, turn]), strides=2 * turn.strides
-        )
-        turns = rolled[(_OFFSETS * length).astype(int)]  # row k of that view is the order rolled by k
-        places[: turns.size] = (turns + places[:_N_STRATA, None]).ravel()
+        order = np.argsort(np.arange(length) * _GOLDEN % 1) * _N_STRATA
+        # Row k of this view is the order rolled by k.
+        rolled = np.ndarray((length, length), order.dtype, np.tile(order, 2), strides=2 * order.strides)
+        orders = rolled[(_OFFSETS * length).astype(int)]
+        places[: orders.size] = (orders + places[:_N_STRATA, None]).ravel()
     return places
 
 
 def stratified_rows(n_rows: int, count: int) -> np.ndarray:
-    """The numbers of ``count`` rows, one from each of as many equal stretches; all rows if fewer."""
+    """The numbers of ``count`` rows, one from each of as many equal segments; all rows if fewer."""
     if n_rows <= count:
         return np.arange(n_rows)
     return ((np.arange(count) + np.resize(_OFFSETS, count)) * (n_rows / count)).astype(int)
+
+
+def subsample(samples: Samples, count: int) -> np.ndarray:
+    """About ``count`` rows from all over the recording, in main memory and in their order."""
+    if len(samples) <= count:
+        return to_numpy(samples[:])
+    if is_lazy(samples):
+        return samples.subsample(count)
+    return to_numpy(samples[stratified_rows(len(samples), count)])
+
+
+def first_rows(shuffled: Samples, count: int) -> Any:
+    """A subsample, at no cost, of samples in ``stratified_order``. Lazy rows give it from their cache."""
+    return (shuffled.cached if is_lazy(shuffled) else shuffled)[:count]
+
+
+def coarse_to_fine(shuffled: Samples, fewest: int, growth: int) -> list[Samples]:
+    """Subsamples of ``fewest`` rows or more, each ``growth`` times the one before, and then all rows."""
+    levels = [shuffled.cached, shuffled] if is_lazy(shuffled) else [shuffled]
+    while (size := len(levels[0]) // growth) >= fewest:
+        levels.insert(0, levels[0][:size])
+    return levels

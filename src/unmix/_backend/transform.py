@@ -10,9 +10,8 @@ import numpy as np
 from .._utils.threads import parallel_map
 from .._utils.validation import Names, require_finite
 from .arrays import is_tensor, like, namespace, numpy_type, to_numpy
-from .chunks import cache_chunks
-from .homes import Samples, map_rows
-from .lazy import DaskRows, LazyRows, RowMap, apply_maps
+from .chunks import RowMap, Samples, is_lazy, map_rows
+from .lazy import DaskRows, LazyRows, apply_maps, read_in_chunks
 
 _MOST_BYTES_IN_MEMORY = 2**29  # of a result whose input is on disk
 
@@ -32,15 +31,15 @@ def _map_chunk(function: RowMap, name: str, chunk: np.ndarray, block_info: Any) 
     return apply_maps((function,), chunk)
 
 
-def _store(stream: LazyRows, out: Any) -> Any:
+def _store(source: LazyRows, out: Any) -> Any:
     lock = threading.Lock()  # two writers to one Zarr chunk would lose each other's rows
 
     def write(rows: slice) -> None:
-        block = to_numpy(stream[rows])
+        block = to_numpy(source[rows])
         with lock:
             out[rows] = like(out, block) if is_tensor(out) else block
 
-    parallel_map(write, stream.chunks())
+    parallel_map(write, source.chunks())
     return out
 
 
@@ -59,7 +58,7 @@ def _new_result(shape: tuple[int, int], dtype: np.dtype) -> np.ndarray:
 def transform_rows(
     X: Samples, function: RowMap, names: Names = None, name: str = "X", out: Any = None
 ) -> Any:
-    """``function`` of the rows of ``X``, piece by piece, in ``out`` if given. Single precision is kept."""
+    """``function`` of the rows of ``X``, chunk by chunk, in ``out`` if given. Single precision is kept."""
     empty = function(np.empty((0, X.shape[1]), numpy_type(X)))
     shape, dtype = (len(X), empty.shape[1]), empty.dtype
     if numpy_type(X).newbyteorder("=") in (np.float32, np.complex64):
@@ -69,16 +68,16 @@ def transform_rows(
         _check_out(out, shape, dtype)
         refuse_bad_values(X, names, name)  # before anything is overwritten, as ``out`` may be ``X``
     if isinstance(X, DaskRows):
-        chunks, meta = (X.source.chunks[0], shape[1:]), np.empty((0, 0), dtype)
-        lazy = X.source.map_blocks(partial(_map_chunk, function, name), chunks=chunks, meta=meta)
+        chunks, meta = (X.array.chunks[0], shape[1:]), np.empty((0, 0), dtype)
+        lazy = X.array.map_blocks(partial(_map_chunk, function, name), chunks=chunks, meta=meta)
         if out is not None:
-            _store(LazyRows(lazy, shape, dtype), out)
+            _store(LazyRows(shape, dtype, lambda rows: lazy[rows].compute()), out)
         return lazy if out is None else out
     try:
-        if out is None and not isinstance(X, LazyRows):
+        if out is None and not is_lazy(X):
             return map_rows(function, X)
-        stream = X if isinstance(X, LazyRows) else LazyRows(to_numpy(X), tuple(X.shape), numpy_type(X))
-        return _store(stream.map(function), _new_result(shape, dtype) if out is None else out)
+        source = X if is_lazy(X) else LazyRows(tuple(X.shape), numpy_type(X), to_numpy(X).__getitem__)
+        return _store(source.map(function), _new_result(shape, dtype) if out is None else out)
     except _BadValueError:
         refuse_bad_values(X, names, name)
         raise
@@ -86,5 +85,5 @@ def transform_rows(
 
 def refuse_bad_values(X: Samples, names: Names = None, name: str = "X") -> None:
     """Name the first NaN or infinity of ``X``, wherever it lives."""
-    for rows in X.chunks() if isinstance(X, LazyRows) else cache_chunks(X):
-        require_finite(to_numpy(X[rows]), names, name=name, first_row=rows.start)
+    for rows, chunk in read_in_chunks(X):
+        require_finite(to_numpy(chunk), names, name=name, first_row=rows.start)

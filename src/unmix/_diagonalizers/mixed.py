@@ -4,16 +4,15 @@ h and t are the diagonals of the two types, a_k is the energy of column k of bot
 Q = t^T conj(t) hold the overlaps of the columns.
 """
 
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from .._optimize import Solution
+from .._optimize import Preconditioner, Solution, Status, pair_solver
 from .._utils.linalg import adjoint
 from .._utils.progress import Progress, silent
-from .descent import DAMPING, Point, descend, limited
+from .criterion import DAMPING, Criterion, Point, limited
 from .matrices import MatrixSet, channel_sizes, generic_axes
 
 _SINGULAR = 1e-14  # the smallest singular value of all matrices side by side, over the largest
@@ -34,25 +33,12 @@ def _overlaps(h: np.ndarray, t: np.ndarray) -> tuple[np.ndarray, np.ndarray | No
     return h.T @ h, t.T @ t.conj() if len(t) else None
 
 
-def pair_solver(P: np.ndarray, Q: np.ndarray | None, a: np.ndarray) -> Callable[[np.ndarray], np.ndarray]:
+def normal_equations(P: np.ndarray, Q: np.ndarray | None, a: np.ndarray) -> Preconditioner:
     """The map from Y to the E, zero on its diagonal, with a_l E_kl + P_kl conj(E_lk) + Q_kl E_lk = Y_kl.
 
-    Those are the normal equations for fitting the entries (k, l) by (I + E) diag (I + E)^H or ^T.
+    These equations fit the entries (k, l) by (I + E) diag (I + E)^H or ^T.
     """
-    a = a[:, None] * (1 + DAMPING)
-    if Q is None:
-        determinant = a * a.T - P * P
-        np.fill_diagonal(determinant, np.inf)
-        return lambda Y: (a * Y - P * adjoint(Y)) / determinant
-    alpha, beta = a * a.T - P * P - abs(Q) ** 2, 2 * P * Q
-    determinant = (alpha - abs(beta)) * (alpha + abs(beta))
-    np.fill_diagonal(determinant, np.inf)
-
-    def solve(Y: np.ndarray) -> np.ndarray:
-        gamma = a * Y - P * adjoint(Y) - Q * Y.mT
-        return (alpha * gamma + beta * gamma.conj()) / determinant
-
-    return solve
+    return pair_solver(np.broadcast_to(a * (1 + DAMPING), P.shape), P, Q)
 
 
 def _balancer(matrices: MatrixSet) -> np.ndarray:
@@ -86,7 +72,7 @@ def _gauss_newton(
         np.fill_diagonal(Y, 0)
         slope = abs(Y).max()
         damped = np.full(matrices.n, 1 + _DAMPING_PER_SLOPE * slope)
-        E = pair_solver(*_overlaps(h * square, t * square), damped)(Y)
+        E = normal_equations(*_overlaps(h * square, t * square), damped)(Y)
         B, residual = np.linalg.solve(identity + limited(E), B), float(abs(E).max())
         progress(f"step {residual:.1e}")
         if residual < tol:
@@ -98,7 +84,7 @@ def _gauss_newton(
             least, deadline = slope, n_iter + _PATIENCE
         elif n_iter >= deadline:
             break
-    return Solution(B @ base, n_iter, residual, converged=False)
+    return Solution(B @ base, n_iter, residual, Status.OUT_OF_STEPS)
 
 
 def _criterion(matrices: MatrixSet, B: np.ndarray) -> Point:
@@ -111,7 +97,7 @@ def _criterion(matrices: MatrixSet, B: np.ndarray) -> Point:
     Y, S, w = sums[:, : len(B)], sums[:, len(B) :], _DIAGONAL_WEIGHT
     gradient = S - (1 - w) * adjoint(Y) - w * np.eye(len(B))
     loss = (np.trace(S) - (1 - w) * np.trace(Y)).real / 4 - w * np.linalg.slogdet(B).logabsdet
-    pairs = pair_solver(*_overlaps(h, t), S.diagonal().real + abs(gradient).max())
+    pairs = normal_equations(*_overlaps(h, t), S.diagonal().real + abs(gradient).max())
     return Point(loss, gradient, lambda G: pairs(G) + np.diag(G.diagonal().real / (4 * w)))
 
 
@@ -121,15 +107,15 @@ def _settle(
     """The safeguard: a descent from the best start, which cannot cycle, then one more try of Gauss-Newton."""
     criterion = partial(_criterion, matrices)
     B = min((start * _DIAGONAL_WEIGHT**0.25 for start in starts), key=lambda B: criterion(B).loss)
-    search = descend(criterion, B, max_iter=max_iter, tol=tol, progress=progress)
+    search = Criterion(criterion).minimize(B, max_iter=max_iter, tol=tol, progress=progress)
     search = replace(
         search,
-        unmixing=search.unmixing / _energies(*matrices.correlate(search.unmixing)[:2])[:, None] ** 0.25,
+        estimate=search.estimate / _energies(*matrices.correlate(search.estimate)[:2])[:, None] ** 0.25,
     )
     if search.n_iter == max_iter:
         return search
     again = _gauss_newton(
-        matrices, search.unmixing, max_iter=max_iter - search.n_iter, tol=tol, progress=progress
+        matrices, search.estimate, max_iter=max_iter - search.n_iter, tol=tol, progress=progress
     )
     return replace(again if again.converged else search, n_iter=search.n_iter + again.n_iter)
 
@@ -141,6 +127,6 @@ def solve_mixed(matrices: MatrixSet, *, max_iter: int, tol: float, progress: Pro
     start = generic_axes(matrices.hermitian)
     search = _gauss_newton(matrices, start, max_iter=max_iter, tol=tol, progress=progress)
     if not search.converged and (left := max_iter - search.n_iter):
-        rest = _settle(matrices, [start, search.unmixing], max_iter=left, tol=tol, progress=progress)
+        rest = _settle(matrices, [start, search.estimate], max_iter=left, tol=tol, progress=progress)
         search = replace(rest, n_iter=search.n_iter + rest.n_iter)
-    return replace(search, unmixing=search.unmixing @ balancer)
+    return replace(search, estimate=search.estimate @ balancer)

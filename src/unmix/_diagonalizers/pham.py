@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from .._moments.scatter import two_scatter_unmixing
-from .._optimize import Solution
+from .._optimize import Solution, pair_solver
 from .._utils.linalg import adjoint, unit_rows
 from .._utils.progress import Progress, silent
-from .descent import DAMPING, Point, descend
+from .criterion import DAMPING, Criterion, Point
 from .matrices import congruent, contract, fixed_weights, hermitian_part
 
 
@@ -17,11 +17,11 @@ def _criterion(stack: np.ndarray, weights: np.ndarray, B: np.ndarray) -> Point:
     """Half of Pham's criterion, but for a constant. The Hessian is that of Ablin et al. (2019)."""
     diagonals, Y = contract(stack, B, B.conj(), lambda d, chunk: weights[chunk, None] / d)
     d = diagonals.real
-    W = (weights / d.T) @ d * (1 + DAMPING)
-    determinant, gradient = W * W.T - 1, adjoint(Y)
-    gradient.flat[:: len(B) + 1], determinant.flat[:: len(B) + 1] = 0, np.inf
+    curvature = (weights / d.T) @ d * (1 + DAMPING)
+    gradient = adjoint(Y)
+    np.fill_diagonal(gradient, 0)
     loss = (weights @ np.log(d)).sum() / 2 - np.linalg.slogdet(B).logabsdet
-    return Point(loss, gradient, lambda G: (W.T * G - adjoint(G)) / determinant)
+    return Point(loss, gradient, pair_solver(curvature))
 
 
 def solve_pham(
@@ -34,7 +34,6 @@ def solve_pham(
     start = two_scatter_unmixing(mean, other)
     stack = congruent(stack, start, start.conj(), hermitian_part)
     identity = np.eye(len(start), dtype=stack.dtype)
-    search = descend(
-        partial(_criterion, stack, weights), identity, max_iter=max_iter, tol=tol, progress=progress
-    )
-    return replace(search, unmixing=unit_rows(search.unmixing) @ start)
+    criterion = Criterion(partial(_criterion, stack, weights))
+    search = criterion.minimize(identity, max_iter=max_iter, tol=tol, progress=progress)
+    return replace(search, estimate=unit_rows(search.estimate) @ start)

@@ -8,7 +8,7 @@ import numpy as np
 from .._optimize import Solution
 from .._utils.linalg import adjoint
 from .._utils.progress import Progress, silent
-from .descent import DAMPING, Point, descend
+from .criterion import DAMPING, Criterion, Point
 from .matrices import MatrixSet, generic_axes
 
 
@@ -23,9 +23,10 @@ def _criterion(matrices: MatrixSet, U: np.ndarray) -> Point:
     return Point(-energy.sum() / 4, gradient, lambda G: G / curvature)
 
 
-def _rotate(U: np.ndarray, D: np.ndarray) -> np.ndarray:
-    """The Cayley transform of the skew-Hermitian D, applied to U."""
-    return np.linalg.solve(np.eye(len(D)) - D / 2, U + D @ U / 2)
+class _UnitaryCriterion(Criterion):
+    def move(self, W: np.ndarray, D: np.ndarray) -> np.ndarray:
+        """The Cayley transform of the skew-Hermitian D, applied to W."""
+        return np.linalg.solve(np.eye(len(D)) - D / 2, W + D @ W / 2)
 
 
 def jacobi_rotations(differences: np.ndarray, entries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -77,16 +78,10 @@ def solve_unitary(stack: np.ndarray, *, max_iter: int, tol: float, progress: Pro
     stack[:, range(n), range(n)] -= stack.diagonal(0, 1, 2).mean(axis=1, keepdims=True)
     stack /= np.linalg.norm(stack) / np.sqrt(n) or 1
     matrices, n_iter = MatrixSet.of(stack), 0
+    criterion = _UnitaryCriterion(partial(_criterion, matrices))
     U: np.ndarray | None = generic_axes(stack)
     while U is not None:
-        search = descend(
-            partial(_criterion, matrices),
-            U,
-            max_iter=max_iter - n_iter,
-            tol=tol,
-            progress=progress,
-            move=_rotate,
-        )
+        search = criterion.minimize(U, max_iter=max_iter - n_iter, tol=tol, progress=progress)
         n_iter += search.n_iter
-        U = _escape(matrices, search.unmixing) if search.converged and n_iter < max_iter else None
+        U = _escape(matrices, search.estimate) if n_iter < max_iter else None
     return replace(search, n_iter=n_iter)

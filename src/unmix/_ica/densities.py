@@ -1,11 +1,8 @@
-"""The default solver's passes over a share of whitened samples.
+"""The source model of independent samples: each output's density, learned from its histogram.
 
-Each sample costs two matrix products, one counter and one table look-up per output. The histogram
-pass keeps each output's grid position, at two bytes a value, so the score pass need not find it again.
-
-Entropies and scores of linear outputs, by densities learned from their histograms.
-
-The mutual information of the outputs, as an objective for the descent.
+The loss depends on the histograms alone, and scores are read from a table. So a sample costs two matrix
+products, one counter and one look-up per output. The histogram pass keeps each output's position on the
+grid, at two bytes a value, so that the score pass need not find it again.
 """
 
 from dataclasses import dataclass
@@ -15,10 +12,11 @@ from typing import Any, Self
 import numpy as np
 
 from .._backend import (
-    LazyRows,
     Samples,
     add_up,
     cache_chunks,
+    first_rows,
+    is_lazy,
     is_tensor,
     like,
     namespace,
@@ -28,15 +26,15 @@ from .._backend import (
 )
 from .._density import grid, grid_on_device
 from .._density.spline import SplineDensities, fit_densities
-from .._optimize import Solution
+from .._optimize import Objective, Preconditioner, Solution, lifted, pair_solver
 from .._utils.linalg import unit_rows
 
 
 def new_positions(Z: Samples, n_outputs: int) -> Any:
-    """Room for the positions of the outputs; None for a stream, which cannot keep them."""
+    """Room for the positions of the outputs; None for lazy rows, which cannot keep them."""
     if is_tensor(Z):
         return Z.new_empty(len(Z), n_outputs, dtype=namespace(Z).int32)
-    return None if isinstance(Z, LazyRows) else np.empty((len(Z), n_outputs), np.uint16)
+    return None if is_lazy(Z) else np.empty((len(Z), n_outputs), np.uint16)
 
 
 def histogram_pass(Z: Any, positions: Any, W: np.ndarray) -> Any:
@@ -86,7 +84,8 @@ class OutputEntropy:
     """The outputs ``Z W^T`` of centred float32 samples, for matrices W that give them unit variance.
 
     The grid's scale and the densities' smoothness are chosen at the first ``move`` and then kept, so that
-    the entropies are one fixed function of W. The scale is judged from the head of ``Z``, unless it is given.
+    the entropies are one fixed function of W. The scale is judged from a subsample of ``Z``, unless it is
+    given.
     """
 
     densities: SplineDensities
@@ -97,14 +96,14 @@ class OutputEntropy:
     def move(self, W: np.ndarray, start: SplineDensities | None = None) -> Self:
         """Fit the densities to the outputs of ``W``, from ``start`` or else from the last ones.
 
-        A stream needs one of them: its single read scores the outputs before they have all been counted.
+        Lazy rows need one of them: their single read scores the outputs before they have all been counted.
         """
         if self._started:
             start = start or self.densities
         else:
             self.positions, self.scale = new_positions(self.Z, len(W)), self._first_scale(W)
         scaled, self._products = W / self.scale[:, None], None
-        if isinstance(self.Z, LazyRows) and start is not None:
+        if is_lazy(self.Z) and start is not None:
             mass, self._products = sum_chunks(partial(both_passes, W=scaled, rises=start.rises), self.Z)
         else:
             mass = sum_chunks(partial(histogram_pass, W=scaled), self.Z, self.positions)
@@ -114,7 +113,7 @@ class OutputEntropy:
     def _first_scale(self, W: np.ndarray) -> np.ndarray:
         if self._given_scale is not None:
             return self._given_scale
-        return grid.robust_scale(to_numpy(self.Z[:_SCALE_ROWS]) @ W.T.astype(np.float32))
+        return grid.robust_scale(to_numpy(first_rows(self.Z, _SCALE_ROWS)) @ W.T.astype(np.float32))
 
     def entropies(self) -> np.ndarray:
         """In nats."""
@@ -137,13 +136,14 @@ class OutputEntropy:
         return squares / self.scale**2, slopes / self.scale**2
 
 
-class MutualInformation:
+class MutualInformation(Objective):
     """sum_i H(y_i) - log|det W| for unit rows of W, over the ``outputs`` of whitened samples.
 
     Attributes
     ----------
     value, densities
-        The loss and the densities where the slope was last taken. Each fit starts from these densities.
+        The loss and the densities where the derivatives were last taken. Each fit starts from these
+        densities.
     """
 
     value: float
@@ -153,17 +153,19 @@ class MutualInformation:
 
     def loss(self, W: np.ndarray) -> tuple[np.ndarray, float]:
         W = unit_rows(W)
-        self._trial = W, self.outputs.move(W, self.densities).entropies().sum() - np.linalg.slogdet(W)[1]
+        entropies = self.outputs.move(W, self.densities).entropies()
+        self._trial = W, entropies.sum() - np.linalg.slogdet(W)[1]
         return self._trial
 
-    def slope(self) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self) -> tuple[np.ndarray, Preconditioner]:
         (W, self.value), self.densities = self._trial, self.outputs.densities
         G = self.outputs.gradient() @ W.T
         G -= (G.diagonal() - 1)[:, None] * (W @ W.T)  # a step changes the row's length, which is then undone
         np.fill_diagonal(G, 0)
-        return G, np.maximum(*self.outputs.score_moments())[:, None].repeat(len(G), axis=1)
+        fisher = np.maximum(*self.outputs.score_moments())
+        return G, pair_solver(lifted(fisher[:, None].repeat(len(G), axis=1)))
 
-    def settled(self, G: np.ndarray, D: np.ndarray) -> float:
+    def residual(self, G: np.ndarray, D: np.ndarray) -> float:
         """The squared step per parameter, in units of its sampling variance."""
         return float(-np.vdot(D, G) * len(self.outputs.Z) / max(G.size - len(G), 1))
 
@@ -173,6 +175,7 @@ class Minimum(Solution):
     """A solution with unit rows, its loss, and the densities of its outputs divided by ``scale``."""
 
     loss: float
+    identifiable: np.ndarray
     densities: SplineDensities
     scale: np.ndarray
 

@@ -1,14 +1,15 @@
-"""The default solver's check of every pair of outputs: no ranks, no p-values, and few features.
+"""The escape from the spurious minima that multimodal sources give to mutual information.
 
-Turning pairs of outputs out of the spurious minima that multimodal sources give mutual information.
+Every pair of outputs is screened for dependence. A dependent pair gets the Givens rotation of least entropy.
 """
 
 from functools import lru_cache
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from .._backend import Samples, like, namespace, sum_chunks, to_numpy
+from .._backend import Samples, first_rows, like, namespace, sum_chunks, to_numpy
 from .._density import grid
 from .._utils.linalg import feature_products, pair_norms
 from .._utils.threads import parallel_map
@@ -56,51 +57,56 @@ def _smoother(n_samples: int) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _entropy_by_angle(pair: np.ndarray) -> np.ndarray:
-    """The summed kernel entropy of two uncorrelated columns, turned by each angle below 90 degrees."""
+    """The summed kernel entropy of two uncorrelated columns, rotated by each angle below 90 degrees."""
     smoother, log_widths = _smoother(len(pair))
     mass = grid.histograms(pair @ _DIRECTIONS).astype(np.float32) @ smoother
     return np.vecdot(mass, log_widths - np.log(mass)).reshape(2, _N_ANGLES).sum(axis=0)
 
 
-def _best_turn(pair: np.ndarray, correlation: float) -> np.ndarray | None:
+def _best_rotation(pair: np.ndarray, correlation: float) -> np.ndarray | None:
     """The 2 x 2 matrix that takes two rows of outputs to their lowest entropy, if that lies far off."""
     decorrelate = np.array([[1, 0], [-correlation, 1] / np.sqrt(max(1 - correlation**2, 1e-12))])
     best = _entropy_by_angle(pair.T @ decorrelate.T.astype(np.float32)).argmin()
     return _DIRECTIONS[:, [best, best + _N_ANGLES]].T @ decorrelate if 1 < best < _N_ANGLES - 1 else None
 
 
+def _dependent_pairs(Y: Any) -> list[list[int]]:
+    """Clearly dependent pairs of the rows of ``Y``: the most dependent first, and no row twice."""
+    statistic = np.triu(screen_pairs(Y.T), 1)
+    suspects = np.argwhere(statistic > _CLEARLY_DEPENDENT)
+    pairs, seen = [], set[int]()
+    for pair in suspects[np.argsort(-statistic[*suspects.T], kind="stable")].tolist():
+        if seen.isdisjoint(pair):
+            pairs.append(pair)
+            seen.update(pair)
+    return pairs
+
+
 class SpuriousMinimumEscape:
-    """Checks pairs on the head of whitened samples, and remembers where it last found all in order."""
+    """Checks pairs on a subsample of whitened samples, and remembers where it last found all in order."""
 
     def __init__(self, Z: Samples) -> None:
-        self.head = Z[:_ROWS]
+        self.rows = first_rows(Z, _ROWS)
         self.checked: np.ndarray | None = None
 
-    def turn(self, W: np.ndarray) -> np.ndarray | None:
-        """``W`` with each dependent pair turned to its best angle; None if all are there already."""
+    def rotate(self, W: np.ndarray) -> np.ndarray | None:
+        """``W`` with each dependent pair rotated to its best angle; None if all are there already."""
         n = len(W)
         if (
             self.checked is not None
             and abs(np.linalg.solve(self.checked.T, W.T) - np.eye(n)).max() < _UNMOVED
         ):
             return None
-        self.checked, Y = W, like(self.head, W) @ self.head.T
-        statistic = np.triu(screen_pairs(Y.T) if n > 3 else np.full((n, n), np.inf), 1)
-        suspects = np.argwhere(statistic > _CLEARLY_DEPENDENT)
-        pairs: list[list[int]] = []
-        seen: set[int] = set()
-        for pair in suspects[np.argsort(-statistic[*suspects.T], kind="stable")].tolist():
-            if n <= 3 or seen.isdisjoint(pair):
-                pairs.append(pair)
-                seen.update(pair)
-        turns = (
-            parallel_map(lambda pair: _best_turn(to_numpy(Y[pair]), W[pair[0]] @ W[pair[1]]), pairs)
-            if pairs
-            else []
+        self.checked, Y = W, like(self.rows, W) @ self.rows.T
+        pairs = _dependent_pairs(Y) if n > 3 else list(map(list, combinations(range(n), 2)))
+        if not pairs:
+            return None
+        rotations = parallel_map(
+            lambda pair: _best_rotation(to_numpy(Y[pair]), W[pair[0]] @ W[pair[1]]), pairs
         )
-        turned, untouched = W.copy(), set(range(n))
-        for pair, turn in zip(pairs, turns, strict=True):
-            if turn is not None and untouched.issuperset(pair):
-                turned[pair] = turn @ W[pair]
+        rotated, untouched = W.copy(), set(range(n))
+        for pair, rotation in zip(pairs, rotations, strict=True):
+            if rotation is not None and untouched.issuperset(pair):
+                rotated[pair] = rotation @ W[pair]
                 untouched.difference_update(pair)
-        return turned if len(untouched) < n else None
+        return rotated if len(untouched) < n else None

@@ -11,7 +11,9 @@ from .._utils.linalg import orthonormal_rows
 from .._utils.progress import Progress
 from .._utils.resampling import RandomState, generator
 from .._utils.validation import Names, require_choice, require_count
-from ..preprocessing import Whitened, require_rank, whiten
+from .._utils.wording import argument
+from ..preprocessing import Whitened
+from .densities import Minimum
 from .solver import separate_sources
 
 MAX_COMPONENTS = 1024
@@ -20,14 +22,17 @@ MAX_COMPONENTS = 1024
 class ICA(LinearSeparator):
     """Independent component analysis by minimum mutual information, with learned densities.
 
-    It separates any sources that are not Gaussian: peaked, flat, skewed, multimodal, sparse or
+    It separates any sources that are not Gaussian: super-Gaussian, sub-Gaussian,
+    skewed, multimodal, sparse or
     discrete. Gaussian sources are separated if their spectra differ, and marked if not. No argument
     is needed, and nothing is random. ``X`` may be a memory map, an HDF5, Zarr or Dask array, or a tensor.
 
     Parameters
     ----------
     n_components : int, optional
-        By default, the rank of the data, not counting directions that hold only rounding noise.
+        By default, the rank of the data, not counting directions that hold only quantization noise.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     keep : {"strongest", "least-gaussian"}
         With fewer components than the rank: reduce to the strongest principal components first, or
         separate everything and keep the outputs of lowest entropy.
@@ -38,7 +43,7 @@ class ICA(LinearSeparator):
     max_iter : int
         The most steps of one start, over all levels.
     tol : float
-        Stop when the squared step is below this share of its sampling variance.
+        Stop when the squared step is below this fraction of its sampling variance.
     device : str, optional
         A PyTorch device, such as ``"cuda"``, on which to run the passes over the samples.
     random_state : int or Generator, optional
@@ -48,12 +53,10 @@ class ICA(LinearSeparator):
 
     Attributes
     ----------
-    components_, mixing_, mean_, n_components_, n_glitches_
+    components_, mixing_, mean_, n_components_, outlier_mask_, n_iter_, status_, converged_
         As for every linear estimator.
     identifiable_ : ndarray of bool, shape (n_components_,)
         False for outputs that are an arbitrary mixture of sources that cannot be told apart.
-    n_iter_ : int
-    converged_ : bool
 
     Examples
     --------
@@ -64,12 +67,13 @@ class ICA(LinearSeparator):
     True
     """
 
-    takes_streams = True
+    takes_lazy_rows = True
 
     def __init__(
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         keep: str = "strongest",
         solver: str = "lbfgs",
         n_init: int = 1,
@@ -80,6 +84,7 @@ class ICA(LinearSeparator):
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.keep = keep
         self.solver = solver
         self.n_init = n_init
@@ -93,12 +98,11 @@ class ICA(LinearSeparator):
         require_choice(self.solver, "solver", SOLVERS)
         require_count(self.n_init, "n_init")
         reduce = require_choice(self.keep, "keep", ("strongest", "least-gaussian")) == "strongest"
-        data = whiten(X, self.n_components if reduce else None, names)
-        require_rank(data.whitening, self.n_components)
+        data = super()._whiten(X, names) if reduce else self._whiten_all(X, names)
         if data.shape[1] > MAX_COMPONENTS:
             raise ValueError(
-                f"X has rank {data.shape[1]:,}, and ICA separates at most {MAX_COMPONENTS:,} components. "
-                "Set n_components."
+                f"The data has rank {data.shape[1]:,}, and ICA separates at most {MAX_COMPONENTS:,} "
+                f"components. Set {argument('n_components')}."
             )
         return data
 
@@ -111,4 +115,7 @@ class ICA(LinearSeparator):
             data, rotations, max_iter=self.max_iter, tol=self.tol, solver=self.solver, progress=progress
         )
         kept = np.sort(np.argsort(best.entropy)[: self.n_components])
-        return replace(best, unmixing=best.unmixing[kept], identifiable=np.asarray(best.identifiable)[kept])
+        return replace(best, estimate=best.estimate[kept], identifiable=best.identifiable[kept])
+
+    def _describe(self, data: Whitened, solution: Minimum, order: np.ndarray) -> None:  # type: ignore[override]
+        self.identifiable_ = solution.identifiable[order]

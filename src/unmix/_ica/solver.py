@@ -1,53 +1,98 @@
-"""The default solver: minimum mutual information with learned densities, from coarse to fine.
-
-All that the default does with a whitened recording.
-"""
+"""The steps of the default solver: start, descend from coarse to fine, escape spurious minima."""
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
-from .._backend import LazyRows, Samples
-from .._optimize import DescentOptions, descend
+from .._backend import Samples, coarse_to_fine, is_lazy
+from .._optimize import DescentOptions, Status, descend
 from .._utils.linalg import unit_rows
 from .._utils.progress import Progress, silent
-from ..preprocessing import Whitened
-from ..preprocessing._idle import without_repeats, without_shared_silence
+from ..preprocessing import Whitened, without_held_rows, without_shared_silence
 from .densities import Minimum, MutualInformation, OutputEntropy
 from .escape import SpuriousMinimumEscape
 from .start import covariance, first_guess
 from .time_structure import use_time_structure
 
-_GROWTH = 4
+_GROWTH = 4  # from one level to the next
 _WORTH_A_LEVEL = 2**20  # values saved in each pass
 _COARSE_TOL = 0.3  # times the tolerance: steps on a subsample are cheap, and save steps on all
-_TRUST = 1.0  # a step within the sampling error can do no harm
-_PATIENCE = 2
-_LONG_WAY = 10  # steps, after which the densities' scale and smoothness are out of date
+_LONG_DESCENT = 10  # steps, after which the densities' scale and smoothness are out of date
 _MOST_ESCAPES = 3
-_SLIGHT_GAIN = 0.01  # nats: turns that gain less have freed no pair, and more would not
+_SLIGHT_GAIN = 0.01  # nats: rotations that gain less have freed no pair, and more would not
 
 
-def _levels(Z: Samples) -> tuple[list[int], np.ndarray]:
-    """The numbers of samples at which to descend, and the covariance of the first.
-
-    A subsample is no use if it lacks variance in some direction: it has missed a rare source.
-    """
-    n, levels = Z.shape[1], [len(Z)]
-    if isinstance(Z, LazyRows) and Z.head is not None:
-        levels.insert(0, len(Z.head))
-    in_memory, fewest = levels[0], max(2000, 100 * n, 4 * n * n)  # on fewer, the start stalls
-    while levels[0] // _GROWTH >= fewest:
-        levels.insert(0, levels[0] // _GROWTH)
-    if (levels[0] - fewest) * n > _WORTH_A_LEVEL:  # most steps are taken on the first level
-        levels.insert(0, fewest)
-    C = covariance(Z[: levels[0]])
-    while levels[0] < in_memory and np.linalg.eigvalsh(C)[0] < 1 / 3:
+def levels_of(Z: Samples) -> tuple[list[Samples], np.ndarray]:
+    """The subsamples on which to descend, from coarse to fine, and the covariance of the first."""
+    n = Z.shape[1]
+    fewest = max(2000, 100 * n, 4 * n * n)  # on fewer, the start stalls
+    levels = coarse_to_fine(Z, fewest, _GROWTH)
+    if (len(levels[0]) - fewest) * n > _WORTH_A_LEVEL:  # most steps are taken on the first level
+        levels.insert(0, levels[0][:fewest])
+    C = covariance(levels[0])
+    # A subsample that lacks variance in some direction has missed a rare source.
+    while len(levels) > 1 + is_lazy(Z) and np.linalg.eigvalsh(C)[0] < 1 / 3:
         levels.pop(0)
-        C = covariance(Z[: levels[0]])
+        C = covariance(levels[0])
     return levels, C
+
+
+class _Search:
+    """Descents on the mutual information that share one budget of steps."""
+
+    def __init__(self, n_samples: int, max_iter: int, tol: float, solver: str, progress: Progress) -> None:
+        self.n_samples, self.max_iter, self.tol, self.progress = n_samples, max_iter, tol, progress
+        # A step within the sampling error can do no harm, so the last one may go unchecked.
+        self.options = DescentOptions(solver, unchecked_below=1.0, rescale=True)
+        self.n_iter = 0
+
+    def descend(self, Z: Samples, W: np.ndarray, earlier: Minimum | None) -> Minimum:
+        """The minimum next to ``W`` on the level ``Z``. The densities start from the ``earlier`` ones."""
+        tol, options = _COARSE_TOL * max(self.tol, 0.01), self.options
+        if len(Z) == self.n_samples:
+            tol, options = self.tol, replace(options, tighten_after=2)
+        # Lazy rows are first scored by the earlier densities, and so on their scale.
+        outputs = OutputEntropy(Z, earlier.scale if earlier and is_lazy(Z) else None)
+        objective = MutualInformation(outputs, earlier.densities if earlier else None)
+        found = descend(
+            objective,
+            W,
+            max_iter=self.max_iter - self.n_iter,
+            tol=tol,
+            options=options,
+            progress=lambda status: self.progress(f"on {len(Z):,} samples, {status}"),
+        )
+        self.n_iter += found.n_iter
+        residual, status = found.residual, found.status
+        if status is Status.STALLED:
+            # A sharp density puts a kink at the minimum, where the gradient does not vanish. The minimum
+            # lies within the shortest step that was tried, so that step is what the tolerance must judge.
+            residual *= options.step_sizes[-1] ** 2
+            status = Status.CONVERGED if residual < tol else status
+        assert objective.densities is not None
+        return Minimum(
+            unit_rows(found.estimate),
+            self.n_iter,
+            residual,
+            status,
+            loss=objective.value,
+            identifiable=np.ones(len(W), bool),
+            densities=objective.densities,
+            scale=outputs.scale,
+        )
+
+    def escape(self, Z: Samples, best: Minimum, escape: SpuriousMinimumEscape) -> Minimum:
+        """Rotate pairs out of a spurious minimum and descend again, for as long as that lowers the loss."""
+        for _ in range(_MOST_ESCAPES):
+            if best.status is Status.OUT_OF_STEPS or (rotated := escape.rotate(best.estimate)) is None:
+                break
+            rival = self.descend(Z, rotated, best)
+            gain = best.loss - rival.loss
+            best = rival if gain > 0 else best
+            if gain < _SLIGHT_GAIN:
+                break
+        return best
 
 
 def minimize_mutual_information(
@@ -59,60 +104,30 @@ def minimize_mutual_information(
     rotation: np.ndarray | None = None,
     progress: Progress = silent,
 ) -> Minimum:
-    """Unmix whitened float32 samples, of which every head is a fair subsample.
+    """Unmix whitened, shuffled float32 samples. The start is FastICA's, from a ``rotation`` of their axes."""
+    rotation = np.eye(Z.shape[1]) if rotation is None else rotation
+    levels, C = levels_of(Z)
+    start = first_guess(levels[0], C, rotation, max_iter)
+    if (loud := without_shared_silence(Z, start.estimate)) is not Z:
+        Z, (levels, C) = loud, levels_of(loud)
+        start = first_guess(levels[0], C, rotation, max_iter)
 
-    At each level the solver descends, turns any pairs that are stuck in a spurious minimum, and
-    descends again. A turn is kept only if the loss falls. The start and all descents share ``max_iter``.
-    """
-    levels, C = _levels(Z)
-    start = first_guess(Z[: levels[0]], C, np.eye(len(C)) if rotation is None else rotation, max_iter)
-    W, n_iter, untangler = start.unmixing, start.n_iter, SpuriousMinimumEscape(Z)
-
-    def settle(size: int, W: np.ndarray, earlier: Minimum | None) -> Minimum:
-        nonlocal n_iter
-        last = size == len(Z)
-        samples = Z[:size]  # a stream is first scored by the earlier densities, and so on their scale
-        outputs = OutputEntropy(samples, earlier.scale if earlier and isinstance(samples, LazyRows) else None)
-        objective = MutualInformation(outputs, earlier.densities if earlier else None)
-        found = descend(
-            objective,
-            W,
-            max_iter=max_iter - n_iter,
-            tol=tol if last else _COARSE_TOL * max(tol, 0.01),
-            style=DescentOptions(
-                solver=solver, trust=_TRUST, calibrate=True, patience=_PATIENCE if last else np.inf
-            ),
-            progress=lambda status: progress(f"on {size:,} samples, {status}"),
-        )
-        n_iter += found.n_iter
-        assert objective.densities is not None
-        return Minimum(
-            unit_rows(found.unmixing),
-            n_iter,
-            found.residual,
-            found.converged,
-            loss=objective.value,
-            densities=objective.densities,
-            scale=outputs.scale,
-        )
-
-    if len(W) <= 3 and (turned := untangler.turn(W)) is not None:
-        W = turned
-    best = None
-    for size in levels:
-        before = n_iter
-        best = settle(size, W if best is None else best.unmixing, best)
-        if size == len(Z) and best.converged and n_iter - before > _LONG_WAY:
-            best = settle(size, best.unmixing, best)
-        for _ in range(_MOST_ESCAPES):
-            if not best.converged or (turned := untangler.turn(best.unmixing)) is None:
-                break
-            rival = settle(size, turned, best)
-            gain, best = best.loss - rival.loss, rival if rival.loss < best.loss else best
-            if gain < _SLIGHT_GAIN:
-                break
+    W, escape = start.estimate, SpuriousMinimumEscape(Z)
+    if (
+        len(W) <= 3 and (rotated := escape.rotate(W)) is not None
+    ):  # with so few, a look costs less than a descent
+        W = rotated
+    search = _Search(len(Z), max_iter, tol, solver, progress)
+    search.n_iter, best = start.n_iter, None
+    for level in levels:
+        before = search.n_iter
+        best = search.descend(level, W, best)
+        if level is Z and best.status is not Status.OUT_OF_STEPS and search.n_iter - before > _LONG_DESCENT:
+            best = search.descend(level, best.estimate, best)
+        best = search.escape(level, best, escape)
+        W = best.estimate
     assert best is not None
-    return best
+    return replace(best, n_iter=search.n_iter)
 
 
 def separate_sources(
@@ -124,17 +139,16 @@ def separate_sources(
     solver: str,
     progress: Progress,
 ) -> Minimum:
-    """The least mutual information from any of these starts, on the rows that tell of the mixing.
+    """The least mutual information from any of these starts.
 
     What the densities leave mixed is then separated by its structure in time, or marked.
     """
-
-    def best_of_starts(Z: Samples) -> Minimum:
-        solve = partial(minimize_mutual_information, Z, max_iter=max_iter, tol=tol, solver=solver)
-        return min((solve(rotation=R, progress=progress) for R in rotations), key=lambda found: found.loss)
-
-    data = replace(data, X=without_repeats(data.X))
-    best = best_of_starts(Z := data.shuffled())
-    if (loud := without_shared_silence(Z, best.unmixing)) is not None:
-        best = best_of_starts(loud)
-    return use_time_structure(data, best)
+    data = replace(data, X=without_held_rows(data.X))
+    Z = data.shuffled()
+    minima = (
+        minimize_mutual_information(
+            Z, max_iter=max_iter, tol=tol, solver=solver, rotation=R, progress=progress
+        )
+        for R in rotations
+    )
+    return use_time_structure(data, min(minima, key=lambda minimum: minimum.loss))

@@ -1,7 +1,4 @@
-"""Fixed-point iteration (Hyvarinen 1999): FastICA, projection pursuit and the default's start.
-
-Where the default solver starts: the fixed points of two simple contrasts.
-"""
+"""FastICA's fixed-point iteration (Hyvarinen 1999), and the default's start, which is made of it."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -21,7 +18,7 @@ from .._backend import (
     sum_chunks,
     to_numpy,
 )
-from .._optimize import DescentOptions, Solution, descend
+from .._optimize import DescentOptions, Solution, Status, descend
 from .._utils.linalg import inverse_root, orthonormal_rows, unit_rows
 from .._utils.progress import Progress, silent
 from .densities import MutualInformation, OutputEntropy
@@ -61,11 +58,11 @@ def cube(Y: Any) -> tuple[Any, Any]:
 def _sums(Z: Any, W: np.ndarray, nonlinearity: Nonlinearity) -> tuple[Any, Any]:
     columns = like(Z, W.T)
 
-    def of_piece(block: Any) -> tuple[Any, Any]:
+    def of_chunk(block: Any) -> tuple[Any, Any]:
         g, slopes = nonlinearity(block @ columns)
         return like(Z, g.T @ block, float), like(Z, slopes, float)
 
-    return add_up(of_piece(Z[rows]) for rows in cache_chunks(Z))
+    return add_up(of_chunk(Z[rows]) for rows in cache_chunks(Z))
 
 
 def newton_update(Z: Samples, nonlinearity: Nonlinearity, W: np.ndarray) -> np.ndarray:
@@ -96,7 +93,7 @@ def symmetric_fixed_points(
         progress(f"change {change:.1e}")
         if change < tol:
             return Solution(W, n_iter, change)
-    return Solution(W, max_iter, change, converged=False)
+    return Solution(W, max_iter, change, Status.OUT_OF_STEPS)
 
 
 def rough_fastica(
@@ -104,7 +101,7 @@ def rough_fastica(
 ) -> np.ndarray:
     """Where FastICA gets to from the identity, converged or not: a start for a dearer method."""
     update, W = partial(newton_update, Z, log_cosh), np.eye(Z.shape[1])
-    return symmetric_fixed_points(update, W, max_iter=max_iter, tol=tol, summary=summary, beside=Z).unmixing
+    return symmetric_fixed_points(update, W, max_iter=max_iter, tol=tol, summary=summary, beside=Z).estimate
 
 
 def _update_apart(update: Callable[[np.ndarray], np.ndarray], found: np.ndarray, w: np.ndarray) -> np.ndarray:
@@ -127,7 +124,7 @@ def deflated_fixed_points(
         solutions.append(
             symmetric_fixed_points(apart, start[None], max_iter=max_iter, tol=tol, progress=progress)
         )
-        found = np.vstack([found, solutions[-1].unmixing])
+        found = np.vstack([found, solutions[-1].estimate])
     return worst_of(solutions, found)
 
 
@@ -137,7 +134,7 @@ def worst_of(solutions: list[Solution], unmixing: np.ndarray) -> Solution:
         unmixing,
         max(solution.n_iter for solution in solutions),
         max(solution.residual for solution in solutions),
-        all(solution.converged for solution in solutions),
+        next((solution.status for solution in solutions if not solution.converged), Status.CONVERGED),
     )
 
 
@@ -146,7 +143,7 @@ _STAGES = (20, 2e-3), (280, 5e-2)
 _MANY, _DEAR_PASS = 48, 2**20  # outputs and values, from which a descent among a few repays its set-up
 _FAINT = 0.25  # of the outputs
 _SPIKY = 0.5  # the mean absolute value, in deviations, of a source that is mostly at rest
-_FAR_TAILED = 20  # the kurtosis beyond which log cosh sees little more than the spike at zero
+_HEAVY_TAILED = 20  # the kurtosis beyond which log cosh sees little more than the spike at zero
 
 
 def _products(Z: Any) -> Any:
@@ -173,7 +170,7 @@ def _fixed_points(
     solution = symmetric_fixed_points(
         update, np.eye(len(white)), max_iter=max_iter, tol=tol, summary=summary, beside=Z
     )
-    return replace(solution, unmixing=unit_rows(solution.unmixing @ white))
+    return replace(solution, estimate=unit_rows(solution.estimate @ white))
 
 
 def _all_but_a_few(changes: np.ndarray) -> float:
@@ -186,12 +183,12 @@ def _fourth_powers(Z: Any, W: np.ndarray) -> Any:
 
 
 def _reweighted_sums(Z: Any, W: np.ndarray, centre: np.ndarray) -> tuple[Any, Any]:
-    def of_piece(rows: slice) -> tuple[Any, Any]:
+    def of_chunk(rows: slice) -> tuple[Any, Any]:
         Y = Z[rows] @ like(Z, W.T) - like(Z, centre)
         weights = 1 / (abs(Y) + 1e-3)
         return (weights * Y).T @ Y, weights.T @ (Y * Y)
 
-    return add_up(map(of_piece, cache_chunks(Z)))
+    return add_up(map(of_chunk, cache_chunks(Z)))
 
 
 def _least_absolute(Z: Samples, W: np.ndarray) -> np.ndarray:
@@ -199,12 +196,12 @@ def _least_absolute(Z: Samples, W: np.ndarray) -> np.ndarray:
 
     Kurtosis leaves the outputs uncorrelated, which sources that are seldom active never quite are.
     """
-    head = to_numpy(Z[:1000]) @ W.T
-    if np.abs(head).mean(axis=0).min() > _SPIKY:
+    first = to_numpy(Z[:1000]) @ W.T
+    if np.abs(first).mean(axis=0).min() > _SPIKY:
         return W
     Y, M = Z @ like(Z, W.T), np.eye(len(W))
     for _ in range(12):
-        centre = np.median(head @ M.T, axis=0)
+        centre = np.median(first @ M.T, axis=0)
         products, squares = sum_chunks(partial(_reweighted_sums, W=M, centre=centre), Y)
         D = -products / squares * (1 - np.eye(len(M)))
         M += D @ M / max(1, 2 * np.linalg.norm(D, 2))
@@ -223,27 +220,27 @@ def _descend_among_faintest(Z: Samples, W: np.ndarray) -> None:
     faint = np.argsort(contrast)[: int(_FAINT * len(W))]
     objective = MutualInformation(OutputEntropy(Z @ like(Z, W[faint].T)))
     found = descend(
-        objective, np.eye(len(faint)), max_iter=40, tol=0.05, style=DescentOptions(calibrate=True)
+        objective, np.eye(len(faint)), max_iter=40, tol=0.05, options=DescentOptions(rescale=True)
     )
-    W[faint] = unit_rows(found.unmixing @ W[faint])
+    W[faint] = unit_rows(found.estimate @ W[faint])
 
 
 def first_guess(Z: Samples, C: np.ndarray, rotation: np.ndarray, max_iter: int) -> Solution:
     """Roughly converged FastICA on ``Z``, whose ``covariance`` is ``C``, from a ``rotation`` of its axes.
 
     Sparse and bursting sources stall log cosh. Kurtosis is at its best on just those, so it takes over
-    among the outputs with far tails.
+    among the outputs with heavy tails.
     """
     W, n_iter = rotation, 0
     for steps, tol in _STAGES:
         found = _fixed_points(Z, C, W, log_cosh, min(steps, max_iter - n_iter), tol, _all_but_a_few)
-        W, n_iter = found.unmixing, n_iter + found.n_iter
+        W, n_iter = found.estimate, n_iter + found.n_iter
         if found.converged:
             break
     kurtosis = sum_chunks(partial(_fourth_powers, W=W), Z) / len(Z) / np.vecdot(W @ C, W) ** 2
-    far = np.flatnonzero(kurtosis > _FAR_TAILED)
-    if len(far) > 1:
-        W[far] = _least_absolute(Z, _fixed_points(Z, C, W[far], cube, 30, 1e-4, np.max).unmixing)
+    heavy = np.flatnonzero(kurtosis > _HEAVY_TAILED)
+    if len(heavy) > 1:
+        W[heavy] = _least_absolute(Z, _fixed_points(Z, C, W[heavy], cube, 30, 1e-4, np.max).estimate)
     if len(W) >= _MANY and len(Z) * len(W) > _DEAR_PASS:
         _descend_among_faintest(Z, W)
     return Solution(W, n_iter)

@@ -1,9 +1,7 @@
-"""Which of several ICA outputs cannot be told from Gaussian.
-
-Separating by lagged covariances those outputs that their densities cannot separate.
+"""Separating by lagged covariances those outputs that their densities cannot separate.
 
 These are Gaussian outputs, whose every rotation is independent too, and sums of steady tones. Tones
-that are locked in phase, as the harmonics of the mains are, depend on each other, so the least mutual
+that are locked in phase, as the harmonics of line noise are, depend on each other, so the least mutual
 information lies at a mixture of them.
 """
 
@@ -141,7 +139,7 @@ def _uncoupled(C: np.ndarray, n_samples: int) -> bool:
 
 def _diagonalizer(C: np.ndarray) -> np.ndarray:
     white = inverse_root(C[0])
-    return solve_unitary(white @ (C[1:] + C[1:].mT) @ white, max_iter=50, tol=1e-5).unmixing @ white
+    return solve_unitary(white @ (C[1:] + C[1:].mT) @ white, max_iter=50, tol=1e-5).estimate @ white
 
 
 def _tonal_outputs(stretch: np.ndarray) -> np.ndarray:
@@ -197,7 +195,7 @@ def _split_gaussians(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
 
 def use_time_structure(data: Whitened, minimum: Minimum) -> Minimum:
     """``minimum``, with tonal and Gaussian outputs separated where they can be, and the rest marked."""
-    (N, n), W = data.shape, minimum.unmixing.copy()
+    (N, n), W = data.shape, minimum.estimate.copy()
 
     def outputs(group: np.ndarray | slice, length: int = _LONG_SEGMENT // data.X.shape[1]) -> np.ndarray:
         whitening = replace(data.whitening, matrix=W[group] @ data.whitening.matrix)
@@ -215,4 +213,4 @@ def use_time_structure(data: Whitened, minimum: Minimum) -> Minimum:
             W[group], identifiable[group] = split[0] @ W[group], split[1]
             break
         group = group[: len(group) // 2]
-    return replace(minimum, unmixing=W, identifiable=identifiable)
+    return replace(minimum, estimate=W, identifiable=identifiable)

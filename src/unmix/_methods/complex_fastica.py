@@ -15,7 +15,7 @@ from .._diagonalizers.matrices import fixed_rotation
 from .._diagonalizers.unitary import jacobi_rotations, rotate_pairs
 from .._ica.start import symmetric_fixed_points
 from .._moments.covariances import lagged_covariances
-from .._optimize import Solution
+from .._optimize import Solution, Status
 from .._utils.linalg import orthonormal_rows
 from .._utils.progress import Progress, silent
 
@@ -84,10 +84,12 @@ def complex_fastica(Z: np.ndarray, *, max_iter: int, tol: float, progress: Progr
     while True:
         count = min(_STEPS_PER_CHECK, max_iter - n_iter)
         solution = symmetric_fixed_points(step, W, max_iter=count, tol=limit, progress=progress)
-        W, n_iter = solution.unmixing, n_iter + solution.n_iter
+        W, n_iter = solution.estimate, n_iter + solution.n_iter
         turned = _rotated(Z, W) if n_turns < _MOST_ROTATIONS else None
         if n_iter >= max_iter or (solution.converged and turned is None):
-            return replace(solution, n_iter=n_iter, converged=solution.converged and turned is None)
+            return replace(
+                solution, n_iter=n_iter, status=solution.status if turned is None else Status.OUT_OF_STEPS
+            )
         if turned is not None:
             W, n_turns, previous = turned, n_turns + 1, np.inf
         elif solution.residual > previous / 2:

@@ -100,6 +100,8 @@ class DensityDifferenceICA(LinearSeparator):
     ----------
     n_components : int, optional
         The rank of the data, by default.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     measure : {"fd", "gfd", "hfd", "mixed"}
         See ``unmix.independence.density_difference``.
     estimator : {"auto", "binned", "exact", "ls-paired", "ls-grid"}
@@ -132,6 +134,7 @@ class DensityDifferenceICA(LinearSeparator):
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         measure: str = "fd",
         estimator: str = "auto",
         bandwidth: str | float = "rot",
@@ -143,6 +146,7 @@ class DensityDifferenceICA(LinearSeparator):
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.measure = measure
         self.estimator = estimator
         self.bandwidth = bandwidth

@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state
 
-from .._backend import LazyRows, Samples, like, to_numpy
+from .._backend import Samples, is_lazy, like, to_numpy
 from .._base import LinearSeparator
-from .._ica import start as fixed_point
+from .._ica import start
 from .._optimize import Solution
 from .._utils.linalg import adjoint, orthonormal_rows
 from .._utils.progress import Progress
@@ -24,7 +24,7 @@ from .complex_fastica import complex_fastica
 
 # A longer search wanders, and rounding in single precision can then lead it to another optimum.
 _FAITHFUL_STEPS = 50
-_NONLINEARITIES = {"logcosh": fixed_point.log_cosh, "exp": fixed_point.gaussian, "cube": fixed_point.cube}
+_NONLINEARITIES = {"logcosh": start.log_cosh, "exp": start.gaussian, "cube": start.cube}
 
 
 def _users_nonlinearity(block: Any, fun: Callable[..., Any]) -> tuple[Any, Any]:
@@ -73,6 +73,9 @@ class FastICA(LinearSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None, the default, keeps
+        all, as scikit-learn does.
     algorithm : {"parallel", "deflation"}
     whiten : {"unit-variance", "arbitrary-variance", False}
         The sources have variance 1, or 1 / n_samples. ``False`` takes the data as centred and white.
@@ -85,7 +88,7 @@ class FastICA(LinearSeparator):
     tol : float
         Stop when no direction has 1 - |cos| to its predecessor above this.
     w_init : array of shape (n_components, n_components), optional
-        The start, acting on the principal components of all rows: no glitches are then set aside.
+        The start, acting on the principal components of all rows.
     whiten_solver : {"svd", "eigh"}
         Both give the same result, from unmix's one whitening.
     random_state : int, RandomState or Generator, optional
@@ -115,12 +118,13 @@ class FastICA(LinearSeparator):
     True
     """
 
-    takes_complex = takes_streams = True
+    takes_complex = takes_lazy_rows = True
 
     def __init__(
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = None,
         algorithm: str = "parallel",
         whiten: str | bool = "unit-variance",
         fun: str | Callable[..., Any] = "logcosh",
@@ -134,6 +138,7 @@ class FastICA(LinearSeparator):
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.algorithm = algorithm
         self.whiten = whiten
         self.fun = fun
@@ -152,7 +157,7 @@ class FastICA(LinearSeparator):
         if self.whiten is False:
             if n_components is not None:
                 warnings.warn("n_components is ignored, as whiten=False.", stacklevel=3)
-            data, identity = whiten(X, 1, names, tame=False), np.eye(X.shape[1])
+            data, identity = whiten(X, 1, outliers=self.outliers, names=names), np.eye(X.shape[1])
             unchanged = replace(
                 data.whitening, mean=np.zeros_like(data.whitening.mean), matrix=identity, basis=identity
             )
@@ -160,12 +165,13 @@ class FastICA(LinearSeparator):
         require_choice(self.whiten, "whiten (unless False)", ("unit-variance", "arbitrary-variance"))
         if n_components is not None and require_count(n_components, "n_components") > min(X.shape):
             warnings.warn(
-                f"n_components is too large for X of shape {X.shape}: all components are kept.", stacklevel=3
+                f"n_components is too large for the data of shape {X.shape}: all components are kept.",
+                stacklevel=3,
             )
             n_components = None if len(X) >= X.shape[1] else len(X) - 1
-        return whiten(X, n_components, names, tame=self.w_init is None)
+        return whiten(X, n_components, outliers=self.outliers, names=names)
 
-    def _nonlinearity(self) -> fixed_point.Nonlinearity:
+    def _nonlinearity(self) -> start.Nonlinearity:
         arguments = {} if self.fun_args is None else self.fun_args
         if not isinstance(arguments, dict):
             raise ValueError(f"fun_args must be a dict or None, not {arguments!r}.")
@@ -175,7 +181,7 @@ class FastICA(LinearSeparator):
         if not 1 <= alpha <= 2:
             raise ValueError(f"alpha must be in [1,2], not {alpha!r}.")
         if name == "logcosh" and alpha != 1:
-            return partial(fixed_point.steep_log_cosh, alpha=float(alpha))
+            return partial(start.steep_log_cosh, alpha=float(alpha))
         return _NONLINEARITIES[name]
 
     def _start(self, whitening: Whitening) -> np.ndarray:
@@ -195,25 +201,23 @@ class FastICA(LinearSeparator):
         nonlinearity = self._nonlinearity()
         stop: dict[str, Any] = {"max_iter": self.max_iter, "tol": self.tol, "progress": progress}
         if np.iscomplexobj(data.whitening.mean):
-            if (
-                self.algorithm != "parallel"
-                or self.w_init is not None
-                or nonlinearity is not fixed_point.log_cosh
-            ):
-                raise ValueError("algorithm, fun, fun_args and w_init apply to real data, but X is complex.")
+            if self.algorithm != "parallel" or self.w_init is not None or nonlinearity is not start.log_cosh:
+                raise ValueError(
+                    "algorithm, fun, fun_args and w_init apply to real data, but the data is complex."
+                )
             if not isinstance(data.X, np.ndarray):
                 raise ValueError("Complex data must be a NumPy array in memory, and takes no device.")
             return complex_fastica(data.shuffled(), **stop)
-        W, iterate = self._start(data.whitening), fixed_point.deflated_fixed_points
+        W, iterate = self._start(data.whitening), start.deflated_fixed_points
         if self.algorithm == "parallel":
-            W, iterate = orthonormal_rows(W), fixed_point.symmetric_fixed_points
+            W, iterate = orthonormal_rows(W), start.symmetric_fixed_points
 
         def solve(Z: Samples, W: np.ndarray, **changes: Any) -> Solution:
-            return iterate(partial(fixed_point.newton_update, Z, nonlinearity), W, **stop | changes)
+            return iterate(partial(start.newton_update, Z, nonlinearity), W, **stop | changes)
 
         Z = data.shuffled()
-        if isinstance(Z, LazyRows):  # each step reads the whole recording, so take most of them in memory
-            return solve(Z, solve(Z.head, W).unmixing)
+        if is_lazy(Z):  # each step reads the whole recording, so take most of them in memory
+            return solve(Z, solve(Z.cached, W).estimate)
         chosen_start = self.w_init is not None or self.random_state is not None
         if not (chosen_start and isinstance(Z, np.ndarray) and self.max_iter > _FAITHFUL_STEPS):
             return solve(Z, W)
@@ -222,13 +226,13 @@ class FastICA(LinearSeparator):
         return solution if solution.converged else solve(data.in_order(), W)
 
     def _adopt(self, unmixing: np.ndarray, whitening: Whitening) -> np.ndarray:
-        conventional = super()._adopt(unmixing, whitening)
+        order = super()._adopt(unmixing, whitening)
         if self.w_init is None and self.whiten is not False:
-            return conventional
+            return order
         self.components_, self.mixing_ = unmixing @ whitening.matrix, whitening.basis @ adjoint(unmixing)
-        return unmixing
+        return np.arange(len(unmixing))
 
-    def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
+    def _describe(self, data: Whitened, solution: Solution, order: np.ndarray) -> None:
         length = np.sqrt(data.shape[0])
         if self.whiten is not False:
             self.whitening_ = _principal_rotation(data.whitening) @ data.whitening.matrix / length

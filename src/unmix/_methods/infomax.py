@@ -2,7 +2,7 @@
 
 The plain form (Bell and Sejnowski 1995) has -log p(y) = log cosh y: the logistic density, in a scale
 that changes nothing. The extended form (Lee, Girolami and Sejnowski 1999) has y^2 / 2 + k log cosh y,
-with k = 1 for a peaked source and k = -1 for a flat one.
+with k = 1 for a super-Gaussian source and k = -1 for a sub-Gaussian one.
 
 Infomax, plain and extended.
 """
@@ -15,10 +15,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backend import (
-    LazyRows,
     Samples,
     add_up,
     cache_chunks,
+    coarse_to_fine,
     column_sums,
     like,
     namespace,
@@ -27,7 +27,16 @@ from .._backend import (
 )
 from .._base import LinearSeparator
 from .._ica.start import rough_fastica
-from .._optimize import DescentOptions, Solution, descend
+from .._optimize import (
+    DescentOptions,
+    Objective,
+    Preconditioner,
+    Solution,
+    Status,
+    descend,
+    lifted,
+    pair_solver,
+)
 from .._utils.linalg import unit_rows
 from .._utils.progress import Progress, silent
 from .._utils.validation import finite_samples
@@ -37,11 +46,10 @@ _FOLD = 16
 _EARLY_STEPS = 12  # these move far
 _MOST_FLIPS = 12  # a nearly Gaussian source may ask for the other k at each optimum, for ever
 
-_OWN = DescentOptions()
-_PICARD = DescentOptions(7, 0.01, tuple(0.5**k for k in range(10)), longest_step=np.inf, rescue=True)
+_PICARD = DescentOptions(memory=7, step_sizes=tuple(0.5**k for k in range(10)), try_gradient=True)
 
 
-def _piece_sums(Y: Any, signs: Any, curvature: bool) -> tuple[Any, ...]:
+def _chunk_sums(Y: Any, signs: Any, curvature: bool) -> tuple[Any, ...]:
     """With t = tanh y, the sums of k log cosh y and t y^T; for the ``curvature``, of t^2 (y^2)^T and t^2."""
     xp = namespace(Y)
     T = xp.tanh(Y)
@@ -62,19 +70,20 @@ def _piece_sums(Y: Any, signs: Any, curvature: bool) -> tuple[Any, ...]:
 
 def _sums(Z: Any, W: np.ndarray, signs: np.ndarray, curvature: bool) -> tuple[Any, ...]:
     columns, signs = like(Z, W.T), like(Z, signs)
-    return add_up(_piece_sums(Z[rows] @ columns, signs, curvature) for rows in cache_chunks(Z))
+    return add_up(_chunk_sums(Z[rows] @ columns, signs, curvature) for rows in cache_chunks(Z))
 
 
-class FixedDensity:
+class FixedDensity(Objective):
     """The negative log-likelihood per sample of whitened ``Z``, for given ``signs`` k.
 
     The curvature changes slowly and costs a third of a pass, so it is measured only every ``refresh``
     steps. With it come the signs that would make ``W`` stable. While these ``wanted`` signs differ from
-    ``signs`` the objective counts as settled, so that the caller can change them.
+    ``signs`` the objective counts as converged, so that the caller can change them.
     """
 
-    def __init__(self, Z: Samples, extended: bool, refresh: int = 1) -> None:
-        self.Z, self.extended, self.refresh = Z, extended, refresh
+    def __init__(self, Z: Samples, extended: bool, as_picard: bool = False) -> None:
+        self.Z, self.extended, self.as_picard = Z, extended, as_picard
+        self.refresh, self.least_curvature = (1, 0.01) if as_picard else (6, 0.05)
         self.signs = self.wanted = np.ones(Z.shape[1])
         self.flips, self.n_steps = np.zeros(Z.shape[1], int), 0
 
@@ -86,18 +95,24 @@ class FixedDensity:
         self.trial = W, means
         return W, loss + self.extended * np.vdot(W, W) / 2 - np.linalg.slogdet(W)[1]
 
-    def slope(self) -> tuple[np.ndarray, np.ndarray]:
+    def derivatives(self) -> tuple[np.ndarray, Preconditioner]:
         W, (products, *second) = self.trial
         covariance, signs = W @ W.T, self.signs[:, None]
         if second:
             variance, (squares, tanh_squares) = covariance.diagonal(), second
             self.h = signs * (variance - squares) + self.extended * variance
-            flat = self.extended & ((1 - tanh_squares) * variance < products.diagonal())
-            self.wanted = np.where(self.flips < _MOST_FLIPS, np.where(flat, -1.0, 1.0), self.signs)
+            sub_gaussian = self.extended & ((1 - tanh_squares) * variance < products.diagonal())
+            self.wanted = np.where(self.flips < _MOST_FLIPS, np.where(sub_gaussian, -1.0, 1.0), self.signs)
         self.n_steps += 1
-        return signs * products + self.extended * covariance - np.eye(len(W)), self.h
+        pairs = pair_solver(lifted(self.h, self.least_curvature))
+        scales = np.maximum(self.h.diagonal() + 1, self.least_curvature)
+        gradient = signs * products + self.extended * covariance - np.eye(len(W))
+        return gradient, lambda G: pairs(G) + np.diag(G.diagonal() / scales)
 
-    def settled(self, G: np.ndarray, D: np.ndarray) -> float:
+    def shorten(self, G: np.ndarray, D: np.ndarray) -> np.ndarray:
+        return D if self.as_picard else super().shorten(G, D)
+
+    def residual(self, G: np.ndarray, D: np.ndarray) -> float:
         """The largest entry of the relative gradient."""
         return float(abs(G).max()) if (self.signs == self.wanted).all() else -np.inf
 
@@ -123,27 +138,20 @@ def infomax(
 
     ``as_picard`` takes the steps of the Picard package, which are slower and may end at another optimum.
     """
-    style, refresh = (_PICARD, 1) if as_picard else (_OWN, 6)
-    objective, n_iter = FixedDensity(Z, extended, refresh), 0
+    options = _PICARD if as_picard else DescentOptions()
+    objective, n_iter = FixedDensity(Z, extended, as_picard), 0
     while True:
-        solution = descend(objective, W, max_iter=max_iter - n_iter, tol=tol, style=style, progress=progress)
-        W, n_iter = solution.unmixing, n_iter + solution.n_iter
+        solution = descend(
+            objective, W, max_iter=max_iter - n_iter, tol=tol, options=options, progress=progress
+        )
+        W, n_iter = solution.estimate, n_iter + solution.n_iter
         if not objective.change_signs():
             return replace(solution, n_iter=n_iter)
 
 
 _START_STEPS = 15
 _GROWTH = 8
-_HEAD_TOL = 0.1  # times a head's sampling error
-
-
-def _heads(Z: Samples) -> list[Samples]:
-    """Growing fair subsamples, in memory, on which most steps can be taken at a fraction of the cost."""
-    heads: list[Samples] = [Z.head] if isinstance(Z, LazyRows) and Z.head is not None else []
-    fewest = max(4000, 8 * Z.shape[1] ** 2)
-    while len(smallest := [*heads, Z][0]) >= _GROWTH * fewest:
-        heads.insert(0, smallest[: len(smallest) // _GROWTH])
-    return heads
+_COARSE_TOL = 0.1  # times a subsample's sampling error
 
 
 class Infomax(LinearSeparator):
@@ -156,9 +164,11 @@ class Infomax(LinearSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     extended : bool
-        Choose a peaked or a flat density for each source (Lee, Girolami and Sejnowski 1999). Without
-        it (Bell and Sejnowski 1995), flat sources such as mains hum are not separated.
+        Choose a super- or sub-Gaussian density for each source (Lee, Girolami and Sejnowski 1999). Without
+        it (Bell and Sejnowski 1995), sub-Gaussian sources such as line noise are not separated.
     components_init : array of shape (n_components, n_channels), optional
         An unmixing matrix for the channels to start from, such as another model's ``components_``. The
         steps are then Picard's, in double precision. By default the start is the sphered channels, after a
@@ -185,12 +195,13 @@ class Infomax(LinearSeparator):
     True
     """
 
-    takes_streams = True
+    takes_lazy_rows = True
 
     def __init__(
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         extended: bool = True,
         components_init: ArrayLike | None = None,
         max_iter: int = 2000,
@@ -199,6 +210,7 @@ class Infomax(LinearSeparator):
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.extended = extended
         self.components_init = components_init
         self.max_iter = max_iter
@@ -217,7 +229,7 @@ class Infomax(LinearSeparator):
         W = W @ data.whitening.basis
         if not W.any(axis=1).all() or np.linalg.matrix_rank(unit_rows(W), tol=1e-6) < len(W):
             raise ValueError(
-                "components_init is singular: on X, one of its outputs is a mixture of the others."
+                "components_init is singular: on the data, one of its outputs is a mixture of the others."
             )
         return unit_rows(W)
 
@@ -227,16 +239,16 @@ class Infomax(LinearSeparator):
         # Which of a real recording's many optima a start leads to depends on every step, and on rounding.
         exact = self.components_init is not None and isinstance(data.X, np.ndarray)
         Z = data.in_order() if exact else data.shuffled()
-        heads = _heads(Z)
-        W = self._start(data, [*heads, Z][0])
-        solve = partial(
-            infomax,
-            extended=bool(self.extended),
-            max_iter=self.max_iter,
-            tol=self.tol / 10 if exact else self.tol,
-            as_picard=exact,
-            progress=progress,
-        )
-        for head in [] if exact else heads:
-            W = solve(head, W, tol=max(self.tol, _HEAD_TOL / len(head) ** 0.5)).unmixing
-        return solve(Z, W)
+        levels = [Z] if exact else coarse_to_fine(Z, max(4000, 8 * Z.shape[1] ** 2), _GROWTH)
+        solve = partial(infomax, extended=bool(self.extended), as_picard=exact, progress=progress)
+        W, tol = self._start(data, levels[0]), self.tol / 10 if exact else self.tol
+        for level in levels[:-1]:
+            W = solve(
+                level, W, max_iter=self.max_iter, tol=max(tol, _COARSE_TOL / len(level) ** 0.5)
+            ).estimate
+        found = solve(Z, W, max_iter=self.max_iter, tol=tol)
+        if found.status is Status.STALLED and isinstance(Z, np.ndarray) and not exact:
+            # Single precision resolves the gradient to about 1e-5 only.
+            rest = solve(data.in_order(), found.estimate, max_iter=self.max_iter - found.n_iter, tol=tol)
+            found = replace(rest, n_iter=found.n_iter + rest.n_iter)
+        return replace(found, status=Status.CONVERGED) if found.residual < self.tol else found

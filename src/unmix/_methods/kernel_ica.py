@@ -71,6 +71,8 @@ class KernelICA(LinearSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     contrast : {"kgv", "kcca"}
         The kernel generalized variance weighs all canonical correlations, KCCA only the largest.
     bandwidth : float, optional
@@ -101,6 +103,7 @@ class KernelICA(LinearSeparator):
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         contrast: str = "kgv",
         bandwidth: float | None = None,
         regularization: float | None = None,
@@ -109,6 +112,7 @@ class KernelICA(LinearSeparator):
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.contrast = contrast
         self.bandwidth = bandwidth
         self.regularization = regularization

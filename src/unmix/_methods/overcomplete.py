@@ -19,6 +19,7 @@ from .._backend import like, to_numpy
 from .._base import MixingFirstSeparator
 from .._diagonalizers.matrices import MatrixSet
 from .._diagonalizers.mixed import solve_mixed
+from .._ica.densities import Minimum
 from .._ica.estimator import ICA
 from .._moments.cumulants import fourth_cumulant_matrix
 from .._optimize import Solution
@@ -107,9 +108,9 @@ def foobi(
     """The pseudo-inverse of the mixing matrix of as many sources as there are ``eigenmatrices``."""
     H = np.sqrt(abs(values[:, None, None])) * matrices
     search = solve_mixed(MatrixSet.of(_rank_one_conditions(H)), max_iter=max_iter, tol=tol, progress=progress)
-    sizes, vectors = np.linalg.eigh(np.tensordot(np.linalg.pinv(search.unmixing).T, H, 1))
+    sizes, vectors = np.linalg.eigh(np.tensordot(np.linalg.pinv(search.estimate).T, H, 1))
     mixing = scaled_to_covariance(vectors[np.arange(len(H)), :, abs(sizes).argmax(axis=1)].T)
-    return Solution(np.linalg.pinv(mixing), search.n_iter, search.residual, search.converged)
+    return Solution(np.linalg.pinv(mixing), search.n_iter, search.residual, search.status)
 
 
 def sparsest_sources(A: np.ndarray, Z: np.ndarray) -> np.ndarray:
@@ -142,6 +143,8 @@ class OvercompleteICA(MixingFirstSeparator):
         The number of sources. It may reach 4, 6, 10 and 15 for 3, 4, 5 and 6 channels, and never more than
         64. By default it is the number of the fourth cumulants' eigenvalues that stand above their sampling
         error, which takes many samples and a rank of at most 40: give it if you know it.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     recovery : {"pseudo-inverse", "sparse"}
         The best linear estimate, or the sources of least absolute sum. "sparse" is much better for sources
         that are mostly near zero, and worse for others. It may be changed after the fit.
@@ -179,35 +182,42 @@ class OvercompleteICA(MixingFirstSeparator):
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         recovery: str = "pseudo-inverse",
         max_iter: int = 2000,
         tol: float = 1e-2,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.recovery = recovery
         self.max_iter = max_iter
         self.tol = tol
         self.verbose = verbose
 
     def _plain(self) -> ICA:
-        return ICA(self.n_components, max_iter=self.max_iter, tol=self.tol)
+        return ICA(self.n_components, outliers=self.outliers, max_iter=self.max_iter, tol=self.tol)
 
     def _whiten(self, X: np.ndarray, names: Names) -> Whitened:
         require_choice(self.recovery, "recovery", _RECOVERIES)
         if self.n_components is None or len(X) < X.shape[1]:
             return self._plain()._whiten(X, names)
-        n, data = require_count(self.n_components, "n_components"), whiten(X, None, names)
+        n, data = (
+            require_count(self.n_components, "n_components"),
+            whiten(X, outliers=self.outliers, names=names),
+        )
         if n <= (rank := data.shape[1]):
             return self._plain()._whiten(X, names)
         if rank > MAX_RANK:
             raise ValueError(
-                f"X has rank {rank}, and more sources than the rank are sought only up to rank {MAX_RANK}. "
+                f"The data has rank {rank}, and more sources than the rank are sought only up to rank "
+                f"{MAX_RANK}. "
                 f"Ask for at most {rank} components."
             )
         if n > (most := min(most_sources(rank), MAX_SOURCES)):
             raise ValueError(
-                f"X has {X.shape[1]} channels of rank {rank}, from which at most {most} sources can be "
+                f"The data has {X.shape[1]} channels of rank {rank}, "
+                f"from which at most {most} sources can be "
                 f"identified, not {n}."
             )
         return data
@@ -223,7 +233,11 @@ class OvercompleteICA(MixingFirstSeparator):
                     values[:n], matrices[:n], max_iter=self.max_iter, tol=1e-6 * self.tol, progress=progress
                 )
         solution = self._plain()._solve(data, progress)
-        return replace(solution, unmixing=unit_rows(solution.unmixing))
+        return replace(solution, estimate=unit_rows(solution.estimate))
+
+    def _describe(self, data: Whitened, solution: Solution, order: np.ndarray) -> None:
+        if isinstance(solution, Minimum):
+            self.identifiable_ = solution.identifiable[order]
 
     def _adopt_estimate(
         self, A: np.ndarray, whitening: Whitening, order: np.ndarray, sign: np.ndarray

@@ -13,10 +13,11 @@ import numpy as np
 from .._backend import slices
 from .._ica.escape import screen_pairs
 from .._ica.start import rough_fastica
-from .._optimize import Solution
+from .._optimize import Solution, Status
 from .._utils.jit import kernel
 from .._utils.progress import Progress, silent
 from .._utils.threads import parallel_map
+from .._utils.wording import argument
 
 _CHUNK = 512
 _MOST_COUNTED = 2**16 - _CHUNK  # or a counter's fields would overflow
@@ -192,7 +193,7 @@ def sweep_pairs(
             if total >= lowest:
                 return Solution(best, n_iter, largest)
             lowest, best = total, W.copy()
-    return Solution(W, max_iter, largest, converged=False)
+    return Solution(W, max_iter, largest, Status.OUT_OF_STEPS)
 
 
 def minimize_dependence(
@@ -211,8 +212,9 @@ def minimize_dependence(
     n, head = Z.shape[1], Z[:_SCAN_ROWS]
     if n > MAX_COMPONENTS:
         raise ValueError(
-            f"This method visits every pair, and takes at most {MAX_COMPONENTS} components; X has {n:,}. "
-            "Set n_components, or use ICA."
+            f"This method visits every pair, and takes at most {MAX_COMPONENTS} components; the data has "
+            f"{n:,}. "
+            f"Set {argument('n_components')}, or use ICA."
         )
     if n == 1:
         return Solution(np.eye(1), n_iter=1)
@@ -226,6 +228,6 @@ def minimize_dependence(
         max_iter=min(max_iter, _MOST_SCANS) if n > 2 else 1,
         tol=np.pi / (2 * N_ANGLES),
         progress=progress,
-    ).unmixing
+    ).estimate
     profile = profile if len(head) == len(Z) else profile_for(Z, W)
     return sweep_pairs(Z, profile, W, n_angles=1, max_iter=max_iter, tol=tol, progress=progress)

@@ -11,6 +11,7 @@ ICA through a monotone distortion on each channel.
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple, Self
 
@@ -20,17 +21,17 @@ from scipy.special import ndtr, ndtri
 
 from .._backend import add_up, map_chunks, map_rows, slices, stratified_order, subsample, sum_chunks
 from .._backend.transform import transform_rows
-from .._base import Separator, conventional_order, whiten_all
+from .._base import Separator, conventional_order
 from .._ica.densities import OutputEntropy
 from .._ica.estimator import ICA
 from .._ica.solver import minimize_mutual_information
-from .._optimize import Search, minimize_within
+from .._optimize import Solution, minimize_bounded
 from .._utils.jit import kernel
 from .._utils.progress import Progress, progress_bar, silent
 from .._utils.threads import own_threads
 from .._utils.validation import channel_names
 from ..metrics import mutual_information_reduction
-from ..preprocessing import whiten
+from ..preprocessing import padding_row, whiten
 
 _SPACING = 0.05  # of the knots, in normal scores
 _END = 0.5  # the stretch of values at each end whose slope is continued
@@ -87,15 +88,7 @@ CORNERS = np.arange(1 - N_CELLS // 2, N_CELLS // 2) / 2
 _LOW, _HIGH = np.r_[-np.inf, CORNERS], np.r_[CORNERS, np.inf]
 _SMOOTHING = 3.0  # on the squared steps between log slopes, in nats of the whole sample's likelihood
 _STEEPEST = 4.0  # bounds a log slope, which tied values would drive to infinity
-_PADDING_ROWS = 32
 _NOISE_FLOOR = 1e-3  # with fewer sources than channels, the least variance that counts as left over
-
-
-def without_padding(X: np.ndarray) -> np.ndarray:
-    """``X`` without any long run of equal rows, whose ties would pass for flat stretches of each f."""
-    lengths = np.diff(np.flatnonzero(np.r_[True, (X[1:] != X[:-1]).any(axis=1), True]))
-    moving = np.repeat(lengths < _PADDING_ROWS, lengths)
-    return X[moving] if 100 * X.shape[1] < moving.sum() < len(X) else X
 
 
 def ramps(U: np.ndarray) -> np.ndarray:
@@ -141,7 +134,7 @@ class Linearization(NamedTuple):
     offset: np.ndarray
     unmixing: np.ndarray
     mixing: np.ndarray
-    search: Search
+    search: Solution
 
 
 class PostNonlinearLoss:
@@ -215,11 +208,11 @@ def undo_distortions(
         return value * len(U), gradient * len(U)
 
     x, n_iter = np.concatenate([np.eye(n).ravel(), np.zeros(loss.share.size)]), 0
-    minimize = partial(minimize_within, total, lower=-bound, upper=bound, unit=unit, progress=progress)
+    minimize = partial(minimize_bounded, total, lower=-bound, upper=bound, unit=unit, progress=progress)
     for looser in (10, 1):  # cleaner outputs deserve sharper densities, so these are chosen a second time
         loss.outputs = OutputEntropy(loss.G)
         search = minimize(x, max_iter=max_iter - n_iter, tol=looser * tol * len(U.T))
-        x, n_iter = search.x, n_iter + search.n_iter
+        x, n_iter = search.estimate, n_iter + search.n_iter
         if n_iter >= max_iter:
             break
     B, c, C, _ = loss.unpack(x)
@@ -227,7 +220,7 @@ def undo_distortions(
     slopes, B = np.exp(c) / size[:, None], B * size / np.sqrt(np.vecdot(B @ C, B))[:, None]
     C = C / size / size[:, None]
     A = C @ B.T @ np.linalg.pinv(B @ C @ B.T)
-    return Linearization(slopes, np.vecdot(slopes, loss.centre), B, A, search._replace(n_iter=n_iter))
+    return Linearization(slopes, np.vecdot(slopes, loss.centre), B, A, replace(search, n_iter=n_iter))
 
 
 MAX_CHANNELS = 128
@@ -257,9 +250,9 @@ class _Model(NamedTuple):
             return np.nan
 
 
-def _fit_straight(X: np.ndarray) -> _Model:
+def _fit_straight(X: np.ndarray, outliers: str | None) -> _Model:
     with warnings.catch_warnings(action="ignore"):  # a poor fit merely loses the comparison
-        ica = ICA(max_iter=200).fit(X)
+        ica = ICA(outliers=outliers, max_iter=200).fit(X)
     deviation = np.hypot.reduce(abs(ica.mixing_), axis=1)
     size = np.where(deviation > 0, deviation, 1)
     tables = [straight_table(*pair) for pair in zip(ica.mean_, size, strict=True)]
@@ -279,6 +272,9 @@ class PostNonlinearICA(Separator):
     n_components : int, optional
         The number of sources; by default the rank of X. Distortion hides a lack of rank, so give it
         when there are more channels than sources.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source, where they could do harm: in
+        the rank and in the plain ICA. The distortions are fitted to ranks, and so to all samples.
     max_iter : int
     tol : float
         The fit ends when a step adds less than this, per channel, to the log likelihood of the whole sample.
@@ -314,11 +310,13 @@ class PostNonlinearICA(Separator):
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         max_iter: int = 500,
         tol: float = 1e-2,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.max_iter = max_iter
         self.tol = tol
         self.verbose = verbose
@@ -327,19 +325,27 @@ class PostNonlinearICA(Separator):
         """Estimate the distortions and unmixing of ``X``, ``(n_samples, n_channels)``. ``y`` is ignored."""
         samples = self._samples_to_fit(X)
         with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
-            data, n = whiten_all(samples, self.n_components, channel_names(X), MAX_CHANNELS)
+            data = self._whiten_all(samples, channel_names(X), MAX_CHANNELS)
             samples = subsample(samples, _MOST_ROWS)
-            model, search = self._fit_distorted(moving := without_padding(samples), n, progress)
+            # Padding would pass for a flat stretch of each distortion.
+            moving = (
+                samples
+                if (padding := padding_row(samples)) is None
+                else samples[(samples != padding).any(axis=1)]
+            )
+            model, search = self._fit_distorted(moving, self.n_components or data.shape[1], progress)
             if len(model.unmixing) == data.shape[1] == np.count_nonzero(data.whitening.deviation):
                 # Learned maps blur a faint or rare source, so they have to explain more than straight ones.
                 probe = subsample(moving, _PROBE_ROWS)
-                model = max(model, _fit_straight(samples), key=lambda rival: rival.explained(probe))
+                model = max(
+                    model, _fit_straight(samples, self.outliers), key=lambda rival: rival.explained(probe)
+                )
         self.distortions_, self.inner_components_, self.inner_mixing_ = model
-        self.n_components_, self.rank_ = len(model.unmixing), data.whitening.rank
-        self._record_convergence(search.n_iter, search.converged, search.gain)
+        self.n_components_ = len(model.unmixing)
+        self._record(data, search)
         return self
 
-    def _fit_distorted(self, X: np.ndarray, n: int, progress: Progress) -> tuple[_Model, Search]:
+    def _fit_distorted(self, X: np.ndarray, n: int, progress: Progress) -> tuple[_Model, Solution]:
         tables = [normal_score_table(x) for x in X.T]
         live = np.flatnonzero([table.shape[1] > 1 for table in tables])
         U = map_rows(
@@ -348,7 +354,7 @@ class PostNonlinearICA(Separator):
             stratified_order(len(X)),
         )
         data = whiten(U, self.n_components or min(n, whiten(U).shape[1]))
-        start = minimize_mutual_information(data.shuffled(), max_iter=200, tol=0.1).unmixing
+        start = minimize_mutual_information(data.shuffled(), max_iter=200, tol=0.1).estimate
         start = start @ data.whitening.matrix
         fit = undo_distortions(U, start, max_iter=self.max_iter, tol=self.tol, progress=progress)
         for channel, slopes, offset in zip(live, fit.slopes, fit.offset, strict=True):

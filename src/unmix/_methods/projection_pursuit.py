@@ -12,11 +12,12 @@ from .._backend import Samples
 from .._base import LinearSeparator
 from .._ica.solver import minimize_mutual_information
 from .._ica.start import worst_of
-from .._optimize import Solution
-from .._utils.linalg import orthonormal_rows
+from .._optimize import Solution, Status
+from .._utils.linalg import orthonormal_rows, unit_rows
 from .._utils.progress import Progress, silent
 from .._utils.validation import Names, require_choice
-from ..preprocessing import Whitened, require_rank, whiten
+from .._utils.wording import argument
+from ..preprocessing import Whitened
 from .pair_sweep import N_ANGLES, best_angles, by_angle, rotation, sweep_pairs
 from .projection_indices import INDICES, Index, fisher_index, negentropy_index
 
@@ -78,7 +79,7 @@ class FixedPointSearch(Strategy):
             if abs(gain) < self.tol or damping > _MOST_DAMPING:
                 return Solution(W, n_iter, abs(gain))
             damping = damping / 2 if gain > 0 else 4 * damping + 1
-        return Solution(W, self.max_iter, abs(gain), converged=False)
+        return Solution(W, self.max_iter, abs(gain), Status.OUT_OF_STEPS)
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ class AngleSearch(Strategy):
             self.progress(f"index {value:.6g}")
             if largest < self._least_turn:
                 return Solution(W[:1], n_iter, largest)
-        return Solution(W[:1], self.max_iter, largest, converged=False)
+        return Solution(W[:1], self.max_iter, largest, Status.OUT_OF_STEPS)
 
 
 def _deflate(search: Strategy, W: np.ndarray, count: int) -> Solution:
@@ -135,12 +136,12 @@ def _deflate(search: Strategy, W: np.ndarray, count: int) -> Solution:
     solutions = []
     for _ in range(count):
         rivals = [search.alone(W, row) for row in np.argsort(-search.values(W))[:_RIVALS]]
-        solutions.append(max(rivals, key=lambda rival: search.values(rival.unmixing)[0]))
-        w = solutions[-1].unmixing
+        solutions.append(max(rivals, key=lambda rival: search.values(rival.estimate)[0]))
+        w = solutions[-1].estimate
         W = np.delete(W, abs(W @ w[0]).argmax(), axis=0)
         if len(W):
             W = orthonormal_rows(W - W @ w.T @ w)
-    return worst_of(solutions, np.vstack([solution.unmixing for solution in solutions]))
+    return worst_of(solutions, np.vstack([solution.estimate for solution in solutions]))
 
 
 def pursue(search: Strategy, *, deflation: bool, count: int) -> Solution:
@@ -148,14 +149,14 @@ def pursue(search: Strategy, *, deflation: bool, count: int) -> Solution:
 
     Indices have spurious maxima on multimodal sources, so the search starts from the default's solution.
     """
-    W = orthonormal_rows(minimize_mutual_information(search.Z, max_iter=100, tol=1.0).unmixing)
+    W = orthonormal_rows(minimize_mutual_information(search.Z, max_iter=100, tol=1.0).estimate)
     solution = search.together(W)
     if deflation:
-        return _deflate(search, solution.unmixing, count)
+        return _deflate(search, solution.estimate, count)
     if count == len(W):
         return solution
     return replace(
-        solution, unmixing=solution.unmixing[np.argsort(-search.values(solution.unmixing))[:count]]
+        solution, estimate=solution.estimate[np.argsort(-search.values(solution.estimate))[:count]]
     )
 
 
@@ -174,6 +175,8 @@ class ProjectionPursuit(LinearSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     index : str or callable
         - ``"negentropy"`` and ``"fisher"`` (the Fisher information) see every non-Gaussian source.
         - ``"skewness"`` is kappa3^2 / 12, ``"kurtosis"`` kappa4^2 / 48, and ``"cumulant"`` their sum.
@@ -210,6 +213,7 @@ class ProjectionPursuit(LinearSeparator):
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         index: str | Callable[[np.ndarray], float] = "negentropy",
         algorithm: str = "parallel",
         keep: str = "strongest",
@@ -218,6 +222,7 @@ class ProjectionPursuit(LinearSeparator):
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.index = index
         self.algorithm = algorithm
         self.keep = keep
@@ -230,20 +235,17 @@ class ProjectionPursuit(LinearSeparator):
             return FixedPointSearch(data.shuffled(), self.max_iter, self.tol, progress, INDICES[self.index])
         if data.shape[1] > MAX_ANGLE_SEARCH:
             raise ValueError(
-                f"This index is searched pair by pair, for at most {MAX_ANGLE_SEARCH} components, and X has "
-                f"{data.shape[1]}. Set n_components, or use index='negentropy'."
+                f"This index is searched pair by pair, for at most {MAX_ANGLE_SEARCH} components, "
+                "and the data has "
+                f"{data.shape[1]}. Set {argument('n_components')}, or use index='negentropy'."
             )
         # The start is already at the sources, which is where the Fisher information has its maxima.
         index, n_angles = (self.index, N_ANGLES) if callable(self.index) else (fisher_index(data.shape[0]), 1)
         return AngleSearch(data.shuffled(), self.max_iter, self.tol, progress, index, n_angles)
 
     def _whiten(self, X: Samples, names: Names) -> Whitened:
-        reduce = (
-            require_choice(self.keep, "keep", ("strongest", "least-gaussian", "non-gaussian")) == "strongest"
-        )
-        data = whiten(X, self.n_components if reduce else None, names)
-        require_rank(data.whitening, self.n_components)
-        return data
+        keep = require_choice(self.keep, "keep", ("strongest", "least-gaussian", "non-gaussian"))
+        return super()._whiten(X, names) if keep == "strongest" else self._whiten_all(X, names)
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
         deflation = require_choice(self.algorithm, "algorithm", ("parallel", "deflation")) == "deflation"
@@ -251,12 +253,14 @@ class ProjectionPursuit(LinearSeparator):
         solution = pursue(search, deflation=deflation, count=self.n_components or data.shape[1])
         if self.keep != "non-gaussian":
             return solution
-        kept = non_gaussian_rows(search.Z, solution.unmixing)
+        kept = non_gaussian_rows(search.Z, solution.estimate)
         if not kept.any():
             raise ValueError(
-                "No direction of X is clearly non-Gaussian. To see the best ones, pass keep='least-gaussian'."
+                "No direction of the data is clearly non-Gaussian. To see the best ones, "
+                "pass keep='least-gaussian'."
             )
-        return replace(solution, unmixing=solution.unmixing[kept])
+        return replace(solution, estimate=solution.estimate[kept])
 
-    def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
+    def _describe(self, data: Whitened, solution: Solution, order: np.ndarray) -> None:
+        unmixing = unit_rows(solution.estimate)[order]
         self.index_values_ = self._search(data, silent).values(unmixing)

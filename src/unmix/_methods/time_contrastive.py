@@ -17,8 +17,9 @@ from scipy.special import chdtri, entr
 
 from .._backend import map_rows, stratified_rows
 from .._backend.transform import transform_rows
-from .._base import Separator, conventional_order, whiten_all
+from .._base import Separator, conventional_order
 from .._diagonalizers.pham import solve_pham
+from .._optimize import Solution, Status
 from .._utils.linalg import inverse_root, unit_rows
 from .._utils.progress import Progress, progress_bar, silent
 from .._utils.resampling import RandomState, generator
@@ -129,7 +130,7 @@ def linear_unmixing(Z: np.ndarray, labels: np.ndarray, n: int) -> np.ndarray:
     ]
     centred, sizes = (z - z.mean(axis=0) for z in segments), np.array([len(z) for z in segments])
     covariances, weights = np.array([(z.T @ z + prior) / len(z) for z in centred]), sizes / sizes.sum()
-    B = unit_rows(solve_pham(covariances, weights, max_iter=30, tol=1e-2).unmixing)
+    B = unit_rows(solve_pham(covariances, weights, max_iter=30, tol=1e-2).estimate)
     return B[np.argsort(weights @ np.log(np.vecdot(B @ covariances, B)))[:n]]
 
 
@@ -228,6 +229,8 @@ class TimeContrastiveICA(Separator):
     ----------
     n_components : int, optional
         The number of sources; by default the rank of X.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     n_segments : int, optional
         Cut the recording into this many equal stretches, and ignore ``y``. By default ``y`` labels the
         segments; without ``y``, stretches of 100 samples or more are taken: up to 200, and at least 4
@@ -251,7 +254,7 @@ class TimeContrastiveICA(Separator):
         The same for a blind guess. If the two are close, the outputs mean nothing, and the fit warns.
     network_ : dict of ndarray
         The weights, which act on ``(X - mean_) @ whitening_.T``.
-    n_components_, n_segments_, rank_, n_glitches_, n_iter_ : int
+    n_components_, n_segments_, rank_, n_iter_ : int
     converged_ : bool
 
     References
@@ -275,6 +278,7 @@ class TimeContrastiveICA(Separator):
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         n_segments: int | None = None,
         width: int = 32,
         max_iter: int = 3000,
@@ -283,6 +287,7 @@ class TimeContrastiveICA(Separator):
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.n_segments = n_segments
         self.width = width
         self.max_iter = max_iter
@@ -295,15 +300,17 @@ class TimeContrastiveICA(Separator):
         samples, width = self._samples_to_fit(X), require_count(self.width, "width")
         rng = generator(self.random_state)
         with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
-            data, n = whiten_all(samples, self.n_components, channel_names(X), MAX_CHANNELS)
+            data = self._whiten_all(samples, channel_names(X), MAX_CHANNELS)
+            n = self.n_components or data.shape[1]
             labels, Z = self._segments(y, len(samples), n), data.in_order().astype(np.float32)
             rows = stratified_rows(len(Z), _JUDGED_ROWS)
             start = first_weights(linear_unmixing(Z[rows], labels[rows], n), labels.max() + 1, width, rng)
             training = train(Z, labels, start, n_steps=self.max_iter, rng=rng, progress=progress)
             self._adopt(training, Z, data.whitening)
             self._report(training, labels, varied_enough(Z[rows], labels[rows], n))
-        self.rank_, self.n_glitches_ = data.whitening.rank, data.n_glitches
-        self._record_convergence(self.max_iter, training.gain < self.tol, training.gain)
+        self._record(
+            data, Solution(None, self.max_iter, training.gain, Status.at_end(training.gain, self.tol))
+        )
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:

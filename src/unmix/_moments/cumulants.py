@@ -9,6 +9,7 @@ import numpy as np
 from .._backend import add_up, equal_slices, slices, worker_chunks
 from .._utils.threads import parallel_map
 from .._utils.validation import working_type
+from .._utils.wording import argument
 from .covariances import lagged_covariances
 
 _MOST_BYTES = 3e9  # of order four, that is 129 real or 92 complex channels
@@ -36,7 +37,7 @@ def require_room(order: int, n: int, is_complex: bool, advice: str = "") -> None
         raise ValueError(
             f"The cumulants of order {order} of {n} {'complex ' * is_complex}components need about "
             f"{size(n) / 1e9:,.0f} GB of memory, and the limit is {most} components. "
-            f"Set n_components{advice}."
+            f"Set {argument('n_components')}{advice}."
         )
 
 

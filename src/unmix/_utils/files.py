@@ -10,6 +10,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from .._utils.wording import argument
+
 
 @contextmanager
 def written_whole(path: str | os.PathLike[str]) -> Iterator[Path]:
@@ -33,7 +35,9 @@ def require_free(targets: Collection[Path], inputs: Collection[Path], overwrite:
         if target.is_dir():
             raise IsADirectoryError(f"{target} is a folder. Choose another output.")
         if not overwrite:
-            raise FileExistsError(f"{target} exists. Choose another output, or pass overwrite=True.")
+            raise FileExistsError(
+                f"{target} exists. Choose another output, or pass {argument('overwrite', True)}."
+            )
 
 
 def nearest_folder(folder: Path) -> Path:

@@ -1,7 +1,4 @@
-"""The one check of users' arrays and arguments.
-
-Small questions about the columns of a table.
-"""
+"""The one check of users' arrays and arguments, and small facts about their columns."""
 
 from collections.abc import Collection, Sequence
 from numbers import Integral, Real
@@ -9,6 +6,8 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
+
+from .wording import argument
 
 Names = Sequence[Any] | np.ndarray | None
 
@@ -159,3 +158,19 @@ def skewness_and_kurtosis(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     squares = np.square(Y, dtype=float)
     variance = np.maximum(squares.mean(axis=0), 1e-150)
     return (squares * Y).mean(axis=0) / variance**1.5, (squares * squares).mean(axis=0) / variance**2 - 3
+
+
+def row_mask(rows: np.ndarray, n_samples: int) -> np.ndarray:
+    """``n_samples`` booleans that are true at these row numbers."""
+    mask = np.zeros(n_samples, bool)
+    mask[rows] = True
+    return mask
+
+
+def require_rank(rank: int, n_components: int | None) -> None:
+    """Refuse more components than the data has directions."""
+    if n_components is not None and require_count(n_components, "n_components") > rank:
+        raise ValueError(
+            f"The data has rank {rank}, so {n_components} sources cannot be recovered. "
+            f"Ask for at most {rank} components, or leave {argument('n_components')} unset."
+        )

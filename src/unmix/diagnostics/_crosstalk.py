@@ -11,16 +11,17 @@ from scipy import fft
 
 from .._backend import slices
 from .._ica.time_structure import N_LAGS, lag_matrices
+from .._optimize import lifted, pair_solver
 from .._utils.threads import parallel_map
 
 UNKNOWN = np.sqrt(0.5)
 """The leak between two outputs that are an arbitrary rotation of their sources."""
 
 
-def _solve_pairs(h: np.ndarray, G: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The solutions of [[h_ij, 1], [1, h_ji]] (e_ij, e_ji) = (G_ij, G_ji), and the determinants."""
-    determinant = np.maximum(h * h.T - 1, 1e-6)
-    return (h.T * G - G.T) / determinant, determinant
+def _identified(h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The slopes ``h`` of the equations, lifted just enough to be solvable, and each pair's determinant."""
+    h = lifted(h, 1e-6)
+    return h, h * h.T - 1
 
 
 def _long_run_moments(Y: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -48,7 +49,8 @@ def by_density(Y: np.ndarray, scores: np.ndarray, slope: np.ndarray) -> tuple[np
     G = (scores.T @ Y).astype(float) / N
     gain = np.maximum(G.diagonal(), 0.1)  # rescaled, every score has E[psi y] = 1
     h = np.repeat((slope / gain)[:, None], n, axis=1)
-    offset, determinant = _solve_pairs(h, G / gain[:, None])
+    h, determinant = _identified(h)
+    offset = pair_solver(h)(G / gain[:, None])
     own, mutual = _long_run_moments(Y, scores)
     own, mutual = own / gain[:, None] ** 2, mutual / gain / gain[:, None]
     return abs(h.T**2 * own - 2 * h.T * mutual + own.T) / (N * determinant**2), offset
@@ -62,6 +64,6 @@ def by_spectrum(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     filters = (
         np.einsum("is,it,lst->il", predictor, predictor, apart == lags[:, None, None]) / predictor[:, :1]
     )
-    h = filters @ own.T
-    offset, determinant = _solve_pairs(h, np.einsum("il,lij->ij", filters, (C + C.mT) / 2))
+    h, determinant = _identified(filters @ own.T)
+    offset = pair_solver(h)(np.einsum("il,lij->ij", filters, (C + C.mT) / 2))
     return h.T / (len(Y) * determinant), offset

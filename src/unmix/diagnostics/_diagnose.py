@@ -14,8 +14,7 @@ from .._ica.time_structure import N_LAGS, SHORT_SEGMENT, gaussian_outputs, middl
 from .._utils.threads import own_threads
 from .._utils.validation import channel_names, require_finite
 from ..independence import pairwise_dependence
-from ..preprocessing._idle import without_repeats
-from ..preprocessing._outliers import Taming
+from ..preprocessing import whiten, without_held_rows
 from . import _crosstalk as leaks
 from ._lagged_dependence import lagged_dependence
 from ._reliability import split_half_reliability
@@ -26,13 +25,6 @@ MAX_VALUES = 2**25
 
 _DEPENDENCE_ROWS = 2**15
 _LEVEL = 0.01  # of the test at lag zero, and again of that at other lags
-
-
-def _ordinary_rows(S: np.ndarray) -> np.ndarray:
-    """Which rows of the sources are no glitches, by the rule of the fit."""
-    axes, ordinary = np.eye(S.shape[1]), np.ones(len(S), bool)
-    ordinary[Taming(np.zeros(S.shape[1]), axes, spared=axes).wild(S)] = False
-    return ordinary
 
 
 def _standardized(S: np.ndarray) -> np.ndarray:
@@ -122,12 +114,13 @@ def diagnose(model: Any, X: ArrayLike, *, reliability: bool = True) -> Diagnosis
         raise ValueError(f"X has {len(samples)} samples, and a diagnosis needs at least 10.")
     rows = middle(len(samples), MAX_VALUES // samples.shape[1])
     require_finite(stretch := to_numpy(samples[rows]), channel_names(X), first_row=rows.start)
-    n_rows, stretch = len(stretch), without_repeats(stretch)
+    n_rows, stretch = len(stretch), without_held_rows(stretch)
     with own_threads():
         centred = model._centred(stretch)
         S = model._sources(centred)
         if model.n_glitches_:
-            S, centred = S[ordinary := _ordinary_rows(S)], centred[ordinary]
+            inliers = ~whiten(S).outlier_mask
+            S, centred = S[inliers], centred[inliers]
         Y = _standardized(S)
         recurs, error = (
             split_half_reliability(model, stretch, centred)

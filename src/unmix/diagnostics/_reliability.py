@@ -27,7 +27,7 @@ def _halves(n_samples: int) -> list[np.ndarray]:
 def _refitted(model: Any, X: np.ndarray) -> np.ndarray:
     """The unmixing matrix of a model like this one. A half that cannot be fitted gives no components."""
     twin = clone(model)
-    twin.set_params(**{name: value for name, value in _AFRESH.items() if hasattr(twin, name)})
+    twin.set_params(**{name: value for name, value in _AFRESH.items() if name in twin.get_params(False)})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # an unsettled fit shows in the result
         try:

@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._utils.wording import enumerated
+
 RELIABLE, RECOGNISABLE = 0.9, 0.75
 CLEAN_SIR = 10.0
 SAMPLES_PER_WEIGHT = 10
@@ -21,13 +23,8 @@ class DependentPair(NamedTuple):
     strength: float
 
 
-def _listed(numbers: Sequence[int] | np.ndarray) -> str:
-    words = [str(number) for number in numbers]
-    if len(words) > 12:
-        words[10:] = [f"{len(words) - 10} more"]
-    return (
-        f"Component {words[0]}" if len(words) == 1 else f"Components {', '.join(words[:-1])} and {words[-1]}"
-    )
+def _named(numbers: np.ndarray) -> str:
+    return f"Component{'s' * (len(numbers) > 1)} {enumerated(numbers)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -89,7 +86,7 @@ class Diagnosis:
         verdicts, sentences = np.array(self._verdicts()), []
         for verdict, advice in _ADVICE.items():
             if (numbers := np.flatnonzero(verdicts == verdict)).size:
-                sentences.append(f"{_listed(numbers)}: {advice}")
+                sentences.append(f"{_named(numbers)}: {advice}")
         if self.dependent_pairs:
             count, (first, second, lag, strength) = len(self.dependent_pairs), self.dependent_pairs[0]
             when = f"at a lag of {lag} sample{'s' * (lag > 1)}" if lag else "at the same instant"

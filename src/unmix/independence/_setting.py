@@ -57,7 +57,7 @@ _MOST_DIGITS = 280
 def _tensor_rule(Z: np.ndarray, order: int) -> float:
     if Z.shape[1] > _MAX_TENSOR_COLUMNS:
         raise ValueError(f"'exrot-tensor' takes at most {_MAX_TENSOR_COLUMNS} columns. Use 'exrot'.")
-    return extended_rule_of_thumb(whiten(Z, tame=False).in_order(), order, tensor=True)
+    return extended_rule_of_thumb(whiten(Z, outliers=None).in_order(), order, tensor=True)
 
 
 RULES = {

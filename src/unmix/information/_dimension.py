@@ -48,7 +48,7 @@ class _Components:
     def __init__(self, X: Any, method: str, n_resamples: int, random_state: RandomState) -> None:
         self.bootstrap = require_choice(method, "method", ("asymptotic", "bootstrap")) == "bootstrap"
         self.n_resamples, self.rng = n_resamples, generator(random_state)
-        self.Z = whiten(finite_samples(X, min_samples=2), None, channel_names(X), tame=False).in_order()
+        self.Z = whiten(finite_samples(X, min_samples=2), outliers=None, names=channel_names(X)).in_order()
         if len(self.Z) < (needed := 2 * self.Z.shape[1] + 10):
             raise ValueError(f"X has {len(self.Z)} samples, and at least {needed} are needed.")
         self.kurtosis, self.axes = _kurtosis_axes(self.Z)

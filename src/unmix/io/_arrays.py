@@ -6,19 +6,20 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import Samples, read_in_chunks, select_columns
 from .._utils.progress import Progress, silent
+from .._utils.wording import argument, quoted
 from ._clocks import is_clock, rate_of
 from ._recording import (
+    MOST_LOADED_VALUES,
     Options,
     Recording,
     SetAside,
     Unreadable,
-    listed,
     numbered,
     require_unpacked_within,
     sort_out,
 )
-from ._rows import STREAMED_VALUES, Samples, blocks, select_columns
 
 MAX_ARCHIVE_GIB = 16
 _RATE_NAMES = ("fs", "sfreq", "srate", "rate", "sampling_rate", "samplerate")
@@ -33,7 +34,7 @@ def read_npy(path: Path, options: Options) -> Recording:
         if "greater than file size" in str(error):
             raise Unreadable("It is truncated: its header promises more values than it holds.") from error
         raise
-    return from_array(array if array.size > STREAMED_VALUES else np.array(array), options, "NumPy")
+    return from_array(array if array.size > MOST_LOADED_VALUES else np.array(array), options, "NumPy")
 
 
 def read_npz(path: Path, options: Options) -> Recording:
@@ -81,11 +82,11 @@ def _from_variables(variables: dict[str, np.ndarray], options: Options, format: 
     if not matrices and options.variable is None:
         vectors = {name: array.ravel() for name, array in numeric.items() if np.squeeze(array).ndim == 1}
         if len(vectors) < 2 or len(set(map(len, vectors.values()))) > 1 or options.transpose:
-            held = listed(list(variables), 20) or "nothing"
+            held = quoted(list(variables), 20) or "nothing"
             raise Unreadable(f"It holds neither a matrix nor vectors of one length, only {held}.")
         return from_array(np.column_stack(list(vectors.values())), options, format, rate, list(vectors))
     if options.variable is None and len(matrices) > 1:
-        raise Unreadable(f"It holds several matrices: {choices}. Name one with variable=.")
+        raise Unreadable(f"It holds several matrices: {choices}. Name one with {argument('variable=')}.")
     name = options.variable or next(iter(matrices))
     if name not in matrices:
         raise Unreadable(f"It has no matrix {name!r}, only {choices or 'vectors and the like'}.")
@@ -132,7 +133,7 @@ def from_array(
     if len(array) < array.shape[1] and array.shape[1] > 10_000:
         raise Unreadable(
             f"It has {len(array)} samples (rows) and {array.shape[1]} channels (columns). "
-            "If its rows are the channels, pass transpose=True."
+            f"If its rows are the channels, pass {argument('transpose', True)}."
         )
     names = header or numbered("column", array.shape[1])
     roles = options.roles(names, [_role(j, column) for j, column in enumerate(array.T)])
@@ -180,7 +181,7 @@ def write_npy(path: Path, samples: Samples, aside: Sequence[SetAside], progress:
         np.lib.format.write_array_header_1_0(
             file, {"descr": dtype.str, "fortran_order": False, "shape": shape}
         )
-        for rows, block in blocks(samples, progress):
+        for rows, block in read_in_chunks(samples, progress):
             block = np.ascontiguousarray(block, dtype)
             if aside:
                 block = np.insert(block, before, np.transpose([column.values[rows] for column in aside]), 1)

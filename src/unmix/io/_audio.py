@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import soundfile
 
+from .._backend import LazyRows, Samples, read_in_chunks, select_columns
 from .._utils.progress import Progress, silent
 from .._utils.threads import parallel_map
-from ._recording import Options, Recording, Unreadable, numbered, reading, sort_out
-from ._rows import STREAMED_VALUES, Rows, Samples, blocks, select_columns
+from ._recording import MOST_LOADED_VALUES, Options, Recording, Unreadable, numbered, reading, sort_out
 
 HEADROOM = 0.98
 _SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
@@ -50,8 +50,8 @@ def read_audio(paths: Sequence[Path], options: Options) -> Recording:
         f"{shortest.name}. That leaves out up to {surplus:,} samples at the end."
     )
 
-    def fetch(start: int, stop: int) -> np.ndarray:
-        parts = []
+    def fetch(rows: slice) -> np.ndarray:
+        start, stop, parts = rows.start, rows.stop, []
         for path in paths:
             with reading(path):
                 parts.append(
@@ -61,10 +61,10 @@ def read_audio(paths: Sequence[Path], options: Options) -> Recording:
                     raise Unreadable(f"It is truncated: it ends after {start + len(parts[-1]):,} samples.")
         return np.hstack(parts) if len(parts) > 1 else parts[0]
 
-    rows = Rows((length, len(names)), dtype, fetch)
+    rows = LazyRows((length, len(names)), dtype, fetch)
     signals, aside = sort_out(names, options.roles(names, [None] * len(names)))
     return Recording(
-        select_columns(rows if length * len(names) > STREAMED_VALUES else rows[:], signals),
+        select_columns(rows if length * len(names) > MOST_LOADED_VALUES else rows[:], signals),
         [names[j] for j in signals],
         "audio",
         first.format,
@@ -80,7 +80,7 @@ def write_sounds(
 ) -> None:
     """Write each source as ``source_N.wav``, scaled so that its peak lies just below full scale."""
     peaks = np.max(
-        [[abs(source).max() for source in block.T] for _, block in blocks(sources, progress)], axis=0
+        [[abs(source).max() for source in block.T] for _, block in read_in_chunks(sources, progress)], axis=0
     )
     gains = HEADROOM / np.where(peaks > 0, peaks, 1)
     subtype = "PCM_16" if subtype in ("PCM_16", "PCM_U8", "PCM_S8") else "PCM_24"
@@ -94,7 +94,7 @@ def write_sounds(
             )
             for k in range(sources.shape[1])
         ]
-        for _, block in blocks(sources, progress):
+        for _, block in read_in_chunks(sources, progress):
             parallel_map(
                 lambda job: job[0].write(job[1] * job[2]), list(zip(files, block.T, gains, strict=True))
             )

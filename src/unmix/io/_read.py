@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from .._utils.validation import as_samples, channel_names, require_choice
-from ._recording import Options, Recording, listed, numbered, reading
+from .._utils.wording import quoted
+from ._recording import Options, Recording, numbered, reading
 from ._tables.columns import from_frame
 
 PathLike = str | os.PathLike[str]
@@ -129,7 +130,7 @@ def read(
 def aside_notes(recording: Recording) -> list[str]:
     """A sentence on what is not taken as a signal, if there is any such."""
     by_role = groupby(sorted(recording.aside, key=lambda column: column.role), lambda column: column.role)
-    parts = [f"{listed([column.name for column in group])} ({role})" for role, group in by_role]
+    parts = [f"{quoted([column.name for column in group])} ({role})" for role, group in by_role]
     return [f"Set aside as no signal: {'; '.join(parts)}."] if parts else []
 
 

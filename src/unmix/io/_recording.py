@@ -16,8 +16,9 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from .._backend import Samples
 from .._utils.validation import require_positive
-from ._rows import Samples
+from .._utils.wording import quoted
 
 
 class Unreadable(ValueError):
@@ -66,6 +67,9 @@ def require_unpacked_within(path: Path, gibibytes: int) -> None:
             if sum(member.file_size for member in archive.infolist()) > gibibytes << 30:
                 raise Unreadable(f"It unpacks to more than {gibibytes} GiB. Save the signals as .npy.")
 
+
+MOST_LOADED_VALUES = 2**25
+"""A .npy or sound file with more values than this stays on disk."""
 
 Kind = Literal["table", "array", "audio", "biosignal", "images", "cube"]
 
@@ -204,13 +208,7 @@ def place_of(channel: str | int, names: Sequence[str]) -> int:
         return names.index(channel)
     if str(channel).isdecimal() and int(channel) < len(names):
         return int(channel)
-    raise Unreadable(f"There is no channel {channel!r}. The channels are {listed(names, 40)}.")
-
-
-def listed(names: Sequence[str], most: int = 8) -> str:
-    """Names for a sentence: quoted, and cut short if there are many."""
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(repr(str(name)) for name in names[:most]) + more
+    raise Unreadable(f"There is no channel {channel!r}. The channels are {quoted(names, 40)}.")
 
 
 def numbered(word: str, count: int) -> list[str]:

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from .._backend import Samples
 from .._utils.progress import Progress, silent
 from .._utils.validation import require_choice
 from ._biosignals import Changes
 from ._recording import BRAIN_TYPES, Recording, SetAside
-from ._rows import Samples
 from ._tables.cells import with_point
 from ._tables.columns import Dialect
 from ._tables.layout import Row

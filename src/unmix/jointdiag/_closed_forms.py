@@ -104,7 +104,7 @@ def _mended(B: np.ndarray, matrices: MatrixSet) -> Diagonalization:
         with own_threads():
             search = solve_mixed(matrices.transformed(basis), max_iter=2000, tol=_EXACT)
         B[group], n_iter, converged = (
-            search.unmixing @ basis,
+            search.estimate @ basis,
             n_iter + search.n_iter,
             converged and search.converged,
         )

@@ -11,7 +11,7 @@ from .._diagonalizers.matrices import MatrixSet, hermitian_part, map_stack
 from .._diagonalizers.mixed import solve_mixed
 from .._diagonalizers.pham import solve_pham
 from .._diagonalizers.unitary import solve_unitary
-from .._optimize import Solution
+from .._optimize import Solution, Status
 from .._utils.linalg import adjoint
 from .._utils.threads import own_threads
 from .._utils.validation import require_count, require_positive
@@ -65,13 +65,15 @@ def _conclude(search: Solution, matrices: MatrixSet, name: str, *, unitary: bool
     if not search.converged:
         from sklearn.exceptions import ConvergenceWarning  # slow to import
 
+        advice = "Raise max_iter, or check that the matrices share a diagonalizer."
         warnings.warn(
-            f"{name} stopped after {search.n_iter} steps, when a step still had the size "
-            f"{search.residual:.2g}. Raise max_iter, or check that the matrices share a diagonalizer.",
+            f"{name} stopped after {search.n_iter} steps, "
+            f"when a step still had the size {search.residual:.2g}. "
+            + ("Rounding allows no better: raise tol." if search.status is Status.STALLED else advice),
             ConvergenceWarning,
             stacklevel=3,
         )
-    return Diagonalization(search.unmixing, search.n_iter, search.converged, matrices, unitary)
+    return Diagonalization(search.estimate, search.n_iter, search.converged, matrices, unitary)
 
 
 def _matrix_set(hermitian: ArrayLike | None, symmetric: ArrayLike | None) -> MatrixSet:

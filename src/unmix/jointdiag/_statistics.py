@@ -77,7 +77,7 @@ def circularity(X: ArrayLike) -> np.ndarray:
 
 def circularity_coefficients(X: ArrayLike) -> np.ndarray:
     """The ``circularity`` of the sources mixed in ``X``, in decreasing order. No mixing changes them."""
-    Z = whiten(finite_samples(X, allow_complex=True, min_samples=2), tame=False).in_order()
+    Z = whiten(finite_samples(X, allow_complex=True, min_samples=2), outliers=None).in_order()
     return np.minimum(np.linalg.svdvals(covariances.lagged_covariances(Z, [0], pseudo=True)[0]), 1)
 
 

@@ -1,6 +1,10 @@
-"""From a recording to whitened samples: its moments, its rank and rounding, and its glitches."""
+"""What happens to a recording before any solver sees it: its rank, its outliers, and whitening.
 
-from ._pipeline import MAX_CHANNELS, Whitened, refuse_bad_values, require_rank, whiten
+``whiten`` does all of it, and is what every estimator calls.
+"""
+
+from ._idle import padding_row, without_held_rows, without_shared_silence
+from ._pipeline import Whitened, whiten
 from ._whitening import Whitening
 
-__all__ = ["MAX_CHANNELS", "Whitened", "Whitening", "refuse_bad_values", "require_rank", "whiten"]
+__all__ = ["Whitened", "Whitening", "padding_row", "whiten", "without_held_rows", "without_shared_silence"]

@@ -1,4 +1,4 @@
-"""The one way from a recording to whitened samples: checks, moments, rank, reduction and glitches."""
+"""From a recording to whitened samples: checks, moments, rank, outliers and reduction."""
 
 from dataclasses import dataclass, replace
 from functools import partial
@@ -7,53 +7,62 @@ from typing import Any
 import numpy as np
 
 from .._backend import (
-    LazyRows,
     Samples,
+    as_backend,
     centred,
+    is_lazy,
     like,
     map_rows,
+    refuse_bad_values,
     stratified_order,
     subsample,
     to_numpy,
 )
-from .._backend.transform import refuse_bad_values
-from .._utils.validation import Names, require_count
-from ._outliers import Taming, find_taming, give_back, survey
+from .._utils.validation import Names, channel_names, require_choice, require_count, require_rank, row_mask
+from .._utils.wording import argument, transpose_it
+from ._outliers import find_outliers
 from ._whitening import Whitening, find_whitening, measure_moments, typical_row
 
 MAX_CHANNELS = 10_000
-HEAD_VALUES = 2**26
+CACHED_VALUES = 2**26
 """The most whitened values that are held in memory when the recording itself is not."""
 
 
 def _project(mean: np.ndarray, columns: np.ndarray, dtype: np.dtype, X: Any) -> Any:
     """(X - mean) @ columns, taken in the precision of ``columns``."""
-    block = centred(X, mean, columns.dtype)
-    return like(X, block @ like(block, columns), dtype)
+    chunk = centred(X, mean, columns.dtype)
+    return like(X, chunk @ like(chunk, columns), dtype)
 
 
 @dataclass(frozen=True)
 class Whitened:
-    """A recording with its whitening. Solvers take from it the form of the samples that they need.
+    """A recording with its whitening. As an array, it is the whitened samples.
 
     Attributes
     ----------
-    X : the recording, with any glitches tamed.
+    X : array of shape (n_samples, n_channels)
+        The recording, with the mean in place of each outlier, so that all samples keep their places in time.
     whitening : Whitening
-    n_glitches : int
-        How many rows were set aside.
+    outlier_rows : ndarray of int
+        The row numbers of the outliers.
     """
 
     X: Samples
     whitening: Whitening
-    n_glitches: int = 0
-    _recording: "_Recording | None" = None
-    _taming: Taming | None = None
+    outlier_rows: np.ndarray
 
     @property
     def shape(self) -> tuple[int, int]:
         """``(n_samples, n_components)``."""
         return len(self.X), len(self.whitening.matrix)
+
+    @property
+    def outlier_mask(self) -> np.ndarray:
+        """Which samples are outliers."""
+        return row_mask(self.outlier_rows, len(self.X))
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
+        return np.asarray(self.in_order(), dtype)
 
     def in_order(self, rows: slice = slice(None)) -> np.ndarray:
         """The whitened samples in their order in time, in double precision and in main memory."""
@@ -61,87 +70,78 @@ class Whitened:
         return to_numpy(map_rows(partial(_project, mean, columns, columns.dtype), self.X[rows]))
 
     def shuffled(self) -> Samples:
-        """The whitened samples in single precision, such that every head ``[:k]`` is a fair subsample."""
+        """The whitened samples in float32, ordered so that the first k are a subsample, for any k."""
         mean, columns = self.whitening.mean, np.ascontiguousarray(self.whitening.matrix.T)
         single = np.dtype(np.complex64 if mean.dtype.kind == "c" else np.float32)
         size = self.whitening.deviation
         if abs(columns * size[:, None]).max() < 100 and size.max() < 1e20 and abs(columns).max() < 1e20:
             columns = columns.astype(single)  # well conditioned, so this costs no digit that matters
         project = partial(_project, mean, columns, single)
-        if not isinstance(self.X, LazyRows):
+        if not is_lazy(self.X):
             return map_rows(project, self.X, stratified_order(len(self.X)))
         Z, (N, n) = self.X.map(project), self.shape
-        head = subsample(Z, min(max(N // 16, 4 * n * n, 50_000), HEAD_VALUES // n, N // 2))
-        return replace(Z, head=map_rows(lambda rows: rows, head, stratified_order(len(head))))
-
-    def reconsidered(self, unmixing: np.ndarray) -> "Whitened | None":
-        """The data to fit again, if rows were set aside that the sources of ``unmixing`` explain."""
-        if self._recording is None or self._taming is None or self._taming.lenient:
-            return None
-        filters, patterns = unmixing @ self.whitening.matrix, self.whitening.basis @ np.linalg.pinv(unmixing)
-        taming = give_back(self._taming, self._recording.X, self._recording.probe, filters, patterns)
-        if (n_glitches := survey(taming, self._recording.X)[0]) == self.n_glitches:
-            return None
-        again = self._recording.whitened(taming, n_glitches)
-        return again if again.shape[1] >= self.shape[1] else None  # a vast row would drown the other sources
-
-
-@dataclass(frozen=True)
-class _Recording:
-    """A recording as it came, with what is needed to whiten it under any taming."""
-
-    X: Samples
-    probe: np.ndarray
-    whitening: Whitening  # of all rows
-    n_components: int | None
-
-    def whitened(self, taming: Taming | None, n_glitches: int) -> Whitened:
-        if taming is None or n_glitches == 0:
-            return Whitened(self.X, require_rank(self.whitening, self.n_components))
-        X = map_rows(taming, self.X)
-        whitening = find_whitening(measure_moments(X, taming.origin), self.n_components, self.probe)
-        return Whitened(X, require_rank(whitening, self.n_components), n_glitches, self, taming)
+        rows = subsample(Z, min(max(N // 16, 4 * n * n, 50_000), CACHED_VALUES // n, N // 2))
+        return replace(Z, cached=map_rows(lambda chunk: chunk, rows, stratified_order(len(rows))))
 
 
 def _check_shape(n_samples: int, n_channels: int, n_components: int | None) -> None:
     if n_components is None and n_samples < n_channels:
         raise ValueError(
-            f"X has {n_samples} samples (rows) and {n_channels} channels (columns). If its rows are the "
-            "channels, transpose it. If it is wide on purpose, set n_components."
+            f"The data has {n_samples} samples (rows) and {n_channels} channels (columns). If its rows are "
+            f"the channels, {transpose_it()}. If it is wide on purpose, set {argument('n_components')}."
         )
     if n_components is not None and require_count(n_components, "n_components") > n_channels:
         raise ValueError(
-            f"n_components={n_components}, but X has {n_channels} channels, so its rank is at most that."
+            f"The data has {n_channels} channels, so its rank is at most that, "
+            f"and too low for {argument('n_components', n_components)}."
         )
     if n_channels > MAX_CHANNELS:
         raise ValueError(
-            f"X has {n_channels:,} channels, and the limit is {MAX_CHANNELS:,}. Is it transposed?"
+            f"The data has {n_channels:,} channels, and the limit is {MAX_CHANNELS:,}. Is it transposed?"
         )
-
-
-def require_rank(whitening: Whitening, n_components: int | None) -> Whitening:
-    """``whitening``, if it has room for that many components."""
-    if n_components is not None and require_count(n_components, "n_components") > whitening.rank:
-        raise ValueError(
-            f"X has rank {whitening.rank}, so {n_components} sources cannot be recovered. "
-            f"Ask for at most {whitening.rank} components, or leave n_components unset."
-        )
-    return whitening
 
 
 def whiten(
-    X: Samples, n_components: int | None = None, names: Names = None, *, tame: bool = True
+    X: Any, n_components: int | None = None, *, outliers: str | None = "auto", names: Names = None
 ) -> Whitened:
-    """Check the values of numeric ``(n_samples, n_channels)`` data, and whiten it."""
+    """Centre and decorrelate a recording, and scale it to unit variance, as every estimator does first.
+
+    Directions that hold only quantization noise are dropped, whatever the channels' units.
+
+    Parameters
+    ----------
+    X : array of shape (n_samples, n_channels)
+        Real or complex; in memory, on disk, on Dask or on a GPU.
+    n_components : int, optional
+        Keep only the strongest principal components. By default, as many as the rank.
+    outliers : "auto" or None
+        ``"auto"`` rejects samples that dominate the covariance and belong to no source. ``None`` keeps all.
+    names : list of str, optional
+        Of the channels, for error messages. A data frame gives its own.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(1000, 2)) @ [[1, 2, 3], [0, 1, 1]]
+    >>> white = whiten(X)
+    >>> white.whitening.rank, np.allclose(np.cov(white, rowvar=False, bias=True), np.eye(2))
+    (2, True)
+    """
+    names = channel_names(X) if names is None else names
+    X = as_backend(X, allow_complex=True, min_samples=2)
     _check_shape(len(X), X.shape[1], n_components)
-    probe = subsample(X, max(2048, 30 * (n_components or X.shape[1])))
-    summary = measure_moments(X, typical_row(probe))
-    if not np.isfinite(summary.deviation).all():
+    rows = subsample(X, max(2048, 30 * (n_components or X.shape[1])))
+    moments = measure_moments(X, typical_row(rows))
+    if not np.isfinite(moments.deviation).all():
         refuse_bad_values(X, names)
-        raise ValueError("The values of X are too large to be summed in double precision. Scale them down.")
-    if np.any((summary.deviation > 0) & (summary.deviation < 1e-290)):
-        raise ValueError("The values of X are too small for double precision. Scale them up.")
-    whitening = find_whitening(summary, n_components, probe)
-    taming = find_taming(X, probe, whitening, n_components) if tame else None
-    n_glitches = 0 if taming is None else survey(taming, X)[0]
-    return _Recording(X, probe, whitening, n_components).whitened(taming, n_glitches)
+        raise ValueError("The values are too large to be summed in double precision. Scale them down.")
+    if np.any((moments.deviation > 0) & (moments.deviation < 1e-290)):
+        raise ValueError("The values are too small for double precision. Scale them up.")
+    whitening, outlier_rows = find_whitening(moments, n_components, rows), np.empty(0, int)
+    if outliers is not None:
+        require_choice(outliers, "outliers (unless None)", ["auto"])
+        rule, outlier_rows = find_outliers(X, rows, whitening, n_components)
+        if rule is not None:
+            X = map_rows(rule, X)
+            whitening = find_whitening(measure_moments(X, rule.inliers.mean), n_components, rows)
+    require_rank(whitening.rank, n_components)
+    return Whitened(X, whitening, outlier_rows)

@@ -1,7 +1,4 @@
-"""The mean and covariance of a recording, in one pass and at any scale.
-
-Which directions of a recording are real, which are strongest, and the matrix that whitens them.
-"""
+"""The moments of a recording, its rank, and the matrix that whitens its real or strongest directions."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -28,26 +25,26 @@ class Moments:
     n_samples: int
 
 
-def typical_row(probe: np.ndarray) -> np.ndarray:
-    """A row near the median of ``probe``, in double precision.
+def typical_row(rows: np.ndarray) -> np.ndarray:
+    """A row near the median of ``rows``, in double precision.
 
     Sums about it lose no precision to an offset, and are exactly zero for a constant channel.
     """
     with np.errstate(all="ignore"):
-        rows = probe[:: -(-len(probe) // 64)].astype(complex if probe.dtype.kind == "c" else float)
+        rows = rows[:: -(-len(rows) // 64)].astype(complex if rows.dtype.kind == "c" else float)
         distance = abs(rows - np.sort(rows.real, axis=0)[len(rows) // 2])
         return rows[(distance / (distance.max(axis=0) + np.finfo(float).tiny)).sum(axis=1).argmin()]
 
 
 def _sums(X: Any, origin: np.ndarray, unit: np.ndarray | None) -> tuple[Any, Any]:
-    def of_piece(rows: slice) -> tuple[Any, Any]:
+    def of_chunk(rows: slice) -> tuple[Any, Any]:
         block = centred(X[rows], origin, origin.dtype)
         if unit is not None:
             block /= like(X, unit, float)
         return column_sums(block), block.T @ block.conj()
 
     with np.errstate(all="ignore"):  # the caller finds bad values in the result
-        return add_up(map(of_piece, cache_chunks(X)))
+        return add_up(map(of_chunk, cache_chunks(X)))
 
 
 def _spread(X: Any, origin: np.ndarray) -> Any:
@@ -75,20 +72,35 @@ def measure_moments(X: Samples, origin: np.ndarray) -> Moments:
 
 
 _RESOLVED = 1e-12  # of the largest eigenvalue of the correlation
-_ABOVE_ROUNDING = 4  # times the variance of rounding
-_BEYOND_ROUNDING = 0.05  # an eigenvalue that not even the coarsest rounding accounts for
-_OTHER_UNIT = 15
+_ABOVE_QUANTIZATION = 4  # times the variance of the quantization noise
+_BEYOND_QUANTIZATION = 0.05  # an eigenvalue that not even the coarsest quantization accounts for
+_OTHER_UNIT = 15  # channels that differ in size by more are taken to be in different units
 
 
 @dataclass(frozen=True)
 class Whitening:
-    """z = matrix (x - mean) has unit covariance, and x - mean = basis z within the kept subspace."""
+    """The map from channels x to uncorrelated variables z of unit variance, and back.
+
+    Attributes
+    ----------
+    mean : ndarray of shape (n_channels,)
+    matrix : ndarray of shape (n_components, n_channels)
+        ``z = matrix @ (x - mean)``.
+    basis : ndarray of shape (n_channels, n_components)
+        ``x - mean = basis @ z``, within the subspace that is kept.
+    deviation : ndarray of shape (n_channels,)
+        Each channel's standard deviation.
+    scale : ndarray of shape (n_channels,)
+        The size that a channel shares with those of its kind and unit.
+    rank : int
+        The number of directions that stand above quantization noise.
+    """
 
     mean: np.ndarray
     matrix: np.ndarray
     basis: np.ndarray
     deviation: np.ndarray
-    scale: np.ndarray  # per channel: the size shared by the channels of its kind and unit
+    scale: np.ndarray
     rank: int
 
 
@@ -96,23 +108,24 @@ def _too_wide(deviation: np.ndarray) -> bool:
     return bool(deviation.min() < deviation.max() / _OTHER_UNIT)
 
 
-def shared_scale(summary: Moments) -> np.ndarray:
+def shared_scale(moments: Moments) -> np.ndarray:
     """Per channel, the typical deviation of the channels of its kind and unit.
 
     Arrays carry no units, so kinds are told apart by wide gaps in size. A group that is small and
     correlates with nothing is no other unit: its channels are nearly dead.
     """
-    deviation = summary.deviation
+    deviation = moments.deviation
     scale = np.full(len(deviation), size := deviation.max())
     if not _too_wide(deviation):
         return scale
     live = np.argsort(-deviation, kind="stable")[: np.count_nonzero(deviation)]
-    runs = np.split(live, 1 + np.flatnonzero(deviation[live[1:]] < deviation[live[:-1]] / _OTHER_UNIT))
-    apart = abs(summary.correlation) * (1 - np.eye(len(deviation)))
-    # A run of sizes that is itself too wide for one unit gives no clue, so each channel stands alone.
-    for group in (g for run in runs for g in (run[:, None] if _too_wide(deviation[run]) else [run])):
-        shared = apart[group].max()
-        if group[0] == live[0] or shared > max(0.1, 4.5 / np.sqrt(summary.n_samples)):
+    gaps = 1 + np.flatnonzero(deviation[live[1:]] < deviation[live[:-1]] / _OTHER_UNIT)
+    groups: list[np.ndarray] = []
+    for group in np.split(live, gaps):  # one that is itself too wide for a unit gives no clue
+        groups += list(group[:, None]) if _too_wide(deviation[group]) else [group]
+    correlation = abs(moments.correlation) * (1 - np.eye(len(deviation)))
+    for group in groups:
+        if group[0] == live[0] or correlation[group].max() > max(0.1, 4.5 / np.sqrt(moments.n_samples)):
             size = deviation[group[len(group) // 2]]
         scale[group] = size
     return scale
@@ -123,16 +136,18 @@ def _principal_axes(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return values[::-1], vectors[:, ::-1] / leading_phase(vectors[:, ::-1])
 
 
-def _full_whitening(summary: Moments, probe: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-    """The matrix and basis, for standardized channels, of every direction that stands above rounding."""
-    correlation, live = summary.correlation, summary.deviation > 0
+def _full_whitening(moments: Moments, rows: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """For standardized channels, the matrix and basis of all directions above quantization noise."""
+    correlation, live = moments.correlation, moments.deviation > 0
     values, vectors = np.linalg.eigh(correlation)
 
     def noise_by(step_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        step = (0 if probe is None else step_of(probe)) / np.where(live, summary.deviation, 1)
-        return np.sqrt(np.minimum(_ABOVE_ROUNDING * step**2 / 12, _BEYOND_ROUNDING) + _RESOLVED * values[-1])
+        step = (0 if rows is None else step_of(rows)) / np.where(live, moments.deviation, 1)
+        return np.sqrt(
+            np.minimum(_ABOVE_QUANTIZATION * step**2 / 12, _BEYOND_QUANTIZATION) + _RESOLVED * values[-1]
+        )
 
-    if values[0] < _BEYOND_ROUNDING and values[0] <= noise_by(largest_step).max() ** 2:
+    if values[0] < _BEYOND_QUANTIZATION and values[0] <= noise_by(largest_step).max() ** 2:
         noise = noise_by(quantization_step)
         power, axes = _principal_axes(correlation / noise / noise[:, None])
         if power[-1] <= 1:
@@ -143,23 +158,21 @@ def _full_whitening(summary: Moments, probe: np.ndarray | None) -> tuple[np.ndar
     return (vectors / root) @ adjoint(vectors), (vectors * root) @ adjoint(vectors)
 
 
-def find_whitening(
-    summary: Moments, at_most: int | None = None, probe: np.ndarray | None = None
-) -> Whitening:
+def find_whitening(moments: Moments, at_most: int | None = None, rows: np.ndarray | None = None) -> Whitening:
     """The whitening of the real directions, or of the ``at_most`` strongest.
 
-    ``probe`` holds some rows as they were stored, from which their rounding is judged.
+    ``rows`` holds some rows as they were stored, from which their quantization is judged.
     """
-    if not summary.deviation.any():
-        raise ValueError("Every channel of X is constant, so there is nothing to separate.")
-    matrix, basis = _full_whitening(summary, probe)
-    rank, scale = len(matrix), shared_scale(summary)
+    if not moments.deviation.any():
+        raise ValueError("Every channel is constant, so there is nothing to separate.")
+    matrix, basis = _full_whitening(moments, rows)
+    rank, scale = len(matrix), shared_scale(moments)
     if at_most is not None and at_most < rank:
-        weight = summary.deviation / scale
-        power, axes = _principal_axes(summary.correlation * weight * weight[:, None])
+        weight = moments.deviation / scale
+        power, axes = _principal_axes(moments.correlation * weight * weight[:, None])
         matrix = adjoint(axes[:, :at_most] / np.sqrt(power[:at_most])) * weight
-        basis = summary.correlation @ adjoint(matrix)
-    deviation = np.where(summary.deviation > 0, summary.deviation, 1)
+        basis = moments.correlation @ adjoint(matrix)
+    deviation = np.where(moments.deviation > 0, moments.deviation, 1)
     return Whitening(
-        summary.mean, matrix / deviation, basis * deviation[:, None], summary.deviation, scale, rank
+        moments.mean, matrix / deviation, basis * deviation[:, None], moments.deviation, scale, rank
     )

@@ -22,7 +22,6 @@ from .conventions import (
     Transpose,
     Variable,
     command_line,
-    in_flags,
     on_terminal,
     read_input,
     show,
@@ -99,11 +98,11 @@ def _wrote(files: list[Path]) -> str:
 
 
 def _show(findings: "Findings", files: list[Path], as_json: bool, diagnosis: bool = True) -> None:
-    lines = [findings.headline(), *findings.components(), *map(in_flags, findings.notes)]
+    lines = [findings.headline(), *findings.components(), *findings.notes]
     if diagnosis and findings.diagnosis is not None:
-        lines += ["", in_flags(str(findings.diagnosis)), ""]
+        lines += ["", str(findings.diagnosis), ""]
     elif findings.diagnosis is not None and findings.diagnosis.shortage:
-        lines.append(in_flags(findings.diagnosis.shortage))
+        lines.append(findings.diagnosis.shortage)
     show(findings.to_dict() | {"files": files}, [*lines, _wrote(files)], as_json)
 
 

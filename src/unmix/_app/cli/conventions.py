@@ -17,6 +17,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from ..._utils.wording import shell_wording
+
 if TYPE_CHECKING:
     from ...io import Recording
 
@@ -44,14 +46,6 @@ Rate = Annotated[float | None, _reading(help="The sampling rate of a table or ar
 ImageShape = Annotated[str | None, _reading(help="The array's samples are pixels.", metavar="ROWS,COLUMNS")]
 
 _MISTAKES = (ValueError, OSError, ModuleNotFoundError, MemoryError)
-_FLAGS = {  # the library's messages name Python arguments
-    r"\bn_components=": "--components ",
-    r"\bn_components\b(?!\.\w)": "--components",
-    r"\b(overwrite|transpose)=True": r"--\1",
-    r"\b(variable|ignore|rate|remove|channels)=(?=[.,\s])": r"--\1",
-    r"\b(decimal)=": r"--\1 ",
-    r"\btranspose it\b": "pass --transpose",
-}
 
 
 def split(text: str | None) -> list[str]:
@@ -98,14 +92,6 @@ def printable(text: str) -> str:
     return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda c: ascii(c[0])[1:-1], text)
 
 
-def in_flags(text: str) -> str:
-    """A message of the library with options in place of arguments. What it quotes stays as it is."""
-    parts = re.split(r"((?<!\w)'[^']*')", text)
-    for pattern, flag in _FLAGS.items():
-        parts[::2] = [re.sub(pattern, flag, part) for part in parts[::2]]
-    return "".join(parts)
-
-
 def _plain_json(value: Any) -> Any:
     """``value`` in JSON's own types. NaN and infinity, which JSON lacks, become null."""
     value = value.tolist() if hasattr(value, "tolist") else value
@@ -127,7 +113,7 @@ def show(result: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
 
 
 def _complain(message: object) -> None:
-    print(f"unmix: {printable(in_flags(str(message)))}", file=sys.stderr)
+    print(f"unmix: {printable(str(message))}", file=sys.stderr)
 
 
 class PlainErrors(TyperGroup):
@@ -138,7 +124,7 @@ class PlainErrors(TyperGroup):
         return super().parse_args(ctx, args)
 
     def invoke(self, ctx: Any) -> Any:
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), shell_wording():
             warnings.showwarning = lambda message, *_, **__: _complain(f"warning: {message}")
             try:
                 return super().invoke(ctx)

@@ -12,8 +12,10 @@ from ..._base import LinearSeparator
 from ..._diagonalizers.matrices import MatrixSet, linked_groups
 from ..._moments.covariances import Lags, require_lags, require_windows
 from ..._optimize import Solution
+from ..._utils.linalg import unit_rows
 from ..._utils.progress import Progress
 from ..._utils.validation import require_count
+from ..._utils.wording import argument, enumerated
 from ...jointdiag import NotUniqueWarning
 from ...preprocessing import Whitened
 from .statistics import Measured, Statistic, judge
@@ -43,10 +45,6 @@ def chosen_windows(n_windows: int | None, shape: tuple[int, int], most: int) -> 
     return require_windows(n_windows, n_samples, minimum=2)
 
 
-def _listed(items: Sequence[object]) -> str:
-    return f"{', '.join(map(str, items[:-1]))} and {items[-1]}"
-
-
 class DiagonalizingSeparator(LinearSeparator):
     """A linear estimator that makes some statistics diagonal. A subclass names them in ``_statistics``.
 
@@ -73,13 +71,14 @@ class DiagonalizingSeparator(LinearSeparator):
         if data.shape[1] > MAX_COMPONENTS:
             self._statistics(data)  # these may have a lower limit, which is then the one to name
             raise ValueError(
-                f"X has rank {data.shape[1]:,}, and {type(self).__name__} separates at most "
-                f"{MAX_COMPONENTS:,} components. Set n_components."
+                f"The data has rank {data.shape[1]:,}, and {type(self).__name__} separates at most "
+                f"{MAX_COMPONENTS:,} components. Set {argument('n_components')}."
             )
         self._measured = self._measure(data)
         return self._diagonalize([measured.matrices for measured in self._measured], progress)
 
-    def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
+    def _describe(self, data: Whitened, solution: Solution, order: np.ndarray) -> None:
+        unmixing = unit_rows(solution.estimate)[order]
         self.collinearity_, confused = judge(self._measured, unmixing)
         self.mixed_groups_, self.identifiable_ = linked_groups(confused), ~confused.any(axis=1)
 
@@ -90,7 +89,7 @@ class DiagonalizingSeparator(LinearSeparator):
         finally:
             self.__dict__.pop("_measured", None)  # it holds the whitened samples
         if self.mixed_groups_:
-            groups = "; nor components ".join(map(_listed, self.mixed_groups_))
+            groups = "; nor components ".join(map(enumerated, self.mixed_groups_))
             warnings.warn(
                 f"{type(self).__name__} cannot tell apart components {groups}, so they may still be mixed. "
                 f"Within sampling noise, they have {self._likeness}.",

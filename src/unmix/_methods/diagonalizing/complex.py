@@ -4,6 +4,7 @@ import numpy as np
 
 from ..._diagonalizers.matrices import MatrixSet
 from ..._optimize import Solution
+from ..._utils.linalg import unit_rows
 from ..._utils.progress import Progress
 from ..._utils.validation import require_count
 from ...jointdiag import put, sut
@@ -22,6 +23,8 @@ class SUT(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
 
     Attributes
     ----------
@@ -43,10 +46,12 @@ class SUT(DiagonalizingSeparator):
     [0.6, 1.0]
     """
 
+    is_iterative = False
     _likeness = "the same circularity, as all real signals do. Try PUT or JointDiagonalizationBSS"
 
-    def __init__(self, n_components: int | None = None) -> None:
+    def __init__(self, n_components: int | None = None, *, outliers: str | None = "auto") -> None:
         self.n_components = n_components
+        self.outliers = outliers
 
     def _statistics(self, data: Whitened) -> list[Statistic]:
         return [Lagged([0]), Lagged([0], pseudo=True)]
@@ -57,8 +62,9 @@ class SUT(DiagonalizingSeparator):
             return Solution(np.eye(len(R)))
         return Solution(sut(C, R).diagonalizer)
 
-    def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
-        super()._describe(data, unmixing)
+    def _describe(self, data: Whitened, solution: Solution, order: np.ndarray) -> None:
+        unmixing = unit_rows(solution.estimate)[order]
+        super()._describe(data, solution, order)
         outputs = MatrixSet.joined([measured.matrices for measured in self._measured]).transformed(unmixing)
         power, square = abs(outputs.stack.diagonal(0, 1, 2))
         self.circularity_ = np.minimum(square / power, 1)
@@ -74,6 +80,8 @@ class PUT(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     lag : int
         Of the covariance, in samples. Its Hermitian part is used.
     pseudo_lag : int
@@ -96,10 +104,19 @@ class PUT(DiagonalizingSeparator):
     [True, True]
     """
 
+    is_iterative = False
     _likeness = "the same ratio of the two statistics. Try other lags, or JointDiagonalizationBSS"
 
-    def __init__(self, n_components: int | None = None, *, lag: int = 1, pseudo_lag: int = 0) -> None:
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        outliers: str | None = "auto",
+        lag: int = 1,
+        pseudo_lag: int = 0,
+    ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.lag = lag
         self.pseudo_lag = pseudo_lag
 

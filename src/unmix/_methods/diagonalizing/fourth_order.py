@@ -13,6 +13,7 @@ from ..._diagonalizers.unitary import solve_unitary
 from ..._moments.cumulants import require_room
 from ..._moments.scatter import SCATTERS, fourth_moment_noise, two_scatter_unmixing
 from ..._optimize import Solution
+from ..._utils.linalg import unit_rows
 from ..._utils.progress import Progress
 from ..._utils.validation import require_choice
 from ...preprocessing import Whitened
@@ -53,6 +54,8 @@ class FOBI(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     scatters : pair
         The two matrices to diagonalize together. Each is one of:
 
@@ -79,15 +82,18 @@ class FOBI(DiagonalizingSeparator):
     """
 
     takes_complex = False
+    is_iterative = False
     _likeness = "the same kurtosis. ICA uses whole densities"
 
     def __init__(
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         scatters: Sequence[Scatter] = ("covariance", "fourth-moment"),
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.scatters = scatters
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
@@ -105,7 +111,8 @@ class FOBI(DiagonalizingSeparator):
         self._scatters = first, second
         return Solution(unmixing)
 
-    def _describe(self, data: Whitened, unmixing: np.ndarray) -> None:
+    def _describe(self, data: Whitened, solution: Solution, order: np.ndarray) -> None:
+        unmixing = unit_rows(solution.estimate)[order]
         first, second = (np.vecdot(unmixing @ scatter, unmixing) for scatter in self._scatters)
         del self._scatters
         self.eigenvalues_, self.mixed_groups_ = second / first, []
@@ -127,6 +134,8 @@ class JADE(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     max_iter : int
     tol : float
         Stop when no pair of components would turn by this many radians.
@@ -156,11 +165,13 @@ class JADE(DiagonalizingSeparator):
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         max_iter: int = 2000,
         tol: float = 1e-7,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.max_iter = max_iter
         self.tol = tol
         self.verbose = verbose

@@ -38,6 +38,8 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     statistics : str or sequence of str, optional
         Any of ``"covariance"``, ``"lagged-covariance"`` and ``"windowed-covariance"``; the same three with
         ``pseudo-covariance``; ``"third-cumulant"`` and ``"fourth-cumulant"``. By default all. For real
@@ -81,6 +83,7 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         statistics: str | Sequence[str] | None = None,
         lags: int | Lags | None = None,
         n_windows: int | None = None,
@@ -89,6 +92,7 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.statistics = statistics
         self.lags = lags
         self.n_windows = n_windows

@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from ..._diagonalizers.mixed import pair_solver
+from ..._diagonalizers.mixed import normal_equations
 from ..._utils.linalg import adjoint
 
 N_SEGMENTS = 32
@@ -59,7 +59,7 @@ def _noise(
 
     ``scale`` takes squares back from signatures of length one to outputs of unit variance.
     """
-    E = pair_solver(P, Q if Q.any() else None, np.ones(len(P)))(Y)
+    E = normal_equations(P, Q if Q.any() else None, np.ones(len(P)))(Y)
     left = energy / 2 - (E * Y.conj()).real.sum(axis=0)
     unabsorbed = np.maximum(left + left.T, 0) * (scale + scale.T) / 2
     E *= np.sqrt(scale)

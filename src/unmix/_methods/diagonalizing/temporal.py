@@ -26,6 +26,8 @@ class SOBI(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     lags : int or sequence of int, optional
         In samples. A single number stands for all lags from 1 to it. By default 12, or half the recording.
     max_iter : int
@@ -56,12 +58,14 @@ class SOBI(DiagonalizingSeparator):
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         lags: int | Lags | None = None,
         max_iter: int = 2000,
         tol: float = 1e-7,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.lags = lags
         self.max_iter = max_iter
         self.tol = tol
@@ -83,6 +87,8 @@ class AMUSE(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     lag : int
         In samples.
 
@@ -103,10 +109,14 @@ class AMUSE(DiagonalizingSeparator):
     [True, True]
     """
 
+    is_iterative = False
     _likeness = "the same autocorrelation at this lag. Try another lag, SOBI or JointDiagonalizationBSS"
 
-    def __init__(self, n_components: int | None = None, *, lag: int = 1) -> None:
+    def __init__(
+        self, n_components: int | None = None, *, outliers: str | None = "auto", lag: int = 1
+    ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.lag = lag
 
     def _statistics(self, data: Whitened) -> list[Statistic]:
@@ -125,6 +135,8 @@ class NonstationaryBSS(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     n_windows : int, optional
         Each must have more samples than there are components. By default there are up to 200, of at
         least 100 samples and 10 for each component.
@@ -156,12 +168,14 @@ class NonstationaryBSS(DiagonalizingSeparator):
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         n_windows: int | None = None,
         max_iter: int = 2000,
         tol: float = 1e-7,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.n_windows = n_windows
         self.max_iter = max_iter
         self.tol = tol

@@ -10,7 +10,7 @@ import numpy as np
 import scipy.linalg
 
 from ..._backend import stratified_rows
-from ..._optimize import Solution
+from ..._optimize import Solution, Status
 from ..._utils.batched import cholesky_each, identity_each, multiply_each, solve_each
 from ..._utils.progress import Progress, silent
 from .permutation import align_permutations
@@ -128,4 +128,4 @@ def auxiva(
             if change < tol:
                 break
     patterns = _patterns(W.astype(complex), heard)
-    return Solution(multiply_each(W, white), n_iter, change, change < tol), patterns
+    return Solution(multiply_each(W, white), n_iter, change, Status.at_end(change, tol)), patterns

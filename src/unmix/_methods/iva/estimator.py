@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.fft import prev_fast_len
 
-from ..._base import Separator, whiten_all
+from ..._base import Separator
 from ..._optimize import Solution
 from ..._utils.progress import Progress, progress_bar
 from ..._utils.threads import own_threads
@@ -19,8 +19,8 @@ from ..._utils.validation import (
     require_finite,
     require_positive,
 )
-from ...preprocessing import Whitened, whiten
-from ...preprocessing._outliers import all_alike
+from ..._utils.wording import argument
+from ...preprocessing import Whitened, padding_row, whiten
 from .auxiva import auxiva
 from .permutation import echo_free
 from .stft import convolve, fluctuation, impulse_responses, stft
@@ -28,7 +28,7 @@ from .stft import convolve, fluctuation, impulse_responses, stft
 MAX_SOURCES = 16
 _FRAME_SECONDS = 0.256  # about as long as a living room rings
 _USUAL_RATE = 16_000
-_MOST_GLITCHES = 1e-3
+_MOST_OUTLIERS = 1e-3
 _FRAMES_PER_CHANNEL = 6  # counted without overlap
 _STEADY = 2.1
 _MANY_FRAMES = 100  # from here on, more overlap adds nothing
@@ -51,6 +51,8 @@ class IVA(Separator):
     n_components : int, optional
         The number of sources, at most 16. By default, the rank of the recording. Give it when there are
         more microphones than sources: the spare ones then improve the separation.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     sample_rate : float, optional
         In Hz. It serves only to choose ``frame_length``; 16,000 is assumed.
     frame_length : int, optional
@@ -70,7 +72,7 @@ class IVA(Separator):
         Source k is the sum over the channels of ``X[:, i] - mean_[i]`` convolved with ``filters_[k, i]``,
         whose middle tap is lag zero.
     mean_ : ndarray of shape (n_channels,)
-    frame_length_, n_components_, rank_, n_glitches_, n_iter_ : int
+    frame_length_, n_components_, rank_, n_iter_ : int
     converged_ : bool
 
     References
@@ -93,6 +95,7 @@ class IVA(Separator):
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         sample_rate: float | None = None,
         frame_length: int | None = None,
         reference: int = 0,
@@ -101,6 +104,7 @@ class IVA(Separator):
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.sample_rate = sample_rate
         self.frame_length = frame_length
         self.reference = reference
@@ -112,7 +116,8 @@ class IVA(Separator):
         """Estimate the filters from ``X``, of shape ``(n_samples, n_microphones)``. ``y`` is ignored."""
         samples, names = self._samples_to_fit(X), channel_names(X)
         with own_threads(), progress_bar("IVA", self.verbose) as progress:
-            data, n_sources = self._whiten(samples, names)
+            data = self._whiten(samples, names)
+            n_sources = self.n_components or data.shape[1]
             whitening, length = data.whitening, self._frame_length(*data.shape)
             self._check_reference(whitening.deviation, names)
             solution, patterns = self._solve(data, n_sources, length, progress)
@@ -121,11 +126,10 @@ class IVA(Separator):
                 solution, patterns = self._solve(data, n_sources, length, progress)
         heard = patterns[:, np.count_nonzero(whitening.deviation[: self.reference])]
         order = np.argsort(-np.linalg.norm(heard, axis=1), kind="stable")
-        filters = impulse_responses((heard[:, None] * solution.unmixing)[order])
+        filters = impulse_responses((heard[:, None] * solution.estimate)[order])
         self.filters_ = (whitening.matrix.T * whitening.deviation[self.reference]) @ filters
         self.mean_, self.frame_length_, self.n_components_ = whitening.mean, length, n_sources
-        self.rank_, self.n_glitches_ = whitening.rank, data.n_glitches
-        self._record_convergence(solution.n_iter, solution.converged, solution.residual)
+        self._record(data, solution)
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:
@@ -145,7 +149,8 @@ class IVA(Separator):
         spectra = stft(data.in_order, data.shape, length, hop)
         if n_sources > 1 and fluctuation(spectra) < _STEADY:
             warnings.warn(
-                "Nothing in X swells and fades, so IVA cannot tell its sources apart and the outputs are "
+                "Nothing in the data swells and fades, "
+                "so IVA cannot tell its sources apart and the outputs are "
                 "still mixtures. It needs sound such as speech or music.",
                 stacklevel=3,
             )
@@ -158,22 +163,23 @@ class IVA(Separator):
             progress=progress,
         )
 
-    def _whiten(self, X: np.ndarray, names: Names) -> tuple[Whitened, int]:
-        """The recording's strongest real directions, up to the limit, and the number of sources."""
-        data, n_sources = whiten_all(X, self.n_components, names)
-        if n_sources > MAX_SOURCES:
+    def _whiten(self, X: np.ndarray, names: Names) -> Whitened:
+        """The recording's strongest real directions, up to the limit."""
+        data = self._whiten_all(X, names)
+        if (n_sources := self.n_components or data.shape[1]) > MAX_SOURCES:
             raise ValueError(
                 f"IVA separates at most {MAX_SOURCES} sources, not {n_sources}. "
-                "Set n_components to the number of sources in the room."
+                f"Set {argument('n_components')} to the number of sources in the room."
             )
         if data.shape[1] > MAX_SOURCES:
-            data = whiten(X, MAX_SOURCES, names)
-        if data.n_glitches > _MOST_GLITCHES * len(X):
-            # So many far rows are sounds in a quiet recording, unless they mark a dropout.
-            dropped = all_alike(X) & (data.X[:, 0] != X[:, 0])
-            restored = np.where(dropped[:, None], data.X, X) if dropped.any() else X
-            data = Whitened(restored, data.whitening, int(dropped.sum()))
-        return data, n_sources
+            data = whiten(X, MAX_SOURCES, outliers=self.outliers, names=names)
+        if len(rows := data.outlier_rows) > _MOST_OUTLIERS * len(X):
+            # So many are sounds in a quiet recording, unless they are padding.
+            rows = rows[(X[rows] == padding_row(X[rows], most=1)).all(axis=1)]
+            restored = X.copy()
+            restored[rows] = data.X[rows]
+            data = Whitened(restored, data.whitening, rows)
+        return data
 
     def _check_reference(self, deviation: np.ndarray, names: Names) -> None:
         if require_count(self.reference, "reference", minimum=0) >= len(deviation):

@@ -20,7 +20,7 @@ from scipy.special import chdtri
 from ..._density.gaussian import NORMAL_ENTROPY
 from ..._ica.densities import OutputEntropy
 from ..._ica.solver import minimize_mutual_information
-from ..._optimize import minimize_within
+from ..._optimize import Solution, Status, minimize_bounded
 from ..._utils.linalg import unit_rows
 from ..._utils.progress import Progress, silent
 
@@ -33,13 +33,10 @@ NOISE_PRICE = 3.0
 
 
 class NoisyModel(NamedTuple):
-    """A and psi, and how the search for them ended."""
+    """A and psi."""
 
     mixing: np.ndarray
     noise: np.ndarray
-    n_iter: int = 0
-    residual: float = 0.0
-    converged: bool = True
 
 
 def misfit(
@@ -71,7 +68,7 @@ def _fit_moments(model: NoisyModel, G: np.ndarray, directions: np.ndarray, n_sam
         return n_samples * value + NOISE_PRICE * x[size:].sum(), gradient
 
     lower, upper = np.where(is_noise, [[0], [1]], [[-np.inf], [np.inf]])
-    x = minimize_within(loss, start, lower=lower, upper=upper, unit=unit, max_iter=300, tol=1e-3).x
+    x = minimize_bounded(loss, start, lower=lower, upper=upper, unit=unit, max_iter=300, tol=1e-3).estimate
     return NoisyModel(x[:size].reshape(shape), x[size:])
 
 
@@ -89,10 +86,10 @@ def _factor_analysis(G: np.ndarray, n: int, n_samples: int) -> NoisyModel:
 
 def count_sources(Z: np.ndarray, G: np.ndarray) -> int:
     """As many as there are non-Gaussian components, or as the covariance needs factors, whichever is more."""
-    (N, m), head = Z.shape, Z[: 4 * _START_ROWS]
-    W = unit_rows(minimize_mutual_information(head, max_iter=100, tol=0.1).unmixing)
-    deviation = np.sqrt(np.vecdot(W @ (head.T @ head), W) / len(head))
-    evidence = len(head) * (NORMAL_ENTROPY - OutputEntropy(head).move(W / deviation[:, None]).entropies())
+    (N, m), rows = Z.shape, Z[: 4 * _START_ROWS]
+    W = unit_rows(minimize_mutual_information(rows, max_iter=100, tol=0.1).estimate)
+    deviation = np.sqrt(np.vecdot(W @ (rows.T @ rows), W) / len(rows))
+    evidence = len(rows) * (NORMAL_ENTROPY - OutputEntropy(rows).move(W / deviation[:, None]).entropies())
     by_chance = 8 + 2 * m  # above what a search among m Gaussian directions finds, in simulations
     low, high = max(int(np.sum(evidence > by_chance)), 1), m
     while low < high:
@@ -109,8 +106,8 @@ def _start(Z: np.ndarray, G: np.ndarray, n: int) -> NoisyModel:
     """ICA within the space that factor analysis assigns to the sources."""
     factors = _factor_analysis(G, n, len(Z))
     axes = np.linalg.qr(factors.mixing)[0]
-    head = Z[: max(_START_ROWS, 200 * n)] @ axes.astype(np.float32)
-    W = unit_rows(minimize_mutual_information(head, max_iter=100, tol=0.1).unmixing)
+    rows = Z[: max(_START_ROWS, 200 * n)] @ axes.astype(np.float32)
+    W = unit_rows(minimize_mutual_information(rows, max_iter=100, tol=0.1).estimate)
     return NoisyModel(0.9 * axes @ np.linalg.pinv(W), factors.noise)
 
 
@@ -125,7 +122,7 @@ def _measured_directions(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
 
 def match_cumulants(
     Z: np.ndarray, G: np.ndarray, n: int, *, max_iter: int, tol: float, progress: Progress = silent
-) -> NoisyModel:
+) -> Solution[NoisyModel]:
     """Fit n sources to whitened float32 samples. ``tol`` bounds the squared step in units of its error."""
     model, n_iter, residual, gain, size = _start(Z, G, n), 0, np.inf, np.inf, 1.0
     while residual >= tol and n_iter < max_iter:
@@ -138,4 +135,4 @@ def match_cumulants(
         psi = model.noise + size * (target.noise - model.noise)
         model, n_iter, residual = NoisyModel(A, psi), n_iter + 1, size**2 * gain / A.size
         progress(f"residual {residual:.1e}")
-    return model._replace(n_iter=n_iter, residual=residual, converged=residual < tol)
+    return Solution(model, n_iter, residual, Status.at_end(residual, tol))

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ..._backend import like, to_numpy
-from ..._base import MixingFirstSeparator, whiten_all
+from ..._base import MixingFirstSeparator
 from ..._optimize import Solution
 from ..._utils.progress import Progress
 from ..._utils.validation import Names, require_choice
@@ -38,6 +38,8 @@ class NoisyICA(MixingFirstSeparator):
     n_components : int, optional
         The number of sources: at most the rank of X, and only 1 for two channels. By default it is the
         number of non-Gaussian components, or of factors that the covariance needs, whichever is more.
+    outliers : "auto" or None
+        Reject samples that dominate the covariance and belong to no source. None keeps all.
     route : {"auto", "likelihood", "cumulant"}
         The likelihood route learns each source's density, with which it denoises better than any linear
         map, at a cost that triples with every source. It takes up to 7, and "auto" picks it for up to 4
@@ -88,12 +90,14 @@ class NoisyICA(MixingFirstSeparator):
         self,
         n_components: int | None = None,
         *,
+        outliers: str | None = "auto",
         route: str = "auto",
         max_iter: int = 500,
         tol: float = 1e-2,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
+        self.outliers = outliers
         self.route = route
         self.max_iter = max_iter
         self.tol = tol
@@ -101,12 +105,13 @@ class NoisyICA(MixingFirstSeparator):
 
     def _whiten(self, X: np.ndarray, names: Names) -> Whitened:
         require_choice(self.route, "route", ("auto", "likelihood", "cumulant"))
-        return whiten_all(X, self.n_components, names, MAX_CHANNELS)[0]
+        return self._whiten_all(X, names, MAX_CHANNELS)
 
     def _check_count(self, n: int, rank: int) -> None:
         if n > (most := rank * (rank - 1) // 2):
             raise ValueError(
-                f"X has rank {rank} (n_features={self.n_features_in_}), where noise can be told apart from "
+                f"The data has rank {rank} (n_features={self.n_features_in_}), "
+                "where noise can be told apart from "
                 f"at most {most} source(s), not {n}. Record at least {n + 1} channels, or use ICA."
             )
         if self.route == "likelihood" and n > MAX_LIKELIHOOD_SOURCES:
@@ -119,17 +124,19 @@ class NoisyICA(MixingFirstSeparator):
         Z, (G, length) = data.shuffled(), _channel_directions(data.whitening)
         n = self.n_components or count_sources(Z, G)
         self._check_count(n, len(G))
-        model = match_cumulants(Z, G, n, max_iter=self.max_iter, tol=self.tol, progress=progress)
+        found = match_cumulants(Z, G, n, max_iter=self.max_iter, tol=self.tol, progress=progress)
+        model = found.estimate
         self.route_, self.densities_ = self.route, None
         if self.route == "auto":
             error = unbiased_unmixing(model.mixing, noise_covariance(G, model.noise))[1].diagonal().max()
             self.route_ = "likelihood" if n <= FEW_SOURCES and error > _CLEAN else "cumulant"
         if self.route_ == "likelihood":
-            model, self.densities_ = maximize_likelihood(
+            found, self.densities_ = maximize_likelihood(
                 data.in_order(), G, model, max_iter=self.max_iter, tol=self.tol, progress=progress
             )
+            model = found.estimate
         self.noise_variance_, self.noise_share_ = model.noise * length**2, model.noise
-        return Solution(np.linalg.pinv(model.mixing), model.n_iter, model.residual, model.converged)
+        return Solution(np.linalg.pinv(model.mixing), found.n_iter, found.residual, found.status)
 
     def _adopt_estimate(
         self, A: np.ndarray, whitening: Whitening, order: np.ndarray, sign: np.ndarray

@@ -15,7 +15,7 @@ import numpy as np
 from scipy.special import softmax
 
 from ..._backend import add_up, slices, worker_chunks
-from ..._optimize import minimize_within
+from ..._optimize import Solution, minimize_bounded
 from ..._utils.progress import Progress, silent
 from ..._utils.threads import parallel_map
 from .cumulants import NOISE_PRICE, NoisyModel
@@ -144,7 +144,7 @@ def scale_penalty(densities: np.ndarray) -> tuple[float, np.ndarray]:
 
 def maximize_likelihood(
     Z: np.ndarray, G: np.ndarray, start: NoisyModel, *, max_iter: int, tol: float, progress: Progress = silent
-) -> tuple[NoisyModel, np.ndarray]:
+) -> tuple[Solution[NoisyModel], np.ndarray]:
     """The model, and the densities of its sources, which have unit variance. ``Z`` is float64."""
     (m, n), N = start.mixing.shape, len(Z)
     loss, shapes = FactorLoss(Z, G, n), [(m, n), start.noise.shape, *3 * [(n, N_PARTS)]]
@@ -159,7 +159,7 @@ def maximize_likelihood(
         return N * (value + penalty) + price @ x, N * gradient + price
 
     price = stacked(0, NOISE_PRICE, 0, 0, 0)
-    search = minimize_within(
+    search = minimize_bounded(
         penalized,
         stacked(start.mixing, np.maximum(start.noise, 0.01), 0, np.array([-0.9, 0, 0.9]), np.log(0.46)),
         lower=stacked(-10, 0, -10, -100, np.log(_LEAST_VARIANCE)),
@@ -169,8 +169,8 @@ def maximize_likelihood(
         tol=tol,
         progress=progress,
     )
-    A, psi, (weights, means, variances) = loss.unpack(search.x)
+    A, psi, (weights, means, variances) = loss.unpack(search.estimate)
     means = means - np.vecdot(weights, means)[:, None]
     size = np.sqrt(np.vecdot(weights, means**2 + variances))[:, None]
-    model = NoisyModel(A * size.T, psi, search.n_iter, search.gain, search.converged)
-    return model, np.array([weights, means / size, variances / size**2])
+    found = Solution(NoisyModel(A * size.T, psi), search.n_iter, search.residual, search.status)
+    return found, np.array([weights, means / size, variances / size**2])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..._utils.wording import argument
 from .._clocks import rate_of, role_of
 from .._recording import Options, Recording, Unreadable, numbered, sort_out
 from .cells import decimal_mark, holds_numbers, is_number, signs_around, to_numbers
@@ -139,7 +140,8 @@ def _numbers(column: Column, mark: str | None, place: _Place) -> np.ndarray:
         if mark is None and (row := next(unsure, None)) is not None:
             raise Unreadable(
                 f"{place(row)} holds {column[row]!r}, whose comma may mark decimals or thousands. "
-                "Say which is the decimal mark, with decimal=',' or decimal='.'."
+                f"Say which is the decimal mark, with {argument('decimal', ',')} or "
+                f"{argument('decimal', '.')}."
             )
         values = to_numbers(column, mark or ".")
     if not np.isfinite(values).all():
@@ -149,5 +151,7 @@ def _numbers(column: Column, mark: str | None, place: _Place) -> np.ndarray:
         if cell.lower().lstrip("+-") in ("nan", "inf", "infinity"):
             fault = "holds NaN, a missing value" if "a" in cell.lower() else "holds infinity"
         others = f" ({bad.size - 1:,} more in this column)" if bad.size > 1 else ""
-        raise Unreadable(f"{place(bad[0])} {fault}{others}. Repair it, or leave the column out with ignore=.")
+        raise Unreadable(
+            f"{place(bad[0])} {fault}{others}. Repair it, or leave the column out with {argument('ignore=')}."
+        )
     return values

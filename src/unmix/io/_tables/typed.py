@@ -5,7 +5,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from .._recording import Options, Recording, Unreadable, listed, require_unpacked_within
+from ..._utils.wording import argument, quoted
+from .._recording import Options, Recording, Unreadable, require_unpacked_within
 from .cells import Texts, is_number
 from .columns import Column, from_columns, from_rows
 from .layout import HEAD_ROWS, Layout, Row
@@ -30,7 +31,7 @@ def read_spreadsheet(path: Path, options: Options) -> Recording:
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
         if options.variable is not None and options.variable not in book.sheet_names:
-            raise Unreadable(f"It has no sheet {options.variable!r}, only {listed(book.sheet_names, 20)}.")
+            raise Unreadable(f"It has no sheet {options.variable!r}, only {quoted(book.sheet_names, 20)}.")
         for name in [options.variable] if options.variable else book.sheet_names:
             grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
             rows = [
@@ -39,7 +40,9 @@ def read_spreadsheet(path: Path, options: Options) -> Recording:
             sheets[name] = [row for row in rows if any(map(str.strip, row.cells))]
     tables = [name for name, rows in sheets.items() if _is_table(rows)] or list(sheets)[:1]
     if len(tables) > 1:
-        raise Unreadable(f"The sheets {listed(tables, 20)} all hold tables. Name one with variable=.")
+        raise Unreadable(
+            f"The sheets {quoted(tables, 20)} all hold tables. Name one with {argument('variable=')}."
+        )
     recording = from_rows(sheets[tables[0]], options, "spreadsheet")
     if len(book.sheet_names) > 1:
         recording.notes.insert(0, f"Read the sheet {tables[0]!r}.")

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..._backend import Samples, read_in_chunks
 from ..._utils.progress import Progress, silent
 from ..._utils.threads import parallel_map
 from .._recording import SetAside
-from .._rows import Samples, blocks
 from .cells import Texts, is_number
 from .columns import Column, Dialect
 from .layout import Row
@@ -60,7 +60,7 @@ def write_table(
             return
         file.writelines(separator.join(row) + newline for row in above)
         step = -(-_PIECE_VALUES // samples.shape[1])
-        for rows, block in blocks(samples, progress):
+        for rows, block in read_in_chunks(samples, progress):
             pieces = [(rows.start + at, block[at : at + step]) for at in range(0, len(block), step)]
             for text in parallel_map(lines, pieces):
                 file.writelines([text, newline])
