@@ -60,6 +60,7 @@ nav:
   - Reference:
       - Estimators: reference/estimators.md
       - Recordings and diagnosis: reference/workflows.md
+      - preprocessing: reference/preprocessing.md
       - independence: reference/independence.md
       - information: reference/information.md
       - jointdiag: reference/jointdiag.md

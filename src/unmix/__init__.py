@@ -5,7 +5,7 @@ Data is always ``(n_samples, n_channels)``. Names load on first use; ``__init__.
 
 import lazy_loader
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # What --method and the model file may name, known without importing any.
 _ESTIMATORS = (  # noqa: SIM905

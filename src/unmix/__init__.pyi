@@ -6,9 +6,10 @@ from . import jointdiag as jointdiag
 from . import metrics as metrics
 from . import mne as mne
 from . import plot as plot
+from . import preprocessing as preprocessing
 from ._app.clean import Cleaning as Cleaning
 from ._app.clean import clean as clean
-from ._app.report import write_report as write_report
+from ._app.report.page import write_report as write_report
 from ._app.separate import Separation as Separation
 from ._app.separate import separate as separate
 from ._ica.estimator import ICA as ICA
@@ -31,8 +32,8 @@ from ._methods.post_nonlinear import PostNonlinearICA as PostNonlinearICA
 from ._methods.projection_pursuit import ProjectionPursuit as ProjectionPursuit
 from ._methods.time_contrastive import TimeContrastiveICA as TimeContrastiveICA
 from ._model_file import load_model as load_model
-from .diagnostics._diagnose import diagnose as diagnose
-from .diagnostics._result import Diagnosis as Diagnosis
+from .diagnostics import Diagnosis as Diagnosis
+from .diagnostics import diagnose as diagnose
 from .io import Recording as Recording
 from .io import read as read
 

@@ -10,7 +10,7 @@ import numpy as np
 
 import unmix
 
-from ._utils.files import written_whole
+from ._utils.files import staged
 
 FORMAT_VERSION = 2
 MAX_BYTES = 2**33
@@ -84,7 +84,7 @@ def save_model(model: Any, path: str | os.PathLike[str]) -> None:
         "parameters": {name: _encode(value, name, arrays) for name, value in parameters.items()},
         "fitted": {name: _encode(value, name, arrays) for name, value in fitted.items()},
     }
-    with written_whole(path) as draft, draft.open("wb") as file:
+    with staged(Path(path).parent) as draft, (draft.folder / Path(path).name).open("wb") as file:
         np.savez(file, header=np.array(json.dumps(header)), **arrays)
 
 

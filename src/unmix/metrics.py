@@ -67,17 +67,17 @@ def _correlation(S: np.ndarray, Y: np.ndarray, own: bool) -> np.ndarray | None:
     """
     origins = [X[0].astype(working_type(X)) for X in (S, Y)]  # sums about these lose nothing to an offset
 
-    def of_piece(*blocks: np.ndarray) -> tuple[np.ndarray, ...]:
+    def of_chunk(*blocks: np.ndarray) -> tuple[np.ndarray, ...]:
         s, y = map(minus_row, blocks, origins)
         products = np.hstack([adjoint(s) @ s, adjoint(s) @ y]) if own else adjoint(s) @ y
         return products, np.concatenate([(column_sums(x), np.vecdot(x.T, x.T)) for x in (s, y)], axis=1)
 
-    def of_share(s: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
+    def of_worker(s: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, ...]:
         with np.errstate(all="ignore"):
-            return add_up(of_piece(s[rows], y[rows]) for rows in cache_chunks(y))
+            return add_up(of_chunk(s[rows], y[rows]) for rows in cache_chunks(y))
 
     with own_threads(), np.errstate(all="ignore"):
-        products, (sums, squares) = sum_chunks(of_share, S, Y)
+        products, (sums, squares) = sum_chunks(of_worker, S, Y)
         sizes = np.sqrt(squares.real - abs(sums) ** 2 / len(S))
     if not 1e-120 < sizes.min() <= sizes.max() < 1e120:
         return None

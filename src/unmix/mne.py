@@ -33,7 +33,7 @@ def fit_ica(
     picks : optional
         Channels, as MNE names them. By default, the good data channels of every type.
     reject_by_annotation : bool
-        Leave out the stretches of a Raw that are marked as bad.
+        Leave out the segments of a Raw that are marked as bad.
 
     Returns
     -------
@@ -64,7 +64,7 @@ def fit_ica(
     # Every type of channel gets the same say in a reduction. Powers of two keep the values' rounding.
     scale = 2 ** np.round(np.log2(_size_of_type(X.var(axis=0), chosen.get_channel_types())))
     model.fit(X / scale)
-    if hasattr(model, "mixing_"):
+    if model.is_linear:
         model.components_, model.mixing_ = model.components_ / scale, model.mixing_ * scale[:, None]
         model.mean_ = model.mean_ * scale
     ica = to_mne(model, chosen.info)

@@ -13,7 +13,7 @@ import unmix
 from unmix import FOBI, FastICA, Infomax, KernelICA, ProjectionPursuit
 from unmix._methods import kernel_ica
 from unmix._methods import pair_sweep as pair_histogram
-from unmix._methods.projection_indices import INDICES
+from unmix._methods.projection_pursuit import INDICES
 from unmix._moments.scatter import fourth_moment_noise, fourth_moment_scatter
 from unmix._utils.linalg import inverse_root
 from unmix.datasets import make_mixing, make_mixture

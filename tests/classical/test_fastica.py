@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.optimize import brentq
 from sklearn import decomposition
 from sklearn.exceptions import ConvergenceWarning
 
@@ -122,3 +123,18 @@ def test_only_extended_infomax_separates_flat_sources():
 def test_refusals(model, message):
     with pytest.raises(ValueError, match=message):
         model.fit(X)
+
+
+def test_infomax_reaches_a_tolerance_beyond_single_precision_or_says_that_it_stalled():
+    X = make_mixture("bbbb", 20_000, random_state=0).X
+    model = Infomax(extended=False, tol=1e-7).fit(X)
+    objective = FixedDensity(X - X.mean(axis=0), extended=False)
+    scales = [
+        brentq(lambda a, y=y: np.mean(np.tanh(a * y) * a * y) - 1, 0.1, 10, xtol=1e-14)
+        for y in model.transform(X).T
+    ]
+    objective.loss(model.components_ * np.array(scales)[:, None])
+    assert model.status_ == "converged" and abs(objective.derivatives()[0]).max() < 2e-7
+    with pytest.warns(ConvergenceWarning, match="stalled"):
+        model = Infomax(tol=1e-30).fit(X)
+    assert (model.status_, model.converged_) == ("stalled", False)

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unmix._backend import centred, column_sums, map_rows, sum_chunks, worker_chunks
-from unmix._backend.arrays import minus_row
+from unmix._backend.chunks import minus_row
 
 
 @given(

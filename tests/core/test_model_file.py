@@ -50,3 +50,36 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
     with pytest.raises(ValueError, match="random_state is a Generator"):
         model.set_params(random_state=np.random.default_rng(0)).save(path)
     assert list(tmp_path.iterdir()) == [path] and unmix.load_model(path).random_state is None
+
+
+@pytest.mark.parametrize("path", sorted(STORED.glob("format_1/[A-Z]*.npz")), ids=lambda path: path.stem)
+def test_every_estimator_of_format_1_gives_the_same_sources(path, tmp_path):
+    expected, model = np.load(path.with_name("expected.npz")), unmix.load_model(path)
+    model.save(tmp_path / "again.npz")
+    for opened in (model, unmix.load_model(tmp_path / "again.npz")):
+        assert type(opened).__name__ == path.stem and opened.outliers == "auto"
+        sources = opened.transform(expected[f"{path.stem}.X"])
+        np.testing.assert_allclose(sources, expected[f"{path.stem}.sources"], rtol=1e-9, atol=1e-9)
+
+
+def test_format_1_has_a_file_for_each_of_its_estimators():
+    assert len(list(STORED.glob("format_1/[A-Z]*.npz"))) == 19
+
+
+def test_a_subclass_is_saved_as_the_estimator_that_it_extends(tmp_path):
+    class Strict(unmix.ICA):
+        def __init__(self, label="mine"):
+            super().__init__(tol=1e-3)
+            self.label = label
+
+    class Squared(unmix.ICA):
+        def transform(self, X):
+            return super().transform(X) ** 2
+
+    X = unmix.datasets.make_mixture(3, 500, random_state=0).X
+    (model := Strict().fit(X)).save(tmp_path / "model.npz")
+    opened = unmix.load_model(tmp_path / "model.npz")
+    assert type(opened) is unmix.ICA and opened.tol == 1e-3
+    assert np.array_equal(opened.transform(X), model.transform(X))
+    with pytest.raises(ValueError, match="its own transform"):
+        Squared().fit(X).save(tmp_path / "squared.npz")

@@ -16,7 +16,7 @@ import wfdb
 from scipy import signal
 
 import unmix
-from unmix.eeg._detectors import label_components
+from unmix.eeg._detectors import label_sources
 from unmix.io._read import as_recording
 
 QUICK = "--no-report"
@@ -66,7 +66,7 @@ def test_a_heart_is_found_in_a_long_recording():
     rng = np.random.default_rng(0)
     sources = rng.normal(size=(60_000, 2))
     sources[np.cumsum(rng.integers(78, 84, 715)), 1] += 25
-    labels = label_components(sources, 100)
+    labels = label_sources(sources, 100)
     assert labels[0] is None
     assert labels[1].reason == "715 sharp and steady beats, 75 a minute"
 

@@ -195,6 +195,7 @@ def with_value(X, value):
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
+        (np.asarray, ["--set", "foo=1"], "max_iter, n_components, n_init"),
         (lambda X: with_value(X, np.nan), [], "x.npy contains NaN at row 1234, channel 2"),
         (lambda X: with_value(X, -np.inf), [], "infinity at row 1234, channel 2"),
         (np.transpose, [], "pass --transpose"),
@@ -284,7 +285,8 @@ def test_foetal_ecg(run, recordings):
     beats = [find_beats(source, 250) for source in unmix.read("out/sources.csv").data.T]
     paces = {len(found): 60 * 250 / np.median(np.diff(found)) for found in beats if found.size}
     assert (paces[22], paces[14]) == pytest.approx((134, 81), abs=2)
-    assert {"kind": "heart", "reason": "22 sharp and steady beats, 134 a minute"} in result["labels"]
+    labels = [(label["kind"], label["reason"]) for label in result["labels"] if label]
+    assert ("heart", "22 sharp and steady beats, 134 a minute") in labels
 
 
 def test_speech(run, recordings):

@@ -165,7 +165,7 @@ def test_pairs_are_not_drawn_where_a_few_rows_decide_the_value():
     ],
 )
 def test_many_columns_are_refused_where_all_pairs_are_too_many(monkeypatch, function, message):
-    monkeypatch.setattr("unmix.independence._exact.MAX_WORK", 1e5)
+    monkeypatch.setattr("unmix._density.gaussian.MAX_WORK", 1e5)
     with pytest.raises(ValueError, match=message):
         function(np.random.default_rng(0).normal(size=(1000, 6)))
 

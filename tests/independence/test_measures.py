@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.stats import norm
 
 from unmix import independence as ind
-from unmix._density.bandwidth import cross_validated, rule_of_thumb
+from unmix._density.gaussian import cross_validated, rule_of_thumb
 
 MEASURES = ("fd", "gfd", "hfd", "mixed")
 ESTIMATORS = ("exact", "ls-paired", "ls-grid")

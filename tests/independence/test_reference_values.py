@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from unmix import independence as ind
-from unmix._density.bandwidth import roughness_ratio
+from unmix._density.gaussian import roughness_ratio
 from unmix.preprocessing import whiten
 
 VALUES = json.loads(Path(__file__).with_name("reference_values.json").read_text())

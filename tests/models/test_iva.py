@@ -11,7 +11,7 @@ from unmix import IVA
 from unmix._methods.iva import stft as spectra
 from unmix._methods.iva.auxiva import update_rows
 from unmix._methods.iva.permutation import align_permutations
-from unmix._utils.batched import cholesky_each, multiply_each, solve_each
+from unmix._utils.linalg import cholesky_each, multiply_each, solve_each
 
 
 def complex_normal(rng, *shape):

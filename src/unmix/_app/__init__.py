@@ -1,1 +1,1 @@
-"""Whole jobs, from a file to a file: separate, apply, clean and the demonstration."""
+"""The application: jobs from file to file, their results, the report and the command line."""

@@ -13,13 +13,20 @@ from .._backend import read_in_chunks, select_columns
 from .._ica.estimator import ICA
 from .._utils.files import nearest_folder, require_free, staged
 from .._utils.wording import argument, quoted
-from ..io import Recording
-from ..io._biosignals.channels import typed_by_name
-from ..io._read import as_recording, input_files
-from ..io._recording import BRAIN_TYPES
-from ..io._write import changed_data, companions_of, writer_for
+from ..eeg import choose_artefacts, decimation
+from ..io import (
+    BRAIN_TYPES,
+    Recording,
+    as_mne,
+    as_recording,
+    changed_data,
+    companions_of,
+    input_files,
+    typed_by_name,
+    writer_for,
+)
 from .findings import Findings, examine
-from .fitting import decimation, fit, training_samples
+from .fitting import fit, training_samples
 from .methods import make_estimator
 
 _DIAGNOSED_VALUES = 2**21  # keeps the report's cost near that of the fit
@@ -46,11 +53,7 @@ class Cleaning(Findings):
 
     def to_mne(self) -> Any:
         """The cleaned recording as a new ``mne.io.Raw``, or as ``Epochs`` if those were given."""
-        from ..io._biosignals.mne_formats import to_mne_object
-
-        if not self.recording.types or not self.recording.rate:
-            raise ValueError(f"The sampling rate and channel types of {self.recording.name} are not known.")
-        return to_mne_object(self.recording, self._changes())
+        return as_mne(self.recording, self._changes())
 
     def save(
         self,
@@ -70,7 +73,7 @@ class Cleaning(Findings):
         with staged(path.parent, input_files(self.recording), overwrite, stale) as draft:
             write(self.recording, self._changes(), draft.folder / path.name)
             if report:
-                from .report import write_report
+                from .report.page import write_report
 
                 write_report(draft.folder / _report_path(path).name, self, command=command)
         return draft.files
@@ -89,7 +92,7 @@ class Cleaning(Findings):
                 yield int(places[channel]), X[:, channel] - sources @ pattern
 
     def _removed_sources(self, block: np.ndarray) -> np.ndarray:
-        """NaN where the block has gaps, as a stretch marked as bad may."""
+        """NaN where the block has gaps, as a segment marked as bad may."""
         X = np.asarray(select_columns(block, self.fitted))
         known, sources = np.isfinite(X).all(axis=1), np.full((len(X), len(self.removed or [])), np.nan)
         if known.any():
@@ -129,7 +132,7 @@ def clean(
 ) -> Cleaning:
     """Find the components that come from the eyes and the heart, and subtract them.
 
-    The model is fitted on a high-passed copy of the good EEG and MEG channels, outside the stretches
+    The model is fitted on a high-passed copy of the good EEG and MEG channels, outside the segments
     marked as bad. The artefacts are then subtracted from the unfiltered original, centred, so that
     every channel keeps its mean. All other channels stay as they are.
 
@@ -172,7 +175,7 @@ def clean(
             f"Pass {argument('rate=')}, or name the components with {argument('remove=')}."
         )
     model = make_estimator(method, parameters, verbose=verbose)
-    if not hasattr(model, "remove"):
+    if not model.is_linear:
         raise ValueError(f"{type(model).__name__} is not linear, so its components cannot be subtracted.")
 
     notes = list(recording.notes)
@@ -200,5 +203,5 @@ def clean(
         model, recording, samples, fitted, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes
     )
     if chosen is None:
-        chosen = [k for k, label in enumerate(findings.labels) if label and brain]
+        chosen = choose_artefacts(findings.labels, recording)
     return Cleaning(**vars(replace(findings, removed=chosen, warnings=doubts)))

@@ -30,7 +30,7 @@ def _sources(rng: np.random.Generator) -> dict[str, np.ndarray]:
     return {
         "heartbeat": np.exp(-(((time[:, None] - beats) / 0.015) ** 2)).sum(1) + rng.normal(0, 0.03, _SAMPLES),
         "sawtooth": (time * 3.1) % 1,
-        "hum": np.sin(2 * np.pi * 49.97 * time),
+        "line noise": np.sin(2 * np.pi * 49.97 * time),
         "skewed noise": rng.gamma(4, size=_SAMPLES),
         "two-level noise": rng.normal(rng.random(_SAMPLES) < 0.25, 0.2),
     }

@@ -9,11 +9,11 @@ import numpy as np
 from .._backend import spread_segments
 from .._utils.validation import require_finite, varies
 from ..independence import independence_test, pairwise_dependence
-from ..independence._tests import MIN_SAMPLES
 from ..io import Recording
 
 _MOST_VALUES = 2**25
 _JOINT_COLUMNS = 12
+_FEWEST_ROWS = 6  # for a test at lag one
 
 
 def _usable(recording: Recording, least: int) -> tuple[np.ndarray, list[str], list[str]]:
@@ -26,7 +26,7 @@ def _usable(recording: Recording, least: int) -> tuple[np.ndarray, list[str], li
         raise ValueError(f"{recording.name} is complex. Test its real and imaginary parts, as columns.")
     require_finite(X, recording.channels, name=recording.name)
     if len(X) < len(recording.data):
-        notes.append(f"Only {len(X):,} of the {len(recording.data):,} samples were read, in stretches.")
+        notes.append(f"Only {len(X):,} of the {len(recording.data):,} samples were read, in segments.")
     live = varies(X)
     notes += [f"{name!r} is constant, and was left out." for name in compress(recording.channels, ~live)]
     if live.sum() < least:
@@ -41,7 +41,7 @@ def _follows_its_past(X: np.ndarray) -> bool:
     serial = (
         pairwise_dependence(column[:, None], lag=1).pvalue.item() <= 0.05 / X.shape[1] for column in X.T
     )
-    return len(X) > MIN_SAMPLES and sum(serial) >= 2
+    return len(X) >= _FEWEST_ROWS and sum(serial) >= 2
 
 
 def _pairs(

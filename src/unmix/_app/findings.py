@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Samples, as_lazy, select_columns, spread_segments
-from ..diagnostics import _diagnose as diagnostics
-from ..diagnostics._result import SAMPLES_PER_WEIGHT, Diagnosis
-from ..eeg._detectors import Label, Lead, label_components
+from .. import diagnostics
+from .._backend import Samples, spread_segments
+from ..diagnostics import SAMPLES_PER_WEIGHT, Diagnosis
+from ..eeg import Label, label_components
 from ..io import Recording
 
-_EXCERPT_VALUES = 2**23
-_EXCERPT_ROWS = 2**19
+_SUBSAMPLE_VALUES = 2**23
+_SUBSAMPLE_ROWS = 2**19
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -27,7 +27,7 @@ class Findings:
     fitted : array of int
         The channels of the recording that the model takes.
     samples : array of shape (n_samples, n_fitted_channels)
-        What the model was fitted on, or a bounded excerpt of that.
+        What the model was fitted on, or a bounded subsample of that.
     labels : list of Label or None
         For each component, whether it comes from the eyes or the heart, and why.
     diagnosis : Diagnosis or None
@@ -109,34 +109,6 @@ class Findings:
         return "\n".join([self.headline(), *self.components()])
 
 
-def _labels(model: Any, recording: Recording, samples: Samples, fitted: np.ndarray) -> list[Label | None]:
-    if not recording.rate or recording.kind in ("audio", "images", "cube"):
-        return [None] * model.n_components_
-    X = (
-        spread_segments(samples, _EXCERPT_VALUES // samples.shape[1])
-        if as_lazy(samples) is not None
-        else np.asarray(samples)
-    )
-    brain = bool(recording.of_type("eeg", "mag", "grad").size)
-    eog, ecg = (
-        tuple(Lead(recording.channels[j], X[:, j]) for j in recording.of_type(kind) if brain)
-        for kind in ("eog", "ecg")
-    )
-    eeg = np.flatnonzero(np.isin(fitted, recording.of_type("eeg")))
-    # Tables, and some EDF files, give no unit. In any unit but volts, EEG is far larger than this.
-    in_volts = eeg.size and np.median(X[:: len(X) // 1000 + 1, fitted[eeg]].std(axis=0)) < 1e-3
-    return label_components(
-        model.transform(select_columns(X, fitted)),
-        recording.rate,
-        patterns=getattr(model, "mixing_", None),
-        positions=None if recording.positions is None else recording.positions[fitted],
-        eeg=eeg if in_volts else None,
-        eog=eog,
-        ecg=ecg,
-        whole=len(X) == len(recording.data),
-    )
-
-
 def examine(
     model: Any,
     recording: Recording,
@@ -144,17 +116,19 @@ def examine(
     fitted: np.ndarray | None = None,
     *,
     diagnose: bool = True,
-    n_values: int = _EXCERPT_VALUES,
+    n_values: int = _SUBSAMPLE_VALUES,
     notes: list[str] | None = None,
 ) -> Findings:
     """Label and diagnose a model that was fitted on the ``fitted`` columns of ``samples``.
 
-    The diagnosis fits the model again several times, so it gets an excerpt of about ``n_values``.
+    The diagnosis fits the model again several times, so it gets an subsample of about ``n_values``.
     """
     fitted = np.arange(samples.shape[1]) if fitted is None else fitted
-    n_rows = max(min(n_values // len(fitted), _EXCERPT_ROWS), SAMPLES_PER_WEIGHT * model.n_components_**2 + 8)
+    n_rows = max(
+        min(n_values // len(fitted), _SUBSAMPLE_ROWS), SAMPLES_PER_WEIGHT * model.n_components_**2 + 8
+    )
     X, diagnosis, notes = spread_segments(samples, n_rows)[:, fitted], None, list(notes or [])
-    if diagnose and hasattr(model, "remove") and len(X) >= 10:
+    if diagnose and model.is_linear and len(X) >= 10:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* samples are few for")  # the diagnosis says so itself
             diagnosis = diagnostics.diagnose(model, X)
@@ -163,4 +137,6 @@ def examine(
                 f"The diagnosis rests on {len(X):,} of the {len(samples):,} samples, "
                 "so the fit may be more exact than it says."
             )
-    return Findings(recording, model, fitted, X, _labels(model, recording, samples, fitted), diagnosis, notes)
+    return Findings(
+        recording, model, fitted, X, label_components(model, recording, samples, fitted), diagnosis, notes
+    )

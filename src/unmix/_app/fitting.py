@@ -1,7 +1,4 @@
-"""Fitting a model to a recording: on which samples, and with how many components.
-
-A fitted model with a recording: their channels matched, and the sources.
-"""
+"""A model and a recording: fitting the one to the other, matching their channels, and the sources."""
 
 import copy
 import warnings
@@ -12,18 +9,12 @@ from typing import Any
 import numpy as np
 
 from .._backend import LazyRows, Samples, read_in_chunks, select_columns, spread_segments
-from .._utils.threads import parallel_map
-from .._utils.validation import require_finite, require_positive, working_type
-from .._utils.wording import argument, quoted
-from ..io._recording import BRAIN_TYPES, Recording, good_segments
+from .._base import Separator
+from .._utils.validation import require_finite
+from .._utils.wording import quoted
+from ..eeg import default_highpass, highpassed, stored_rank
+from ..io import Recording
 from ..preprocessing import whiten
-
-_HIGHPASS = 1.0
-"""In Hz. Slow drifts of the electrodes are large and unsteady, and would use up components."""
-
-_RANK_ROWS = 2**15
-_LEAST_RATE = 125
-_AMPLE = 30  # samples for each entry of the unmixing matrix
 
 
 def training_samples(
@@ -34,20 +25,20 @@ def training_samples(
     highpass: float | None,
     notes: list[str],
 ) -> Samples:
-    """The good stretches of the recording, high-passed. ``notes`` is told how they differ from it.
+    """The good segments of the recording, high-passed. ``notes`` is told how they differ from it.
 
     Unless the user's ``parameters`` give a number of components, a filtered fit of these ``channels`` gets
     their stored rank.
     """
     if highpass is None:
-        highpass = _HIGHPASS if recording.of_type(*BRAIN_TYPES).size and (recording.rate or 0) > 10 else 0
+        highpass = default_highpass(recording)
     if not highpass and not recording.annotations:
         return recording.data
-    samples = _highpassed(recording, highpass)
+    samples = highpassed(recording, highpass)
     if highpass:
         notes.append(f"The fit saw a copy high-passed at {highpass:g} Hz; the output is not filtered.")
         if "n_components" not in parameters and len(samples) > len(channels):
-            limit_components(model, _stored_rank(recording, channels), len(channels))
+            limit_components(model, stored_rank(recording, channels), len(channels))
     if left_out := len(recording.data) - len(samples):
         notes.append(f"The fit left out {left_out / (recording.rate or 1):.1f} s that are marked as bad.")
     return samples
@@ -81,63 +72,6 @@ def fit(model: Any, samples: Samples, recording: Recording, channels: list[str],
     return [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)]
 
 
-def _highpassed(recording: Recording, cutoff: float) -> np.ndarray:
-    """The good stretches, each filtered by itself and without phase shift, one after another.
-
-    Each channel keeps its mean, so that a model fitted on the result also centres the original.
-    """
-    from scipy import signal
-
-    if cutoff and not recording.rate:
-        raise ValueError(
-            f"{recording.name} does not give its sampling rate, which a filter needs. "
-            f"Pass {argument('rate=')}."
-        )
-    if cutoff and require_positive(cutoff, "highpass") >= (recording.rate or 0) / 2:
-        raise ValueError(f"The high-pass must lie below half the sampling rate of {recording.rate:g} Hz.")
-    X, stretches = np.asarray(recording.data), good_segments(recording)
-    for rows in stretches:
-        require_finite(X[rows], recording.channels, name=recording.name, first_row=rows.start)
-    if not cutoff:
-        return np.concatenate([X[rows] for rows in stretches])
-    dtype = working_type(X)
-    sections = signal.butter(4, cutoff, "highpass", fs=recording.rate, output="sos")
-    padding = round(3 * (recording.rate or 0) / cutoff)
-    filtered = np.empty((sum(rows.stop - rows.start for rows in stretches), X.shape[1]), dtype, order="F")
-
-    def filter_channel(channel: int) -> None:
-        # Starting from zero leaves a constant channel exactly constant.
-        parts = (X[rows, channel] - X[rows.start, channel].astype(dtype) for rows in stretches)
-        np.concatenate(
-            [signal.sosfiltfilt(sections, x, padtype="even", padlen=min(padding, len(x) - 1)) for x in parts],
-            out=filtered[:, channel],
-        )
-        filtered[:, channel] += sum(X[rows, channel].sum(dtype=dtype) for rows in stretches) / len(filtered)
-
-    parallel_map(filter_channel, range(X.shape[1]))
-    return filtered
-
-
-def decimation(rate: float, n_samples: int, n_channels: int) -> int:
-    """Every how many samples of EEG or MEG suffice for a method that ignores their order.
-
-    At a high rate, neighbouring samples tell it nearly the same. No filter is needed first: aliasing
-    moves a source's frequencies, but not its pattern.
-    """
-    return max(min(int(rate // _LEAST_RATE), n_samples // (_AMPLE * max(n_channels, 64) ** 2)), 1)
-
-
-def _stored_rank(recording: Recording, channels: np.ndarray) -> int:
-    """The rank of the unfiltered channels.
-
-    A filter hides how the stored values were rounded. What rounding leaves of an average reference
-    would then pass for a component.
-    """
-    rows = np.concatenate([np.arange(rows.start, rows.stop) for rows in good_segments(recording)])
-    X = np.asarray(recording.data)[np.ix_(rows[:: -(-len(rows) // _RANK_ROWS)], channels)]
-    return whiten(X).shape[1]
-
-
 def count_above_noise(pixels: np.ndarray) -> int:
     """The number of spectral directions in which the signal has more power than the noise.
 
@@ -160,7 +94,7 @@ def count_above_noise(pixels: np.ndarray) -> int:
 
 def matched(model: Any, recording: Recording) -> tuple[Any, Recording]:
     """The model as one that takes plain arrays, and the recording with its channels in its order."""
-    if not (hasattr(model, "save") and hasattr(model, "n_components_")):
+    if not (isinstance(model, Separator) and model.__sklearn_is_fitted__()):
         raise ValueError(f"This {type(model).__name__} is not a fitted model of unmix.")
     if (rate := getattr(model, "sample_rate", None)) and recording.rate not in (None, rate):
         raise ValueError(
@@ -203,7 +137,7 @@ def sources_of(model: Any, recording: Recording) -> Samples:
         maps = np.full((len(data), model.n_components_), np.nan, np.float32)
         maps[present] = model.transform(np.asarray(data)[present])
         return maps
-    if not hasattr(model, "components_"):
+    if not model.is_linear:
         return model.transform(data)
 
     def fetch(rows: slice) -> np.ndarray:

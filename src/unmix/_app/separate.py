@@ -13,10 +13,15 @@ from .._utils.files import nearest_folder, require_free, staged
 from .._utils.progress import progress_bar
 from .._utils.validation import require_finite
 from .._utils.wording import argument
-from ..io import Recording
-from ..io._biosignals.channels import typed_if_possible
-from ..io._read import as_recording, input_files
-from ..io._write import earlier_sources, source_format, write_sources
+from ..io import (
+    Recording,
+    as_recording,
+    earlier_sources,
+    input_files,
+    source_format,
+    typed_if_possible,
+    write_sources,
+)
 from .findings import Findings, examine
 from .fitting import (
     count_above_noise,
@@ -72,7 +77,7 @@ class Separation(Findings):
             self.notes.extend(note for note in notes if note not in self.notes)
             self.model.save(draft.folder / "model.npz")
             if report:
-                from .report import write_report
+                from .report.page import write_report
 
                 write_report(draft.folder / "report.html", self, command=command)
         return draft.files

@@ -8,25 +8,32 @@ A pass over the data is a function of one worker chunk. It runs on every backend
 operands there with ``like`` and takes its functions from ``namespace``.
 """
 
-from .arrays import as_tensor, column_sums, is_tensor, like, minus_row, namespace, numpy_type, to_numpy
 from .chunks import (
     RowMap,
     Samples,
     add_up,
+    as_tensor,
     cache_chunks,
     centred,
     coarse_to_fine,
+    column_sums,
     equal_slices,
     first_rows,
     is_lazy,
+    is_tensor,
+    like,
     map_chunks,
     map_rows,
+    minus_row,
+    namespace,
+    numpy_type,
     scratch,
     slices,
     stratified_order,
     stratified_rows,
     subsample,
     sum_chunks,
+    to_numpy,
     worker_chunks,
 )
 from .lazy import (

@@ -11,8 +11,19 @@ from .._utils.extras import require
 from .._utils.progress import Progress, silent
 from .._utils.threads import own_threads, parallel_map
 from .._utils.validation import as_samples
-from .arrays import as_tensor, is_tensor, like, numpy_type
-from .chunks import RowMap, Samples, Total, add_up, cache_chunks, slices, stratified_rows
+from .chunks import (
+    RowMap,
+    Samples,
+    Total,
+    add_up,
+    as_tensor,
+    cache_chunks,
+    is_tensor,
+    like,
+    numpy_type,
+    slices,
+    stratified_rows,
+)
 
 READ_VALUES = 2**21
 """About so many values are read at once."""

@@ -9,8 +9,7 @@ import numpy as np
 
 from .._utils.threads import parallel_map
 from .._utils.validation import Names, require_finite
-from .arrays import is_tensor, like, namespace, numpy_type, to_numpy
-from .chunks import RowMap, Samples, is_lazy, map_rows
+from .chunks import RowMap, Samples, is_lazy, is_tensor, like, map_rows, namespace, numpy_type, to_numpy
 from .lazy import DaskRows, LazyRows, apply_maps, read_in_chunks
 
 _MOST_BYTES_IN_MEMORY = 2**29  # of a result whose input is on disk

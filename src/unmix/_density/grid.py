@@ -20,7 +20,7 @@ _MIDDLE = (N_NODES - 1) / 2
 CENTRE = _MIDDLE * STEPS  # the position of zero
 
 # One addition updates a cell's count (high bits) and its sum of fractions (low bits).
-# A counter holds 2^28 values, and a share has that many rows only in an array of 2^33.
+# A counter holds 2^28 values, and a worker's chunk has that many rows only in an array of 2^33.
 _COUNT_SHIFT = 35
 
 

@@ -39,7 +39,7 @@ class Criterion(Objective):
     """A function from an invertible B to its ``Point``. The residual is the step's largest entry."""
 
     def __init__(self, evaluate: Callable[[np.ndarray], Point]) -> None:
-        self.evaluate = evaluate
+        self.evaluate, self._least_slope = evaluate, np.inf
 
     def loss(self, W: np.ndarray) -> tuple[np.ndarray, float]:
         self._trial = self.evaluate(W)

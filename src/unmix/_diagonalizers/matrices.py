@@ -1,7 +1,4 @@
-"""Sets of matrices, and the few contractions that every solver is made of.
-
-Starting points that are in general position, yet the same on every call.
-"""
+"""Sets of matrices: the contractions that every solver is made of, and starts in general position."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -51,7 +48,7 @@ def channel_sizes(stack: np.ndarray) -> np.ndarray:
 
 
 def map_stack(function: Callable[[slice], Result], stack: np.ndarray) -> list[Result]:
-    """``function`` of each run of matrices that fits the cache, side by side."""
+    """``function`` of each group of matrices that fits the cache, side by side."""
     if stack.size <= _CHUNK_VALUES:
         return [function(slice(None))]
     count = min(2 * -(-stack.size // (2 * _CHUNK_VALUES)), max(len(stack) // 2, 1))

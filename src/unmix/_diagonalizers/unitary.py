@@ -19,7 +19,7 @@ def _criterion(matrices: MatrixSet, U: np.ndarray) -> Point:
     energy = P.diagonal()
     curvature = (energy + energy[:, None] - 2 * P) / 2 + DAMPING
     gradient = (Y - adjoint(Y)) / 2
-    curvature += abs(gradient)  # far from the solution, no pair turns by more than a radian
+    curvature += abs(gradient)  # far from the solution, no pair rotations by more than a radian
     return Point(-energy.sum() / 4, gradient, lambda G: G / curvature)
 
 
@@ -44,18 +44,18 @@ def jacobi_rotations(differences: np.ndarray, entries: np.ndarray) -> tuple[np.n
     return np.array([[c, s], [-s.conj(), c]]).transpose(2, 0, 1), (values[:, -1] - gram[:, 0, 0]) / 2
 
 
-def rotate_pairs(U: np.ndarray, pairs: np.ndarray, turns: np.ndarray, gains: np.ndarray) -> np.ndarray:
-    """U with the rows of some ``pairs`` turned: those that gain most, and no row twice."""
-    U, turned = U.copy(), set[int]()
+def rotate_pairs(U: np.ndarray, pairs: np.ndarray, rotations: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """U with the rows of some ``pairs`` rotated: those that gain most, and no row twice."""
+    U, rotated = U.copy(), set[int]()
     for number in np.argsort(-gains, kind="stable"):
-        if turned.isdisjoint(pair := pairs[number].tolist()):
-            U[pair] = turns[number] @ U[pair]
-            turned.update(pair)
+        if rotated.isdisjoint(pair := pairs[number].tolist()):
+            U[pair] = rotations[number] @ U[pair]
+            rotated.update(pair)
     return U
 
 
 def _escape(matrices: MatrixSet, U: np.ndarray) -> np.ndarray | None:
-    """U with pairs turned out of a saddle, or None if every pair is at its best angle."""
+    """U with pairs rotated out of a saddle, or None if every pair is at its best angle."""
     M = matrices.transformed(U).hermitian
     h, parts = M.diagonal(0, 1, 2).real, M.view(float)
     off = np.einsum("akl,akl->kl", parts, parts).reshape(len(U), len(U), -1).sum(axis=2)
@@ -65,9 +65,9 @@ def _escape(matrices: MatrixSet, U: np.ndarray) -> np.ndarray | None:
     if not len(pairs):
         return None
     first, second = pairs.T
-    turns, gains = jacobi_rotations((h[:, first] - h[:, second]).T, M[:, first, second].T)
-    useful = (abs(turns[:, 0, 1]) > 0.3) & (gains > 1e-12)
-    return rotate_pairs(U, pairs[useful], turns[useful], gains[useful]) if useful.any() else None
+    rotations, gains = jacobi_rotations((h[:, first] - h[:, second]).T, M[:, first, second].T)
+    useful = (abs(rotations[:, 0, 1]) > 0.3) & (gains > 1e-12)
+    return rotate_pairs(U, pairs[useful], rotations[useful], gains[useful]) if useful.any() else None
 
 
 def solve_unitary(stack: np.ndarray, *, max_iter: int, tol: float, progress: Progress = silent) -> Solution:

@@ -71,22 +71,22 @@ def _jumps(Y: np.ndarray) -> np.ndarray:
     return skewness_and_kurtosis(steps)[1] > 5 * np.sqrt(24 * serial_inflation(steps) / len(steps))
 
 
-def gaussian_outputs(mass: np.ndarray, stretch: np.ndarray) -> np.ndarray:
+def gaussian_outputs(mass: np.ndarray, segment: np.ndarray) -> np.ndarray:
     """The largest group of two or more outputs that could all be Gaussian, the most Gaussian first.
 
-    ``mass`` holds the outputs' histograms, and ``stretch`` some consecutive samples of them. ICA has
+    ``mass`` holds the outputs' histograms, and ``segment`` some consecutive samples of them. ICA has
     searched a group of k for its least Gaussian directions, so the limits grow with k. In simulations
     with 2 to 25 Gaussian sources, about 99% of the groups stayed within them.
     """
     statistic, k = smooth_test(mass), np.arange(1, len(mass) + 1)
     largest = 20 + 4 * k
     lumpy = np.flatnonzero(statistic > _LUMPY * mass[0].sum())
-    statistic /= serial_inflation(stretch)
+    statistic /= serial_inflation(segment)
     if np.count_nonzero(statistic < largest[-1]) < 2:
         return np.empty(0, int)
-    # A short piece of a slow Gaussian series has a lumpy histogram too, but it never jumps.
+    # A short chunk of a slow Gaussian series has a lumpy histogram too, but it never jumps.
     if (lumpy := lumpy[statistic[lumpy] < largest[-1]]).size:
-        statistic[lumpy[_jumps(stretch[:, lumpy])]] = np.inf
+        statistic[lumpy[_jumps(segment[:, lumpy])]] = np.inf
     ordered = statistic[order := np.argsort(statistic)]
     plausible = (ordered < largest) & (ordered.cumsum() / k < 14 + 2 * k) & (k > 1)
     return order[: k[plausible].max(initial=0)]
@@ -142,11 +142,11 @@ def _diagonalizer(C: np.ndarray) -> np.ndarray:
     return solve_unitary(white @ (C[1:] + C[1:].mT) @ white, max_iter=50, tol=1e-5).estimate @ white
 
 
-def _tonal_outputs(stretch: np.ndarray) -> np.ndarray:
+def _tonal_outputs(segment: np.ndarray) -> np.ndarray:
     """The numbers of the outputs that have nearly all their power in a few spectral lines."""
-    if len(stretch) < SHORT_SEGMENT // 2:
+    if len(segment) < SHORT_SEGMENT // 2:
         return np.empty(0, int)
-    spectrum = fft.rfft(stretch.T * np.hanning(len(stretch)).astype(stretch.dtype))
+    spectrum = fft.rfft(segment.T * np.hanning(len(segment)).astype(segment.dtype))
     power = spectrum.real**2 + spectrum.imag**2
     lines = np.sort(power[:, 3:], axis=1)[:, -32:].sum(axis=1)  # the lowest frequencies are drift
     return np.flatnonzero(lines > 0.98 * power.sum(axis=1))
@@ -164,7 +164,7 @@ def _split_tones(Y: np.ndarray) -> np.ndarray | None:
 
 
 def _own_spectra(Y: np.ndarray) -> np.ndarray:
-    """Which columns differ in spectrum from all others, as they are or, for slow waves, averaged in runs."""
+    """Which columns differ in spectrum from all others, as they are or, for slow waves, decimated."""
     different = np.zeros((Y.shape[1],) * 2, bool)
     while len(Y) > 10 * N_LAGS * Y.shape[1]:
         different |= _different_spectra(lag_matrices(Y), len(Y))
@@ -202,11 +202,11 @@ def use_time_structure(data: Whitened, minimum: Minimum) -> Minimum:
         Y = replace(data, whitening=whitening).in_order(middle(N, length))
         return minus_row(Y, column_sums(Y) / len(Y), Y)
 
-    stretch = outputs(slice(None), SHORT_SEGMENT).astype(np.float32)
-    tonal = _tonal_outputs(stretch)
+    segment = outputs(slice(None), SHORT_SEGMENT).astype(np.float32)
+    tonal = _tonal_outputs(segment)
     if len(tonal) > 1 and (B := _split_tones(outputs(tonal))) is not None:
         W[tonal] = B @ W[tonal]
-    group, identifiable = gaussian_outputs(minimum.densities.mass, stretch), np.ones(n, bool)
+    group, identifiable = gaussian_outputs(minimum.densities.mass, segment), np.ones(n, bool)
     group = group[~np.isin(group, tonal)]
     while len(group) > 1:
         if (split := _split_gaussians(outputs(group))) is not None:

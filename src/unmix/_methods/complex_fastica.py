@@ -53,7 +53,7 @@ def _half_step(update: Callable[[np.ndarray], np.ndarray], W: np.ndarray) -> np.
 
 
 def _rotated(Z: np.ndarray, W: np.ndarray) -> np.ndarray | None:
-    """W with each pair turned that its fourth cumulants find far from independent; None if none is."""
+    """W with each pair rotated that its fourth cumulants find far from independent; None if none is."""
     Y = Z[:_CHECKED_ROWS] @ W.T
     power, square, n_samples = abs(Y) ** 2, Y * Y, len(Y)
     C, R = Y.T @ Y.conj() / n_samples, Y.T @ Y / n_samples
@@ -67,31 +67,31 @@ def _rotated(Z: np.ndarray, W: np.ndarray) -> np.ndarray | None:
     root = np.sqrt(2)
     differences = [own[i] - cross, cross - own[j], root * (first - second).real, root * (first - second).imag]
     entries = [first, second, (klkl[pairs] + cross) / root, (klkl[pairs] - cross) / (root * 1j)]
-    turns, gains = jacobi_rotations(np.transpose(differences), np.transpose(entries))
-    far = (abs(turns[:, 0, 1]) > _LARGE_ROTATION) & (gains > _CLEAR_GAIN / n_samples)
-    return rotate_pairs(W, np.transpose(pairs)[far], turns[far], gains[far]) if far.any() else None
+    rotations, gains = jacobi_rotations(np.transpose(differences), np.transpose(entries))
+    far = (abs(rotations[:, 0, 1]) > _LARGE_ROTATION) & (gains > _CLEAR_GAIN / n_samples)
+    return rotate_pairs(W, np.transpose(pairs)[far], rotations[far], gains[far]) if far.any() else None
 
 
 def complex_fastica(Z: np.ndarray, *, max_iter: int, tol: float, progress: Progress = silent) -> Solution:
-    """Separate whitened complex samples, whose every head is a fair subsample.
+    """Separate whitened complex samples, in stratified order.
 
     Near a saddle the iteration either stands still or swings for ever, so pairs are checked when it
     stops and also every few steps.
     """
     update = partial(_update, Z, lagged_covariances(Z, [0], pseudo=True)[0])
-    W, n_iter, n_turns = fixed_rotation(Z.shape[1]).astype(complex), 0, 0
+    W, n_iter, n_rotations = fixed_rotation(Z.shape[1]).astype(complex), 0, 0
     step, limit, previous = update, tol, np.inf
     while True:
         count = min(_STEPS_PER_CHECK, max_iter - n_iter)
         solution = symmetric_fixed_points(step, W, max_iter=count, tol=limit, progress=progress)
         W, n_iter = solution.estimate, n_iter + solution.n_iter
-        turned = _rotated(Z, W) if n_turns < _MOST_ROTATIONS else None
-        if n_iter >= max_iter or (solution.converged and turned is None):
+        rotated = _rotated(Z, W) if n_rotations < _MOST_ROTATIONS else None
+        if n_iter >= max_iter or (solution.converged and rotated is None):
             return replace(
-                solution, n_iter=n_iter, status=solution.status if turned is None else Status.OUT_OF_STEPS
+                solution, n_iter=n_iter, status=solution.status if rotated is None else Status.OUT_OF_STEPS
             )
-        if turned is not None:
-            W, n_turns, previous = turned, n_turns + 1, np.inf
+        if rotated is not None:
+            W, n_rotations, previous = rotated, n_rotations + 1, np.inf
         elif solution.residual > previous / 2:
             step, limit = partial(_half_step, update), tol / 4
         else:

@@ -1,18 +1,15 @@
-"""Separation by the least density difference between every two outputs.
+"""ICA by the least density difference between every two outputs."""
 
-ICA by a density-difference contrast.
-"""
+from typing import Any
 
 import numpy as np
 
 from .._base import LinearSeparator
+from .._density.gaussian import ORDERS, derivatives, require_affordable, rule_of_thumb
 from .._optimize import Solution
 from .._utils.progress import Progress, silent
 from .._utils.validation import require_choice, require_positive
-from ..independence._exact import require_affordable
-from ..independence._least_squares import FitOptions
-from ..independence._measures import ESTIMATORS, squared_norm
-from ..independence._setting import ORDERS, RULES, Setting, derivatives
+from ..independence import density_difference, select_bandwidth
 from ..preprocessing import Whitened
 from .pair_sweep import Profile, by_angle, even_nodes, minimize_dependence, rotated_histograms
 
@@ -23,7 +20,7 @@ _REACH = 4.5  # deviations; beyond, the squared density counts for nothing
 
 
 def binned_profile(measure: str, width: float) -> Profile:
-    """The measure of turned pairs on one fixed grid: cruder than the general lattice, and far faster.
+    """The measure of rotated pairs on one fixed grid: cruder than the general lattice, and far faster.
 
     It is the power of the density difference, weighted by frequency. The kernel leaves fewer frequencies
     than there are nodes.
@@ -57,10 +54,10 @@ def _width(Z: np.ndarray, W: np.ndarray, measure: str, bandwidth: str | float) -
     """One width for every pair and angle, or their contrasts could not be compared."""
     if not isinstance(bandwidth, str):
         return require_positive(bandwidth, "bandwidth")
-    rule = RULES[require_choice(bandwidth, "bandwidth", RULES)]
     if bandwidth == "rot":  # it looks at the shape alone
-        return rule(Z[:, :2], ORDERS[measure])
-    return float(np.median([rule(Z @ W[k : k + 2].T, ORDERS[measure]) for k in range(0, len(W) - 1, 2)]))
+        return rule_of_thumb(Z[:, :2], ORDERS[measure])
+    pairs = (Z @ W[k : k + 2].T for k in range(0, len(W) - 1, 2))
+    return float(np.median([select_bandwidth(pair, bandwidth, measure) for pair in pairs]))
 
 
 def minimize_density_difference(
@@ -68,7 +65,7 @@ def minimize_density_difference(
     measure: str,
     estimator: str,
     bandwidth: str | float,
-    options: FitOptions,
+    options: dict[str, Any],
     *,
     max_iter: int,
     tol: float,
@@ -76,7 +73,7 @@ def minimize_density_difference(
 ) -> Solution:
     """Rotate whitened, shuffled ``Z`` to the least density difference of every pair."""
     require_choice(measure, "measure", ORDERS)
-    require_choice(estimator, "estimator", ESTIMATORS)
+    require_choice(options["mode"], "mode", ("kde", "empirical"))
     if estimator == "exact":
         require_affordable(_VALUES_PER_PAIR * Z.size**2, "Use estimator='auto'.")
 
@@ -84,7 +81,7 @@ def minimize_density_difference(
         width = _width(rows, W, measure, bandwidth)
         if estimator in ("auto", "binned"):
             return binned_profile(measure, width)
-        return by_angle(lambda Y: squared_norm(Setting(Y, np.full(2, width), measure), estimator, options))
+        return by_angle(lambda Y: density_difference(Y, measure, estimator, width, **options))
 
     return minimize_dependence(Z, profile_for, max_iter=max_iter, tol=tol, progress=progress)
 
@@ -92,7 +89,7 @@ def minimize_density_difference(
 class DensityDifferenceICA(LinearSeparator):
     """ICA that makes the joint density of every two outputs equal the product of their own.
 
-    It assumes nothing about the sources' shapes. Each dependent pair of whitened outputs is turned to the
+    It assumes nothing about the sources' shapes. Each dependent pair of whitened outputs is rotated to the
     best of all angles, so multimodal sources do not trap it. See Dharmani, *Gradient of probability
     density functions based contrasts for blind source separation*.
 
@@ -100,8 +97,7 @@ class DensityDifferenceICA(LinearSeparator):
     ----------
     n_components : int, optional
         The rank of the data, by default.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     measure : {"fd", "gfd", "hfd", "mixed"}
         See ``unmix.independence.density_difference``.
     estimator : {"auto", "binned", "exact", "ls-paired", "ls-grid"}
@@ -113,9 +109,8 @@ class DensityDifferenceICA(LinearSeparator):
     max_iter : int
         The most sweeps over all pairs.
     tol : float
-        Stop after a sweep that turns no pair by this many radians, or no longer lowers the summed contrast.
+        Stop after a sweep that rotates no pair by this many radians, or no longer lowers the summed contrast.
     verbose : bool
-        Show a progress bar.
 
     Attributes
     ----------
@@ -163,7 +158,7 @@ class DensityDifferenceICA(LinearSeparator):
             self.measure,
             self.estimator,
             self.bandwidth,
-            FitOptions(self.centres, self.regularization, self.mode),
+            {"centres": self.centres, "regularization": self.regularization, "mode": self.mode},
             max_iter=self.max_iter,
             tol=self.tol,
             progress=progress,

@@ -101,8 +101,6 @@ class FastICA(LinearSeparator):
     ----------
     whitening_ : ndarray of shape (n_components_, n_channels)
         Projects centred data on its principal components, each of length 1. Absent if ``whiten=False``.
-    n_iter_ : int
-    converged_ : bool
 
     Notes
     -----

@@ -3,8 +3,6 @@
 The plain form (Bell and Sejnowski 1995) has -log p(y) = log cosh y: the logistic density, in a scale
 that changes nothing. The extended form (Lee, Girolami and Sejnowski 1999) has y^2 / 2 + k log cosh y,
 with k = 1 for a super-Gaussian source and k = -1 for a sub-Gaussian one.
-
-Infomax, plain and extended.
 """
 
 from dataclasses import replace
@@ -164,8 +162,7 @@ class Infomax(LinearSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     extended : bool
         Choose a super- or sub-Gaussian density for each source (Lee, Girolami and Sejnowski 1999). Without
         it (Bell and Sejnowski 1995), sub-Gaussian sources such as line noise are not separated.
@@ -180,11 +177,6 @@ class Infomax(LinearSeparator):
     device : str, optional
         A PyTorch device, such as ``"cuda"``, on which to run the passes over the samples.
     verbose : bool
-
-    Attributes
-    ----------
-    n_iter_ : int
-    converged_ : bool
 
     Examples
     --------

@@ -71,8 +71,7 @@ class KernelICA(LinearSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     contrast : {"kgv", "kcca"}
         The kernel generalized variance weighs all canonical correlations, KCCA only the largest.
     bandwidth : float, optional
@@ -82,13 +81,8 @@ class KernelICA(LinearSeparator):
     max_iter : int
         The most sweeps over all pairs.
     tol : float
-        Stop after a sweep that turns no pair by this many radians. What is left is far less.
+        Stop after a sweep that rotates no pair by this many radians. What is left is far less.
     verbose : bool
-
-    Attributes
-    ----------
-    n_iter_ : int
-    converged_ : bool
 
     Examples
     --------

@@ -3,8 +3,6 @@
 De Lathauwer, Castaing and Cardoso (2007), *Fourth-order cumulant-based blind identification of
 underdetermined mixtures*, IEEE Transactions on Signal Processing 55. For whitened samples with unit
 patterns b, the cumulant matrices span the matrices b b^T, which are the only ones of rank one in that span.
-
-ICA with more sources than channels.
 """
 
 from bisect import bisect_left
@@ -23,8 +21,7 @@ from .._ica.densities import Minimum
 from .._ica.estimator import ICA
 from .._moments.cumulants import fourth_cumulant_matrix
 from .._optimize import Solution
-from .._utils.batched import solve_each
-from .._utils.linalg import unit_rows
+from .._utils.linalg import solve_each, unit_rows
 from .._utils.progress import Progress, silent
 from .._utils.validation import Names, require_choice, require_count
 from ..preprocessing import Whitened, Whitening, whiten
@@ -143,8 +140,7 @@ class OvercompleteICA(MixingFirstSeparator):
         The number of sources. It may reach 4, 6, 10 and 15 for 3, 4, 5 and 6 channels, and never more than
         64. By default it is the number of the fourth cumulants' eigenvalues that stand above their sampling
         error, which takes many samples and a rank of at most 40: give it if you know it.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     recovery : {"pseudo-inverse", "sparse"}
         The best linear estimate, or the sources of least absolute sum. "sparse" is much better for sources
         that are mostly near zero, and worse for others. It may be changed after the fit.
@@ -152,7 +148,6 @@ class OvercompleteICA(MixingFirstSeparator):
     tol : float
         As for ``ICA``. With more sources than the rank, the joint diagonalization ends at a millionth of it.
     verbose : bool
-        Show a progress bar.
 
     Attributes
     ----------
@@ -161,8 +156,7 @@ class OvercompleteICA(MixingFirstSeparator):
     components_ : ndarray of shape (n_components_, n_channels)
         The pseudo-inverse of ``mixing_``.
     mean_ : ndarray of shape (n_channels,)
-    n_components_, n_iter_ : int
-    converged_ : bool
+    n_components_ : int
 
     References
     ----------
@@ -225,8 +219,8 @@ class OvercompleteICA(MixingFirstSeparator):
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
         n, rank = self.n_components, data.shape[1]
         if n != rank and rank <= MAX_RANK:
-            pieces = np.array_split(data.shuffled(), 1 if n else min(_PARTS, data.shape[0]))
-            parts = np.array([fourth_cumulant_matrix(piece) for piece in pieces])
+            chunks = np.array_split(data.shuffled(), 1 if n else min(_PARTS, data.shape[0]))
+            parts = np.array([fourth_cumulant_matrix(chunk) for chunk in chunks])
             values, matrices = eigenmatrices(parts.mean(axis=0))
             if (n := n or count_eigenvalues(values, matrices, parts)) > rank:
                 return foobi(

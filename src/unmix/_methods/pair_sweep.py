@@ -1,6 +1,4 @@
-"""The two-way histograms of pairs of outputs, each turned by some angles.
-
-Jacobi sweeps: each pair of outputs in turn is rotated to the angle at which a contrast is lowest.
+"""Jacobi sweeps: each pair of outputs gets the Givens rotation at which a contrast is lowest.
 
 Outputs that are independent in pairs are the sources (Comon 1994), so a contrast of two columns
 is enough for any number. It must ignore the order and signs of its columns: its period is 90 degrees.
@@ -25,7 +23,7 @@ _MOST_COUNTED = 2**16 - _CHUNK  # or a counter's fields would overflow
 
 @kernel
 def _count(x: np.ndarray, y: np.ndarray, cos: np.float32, sin: np.float32, counters: np.ndarray) -> None:
-    """Add the turned points to the square ``counters``. The unit is 1/256 of a cell, and 0 the middle.
+    """Add the rotated points to the square ``counters``. The unit is 1/256 of a cell, and 0 the middle.
 
     A counter holds, in 16, 24 and 24 bits, the number of its points and their summed places in the cell.
     """
@@ -101,7 +99,7 @@ _SUSPECT = 40  # a chi-square(25) passes this 3% of the time
 
 
 def rotation(angles: np.ndarray | float) -> np.ndarray:
-    """The matrices that turn a pair of axes by these ``angles``, in radians."""
+    """The matrices that rotate a pair of axes by these ``angles``, in radians."""
     turn = np.exp(1j * np.asarray(angles))[..., None] * np.array([1, 1j])
     return turn.view(float).reshape(*turn.shape, 2)
 
@@ -109,7 +107,10 @@ def rotation(angles: np.ndarray | float) -> np.ndarray:
 def by_angle(contrast: Callable[[np.ndarray], float]) -> Profile:
     """The profile of a plain function of an ``(n_samples, 2)`` array."""
     return lambda pairs, angles: np.array(
-        [[contrast((R @ pair).T) for R in turns] for pair, turns in zip(pairs, rotation(angles), strict=True)]
+        [
+            [contrast((R @ pair).T) for R in rotations]
+            for pair, rotations in zip(pairs, rotation(angles), strict=True)
+        ]
     )
 
 
@@ -146,13 +147,13 @@ def sweep_pairs(
     tol: float,
     progress: Progress = silent,
 ) -> Solution:
-    """Turn pairs of rows of the orthogonal ``W`` until a sweep turns none by ``tol`` radians.
+    """Rotate pairs of rows of the orthogonal ``W`` until a sweep rotates none by ``tol`` radians.
 
     ``Z`` is whitened, ``(n_samples, n)``. Sweeps scan ``n_angles`` angles for as long as some pair
     moves far, and then look only nearby. ``n_angles=1`` looks only nearby from the start. ``among``
     maps the outputs to an ``(n, n)`` mask of the pairs that a sweep is to visit.
 
-    Pairs that cannot all be independent would undo each other's turns for ever. So the search has also
+    Pairs that cannot all be independent would undo each other's rotations for ever. So the search has also
     converged when a sweep no longer lowers the sum of the contrast over all pairs.
     """
     W, n = np.array(W, float), len(W)
@@ -160,7 +161,7 @@ def sweep_pairs(
     rounds = every_pair.sum(axis=1) % n  # the pairs of a round share no output
     unsettled = np.ones((n, n), bool)  # pairs with an output that has moved since their last visit
 
-    def turn(pairs: np.ndarray) -> np.ndarray:
+    def rotate(pairs: np.ndarray) -> np.ndarray:
         outputs = Y[pairs]
         angles = best_angles(profile, outputs, n_angles)
         R = rotation(angles)
@@ -179,11 +180,11 @@ def sweep_pairs(
         for number in sorted(set(rounds[wanted].tolist())):
             pairs = every_pair[wanted & (rounds == number)]
             if len(pairs := pairs[unsettled[*pairs.T]]):
-                turns = each(turn, pairs)
-                moved, unsettled[*pairs.T] = pairs[turns >= tol].ravel(), False
+                rotations = each(rotate, pairs)
+                moved, unsettled[*pairs.T] = pairs[rotations >= tol].ravel(), False
                 unsettled[moved] = unsettled[:, moved] = True
-                largest = max(largest, float(turns.max()))
-        progress(f"largest turn {largest:.1e}")
+                largest = max(largest, float(rotations.max()))
+        progress(f"largest rotation {largest:.1e}")
         if largest < tol:
             return Solution(W, n_iter, largest)
         if largest < np.pi / (2 * n_angles):
@@ -206,10 +207,10 @@ def minimize_dependence(
 ) -> Solution:
     """Rotate whitened, shuffled ``Z`` to where a measure of dependence is lowest for every pair.
 
-    The pairs that are dependent are first scanned over all angles, on the head of ``Z``. Then all pairs
+    The pairs that are dependent are first scanned over all angles, on a subsample of ``Z``. Then all pairs
     go to the nearest minimum, on every row. ``profile_for(rows, W)`` gives the measure for either stage.
     """
-    n, head = Z.shape[1], Z[:_SCAN_ROWS]
+    n, first = Z.shape[1], Z[:_SCAN_ROWS]
     if n > MAX_COMPONENTS:
         raise ValueError(
             f"This method visits every pair, and takes at most {MAX_COMPONENTS} components; the data has "
@@ -221,13 +222,13 @@ def minimize_dependence(
     # Among many sources, mixtures are too nearly normal for any pair to show a direction.
     W = rough_fastica(Z[:_START_ROWS], tol=1e-3, summary=np.mean) if n > 2 else np.eye(n)
     W = sweep_pairs(
-        head,
-        profile := profile_for(head, W),
+        first,
+        profile := profile_for(first, W),
         W,
         among=(lambda Y: screen_pairs(Y) > _SUSPECT) if n > 3 else None,
         max_iter=min(max_iter, _MOST_SCANS) if n > 2 else 1,
         tol=np.pi / (2 * N_ANGLES),
         progress=progress,
     ).estimate
-    profile = profile if len(head) == len(Z) else profile_for(Z, W)
+    profile = profile if len(first) == len(Z) else profile_for(Z, W)
     return sweep_pairs(Z, profile, W, n_angles=1, max_iter=max_iter, tol=tol, progress=progress)

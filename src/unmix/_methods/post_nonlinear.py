@@ -1,12 +1,9 @@
-"""Increasing maps of one channel, held as tables ``(2, n_knots)`` of arguments and values.
-
-Minimum mutual information of y = B g(u), with an increasing, piecewise linear g for each channel.
+"""Post-nonlinear ICA: the least mutual information of y = B g(u), with an increasing g for each channel.
 
 Taleb and Jutten (1999), *Source separation in post-nonlinear mixtures*, IEEE Transactions on Signal
 Processing 47. The samples u are normal scores. Each g is a positive combination of ramps, one for each cell
-of u, so the covariance of the ramps gives all second moments without a pass over the samples.
-
-ICA through a monotone distortion on each channel.
+of u, so the covariance of the ramps gives all second moments without a pass over the samples. A fitted
+map is kept as a table ``(2, n_knots)`` of arguments and values.
 """
 
 import warnings
@@ -120,11 +117,11 @@ def _add_by_cell(U: np.ndarray, cells: np.ndarray, weights: np.ndarray, sums: np
 
 
 def _ramp_moments(U: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    def of_run(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+    def of_chunk(rows: slice) -> tuple[np.ndarray, np.ndarray]:
         R = ramps(U[rows]).reshape(-1, U.shape[1] * N_CELLS)
         return R.sum(axis=0, dtype=float), (R.T @ R).astype(float)
 
-    return add_up(map(of_run, slices(len(U), 1024)))
+    return add_up(map(of_chunk, slices(len(U), 1024)))
 
 
 class Linearization(NamedTuple):
@@ -166,12 +163,12 @@ class PostNonlinearLoss:
         return self.outputs.move(B)
 
     def _entropy_by_slopes(self, outputs: OutputEntropy, B: np.ndarray) -> np.ndarray:
-        def of_share(share: slice) -> np.ndarray:
+        def of_worker(rows: slice) -> np.ndarray:
             sums = np.zeros((*self.share.shape, 2))
-            _add_by_cell(self.U[share], self.cells[share], outputs.scores(share) @ B.astype(np.float32), sums)
+            _add_by_cell(self.U[rows], self.cells[rows], outputs.scores(rows) @ B.astype(np.float32), sums)
             return sums
 
-        plain, moment = np.moveaxis(add_up(map_chunks(of_share, self.U.shape)) / len(self.U), 2, 0)
+        plain, moment = np.moveaxis(add_up(map_chunks(of_worker, self.U.shape)) / len(self.U), 2, 0)
         return moment + plain @ _CONSTANTS.T - plain.sum(axis=1, keepdims=True) * self.centre
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
@@ -279,7 +276,6 @@ class PostNonlinearICA(Separator):
     tol : float
         The fit ends when a step adds less than this, per channel, to the log likelihood of the whole sample.
     verbose : bool
-        Show a progress bar.
 
     Attributes
     ----------
@@ -289,8 +285,7 @@ class PostNonlinearICA(Separator):
         The unmixing matrix of the linearized channels. The sources have unit variance.
     inner_mixing_ : ndarray of shape (n_channels, n_components_)
         A, with rows scaled so that the linearized channels have unit variance.
-    n_components_, rank_, n_iter_ : int
-    converged_ : bool
+    n_components_, rank_ : int
 
     References
     ----------
@@ -336,9 +331,9 @@ class PostNonlinearICA(Separator):
             model, search = self._fit_distorted(moving, self.n_components or data.shape[1], progress)
             if len(model.unmixing) == data.shape[1] == np.count_nonzero(data.whitening.deviation):
                 # Learned maps blur a faint or rare source, so they have to explain more than straight ones.
-                probe = subsample(moving, _PROBE_ROWS)
+                rows = subsample(moving, _PROBE_ROWS)
                 model = max(
-                    model, _fit_straight(samples, self.outliers), key=lambda rival: rival.explained(probe)
+                    model, _fit_straight(samples, self.outliers), key=lambda rival: rival.explained(rows)
                 )
         self.distortions_, self.inner_components_, self.inner_mixing_ = model
         self.n_components_ = len(model.unmixing)

@@ -1,28 +1,100 @@
-"""Projection pursuit: orthogonal directions that maximise an index, all at once or one after another.
-
-Projection pursuit with any index.
-"""
+"""Projection pursuit: orthogonal directions that maximise an index, all at once or one after another."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
-from .._backend import Samples
+from .._backend import Samples, add_up, cache_chunks, sum_chunks
 from .._base import LinearSeparator
+from .._density.gaussian import NORMAL_ENTROPY
+from .._ica.densities import OutputEntropy
 from .._ica.solver import minimize_mutual_information
-from .._ica.start import worst_of
+from .._ica.start import cube, log_cosh, newton_update, worst_of
 from .._optimize import Solution, Status
 from .._utils.linalg import orthonormal_rows, unit_rows
 from .._utils.progress import Progress, silent
 from .._utils.validation import Names, require_choice
 from .._utils.wording import argument
+from ..information import efficiency
 from ..preprocessing import Whitened
 from .pair_sweep import N_ANGLES, best_angles, by_angle, rotation, sweep_pairs
-from .projection_indices import INDICES, Index, fisher_index, negentropy_index
 
 _RIVALS = 3  # deflation climbs from so many of the best directions that are left
 _MOST_DAMPING = 300
+
+
+Index = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+"""Maps unit rows w to their values and to rows T: across w, T is the gradient; along it, the curvature."""
+
+_DITHER = 0.05
+_NORMAL_LOG_COSH = 0.3745672075
+_LOG_COSH_TO_NATS = 79.047  # Hyvarinen (1998): one over twice the variance that 1 and y^2 leave unexplained
+
+
+def _square(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    return np.multiply(Y, Y, out=Y), np.zeros(Y.shape[1])
+
+
+def cumulant_index(Z: np.ndarray, skewness: bool = True, kurtosis: bool = True) -> Index:
+    """kappa3^2 / 12 + kappa4^2 / 48, or either term."""
+    Z = Z.astype(float)  # one heavy tail would drown the other rows' gains in single precision
+    terms = [(_square, 3, 1 / 12)] * skewness + [(cube, 4, 1 / 48)] * kurtosis
+
+    def term(W: np.ndarray, power: Callable, order: int, weight: float) -> tuple[np.ndarray, np.ndarray]:
+        T = newton_update(Z, power, W)
+        kappa = np.vecdot(T, W)
+        return weight * kappa**2, 2 * order * weight * kappa[:, None] * T
+
+    return lambda W: add_up(term(W, *each) for each in terms)
+
+
+def _log_cosh_sums(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
+    sizes = (abs(Z[rows] @ W.T) for rows in cache_chunks(Z))
+    return add_up((size + np.log(0.5 + 0.5 * np.exp(-2 * size))).sum(axis=0) for size in sizes)
+
+
+def log_cosh_index(Z: np.ndarray) -> Index:
+    """The squared distance of E log cosh y from its value for a normal."""
+    Z = Z.astype(float)
+
+    def index(W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        excess = sum_chunks(partial(_log_cosh_sums, W=W), Z) / len(Z) - _NORMAL_LOG_COSH
+        return _LOG_COSH_TO_NATS * excess**2, 2 * _LOG_COSH_TO_NATS * excess[:, None] * newton_update(
+            Z, log_cosh, W
+        )
+
+    return index
+
+
+def negentropy_index(Z: np.ndarray) -> Index:
+    """Negentropy by the default solver's spline densities, on float32 samples."""
+    outputs = OutputEntropy(Z)
+
+    def index(W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        fisher = np.maximum(*outputs.move(W).score_moments())
+        return NORMAL_ENTROPY - outputs.entropies(), fisher[:, None] * W - outputs.gradient()
+
+    return index
+
+
+def fisher_index(n_samples: int) -> Callable[[np.ndarray], float]:
+    """The Fisher information of a standardized sample. It has no usable gradient.
+
+    A trace of fixed noise is added, or a discrete or sparse source would make it infinite at every angle.
+    """
+    noise = _DITHER * np.random.default_rng(0).standard_normal(n_samples)
+    return lambda y: float(efficiency(y + noise))
+
+
+INDICES: dict[str, Callable[[np.ndarray], Index]] = {
+    "negentropy": negentropy_index,
+    "cumulant": cumulant_index,
+    "skewness": partial(cumulant_index, kurtosis=False),
+    "kurtosis": partial(cumulant_index, skewness=False),
+    "logcosh": log_cosh_index,
+}
 
 
 @dataclass(frozen=True)
@@ -84,13 +156,13 @@ class FixedPointSearch(Strategy):
 
 @dataclass(frozen=True)
 class AngleSearch(Strategy):
-    """Turns in one plane after another, for an index that is only a function of a sample."""
+    """Rotations in one plane after another, for an index that is only a function of a sample."""
 
     index: Callable[[np.ndarray], float]
     n_angles: int
 
     @property
-    def _least_turn(self) -> float:
+    def _least_angle(self) -> float:
         return float(np.sqrt(self.tol / len(self.Z)))  # gains tol / N, at unit curvature
 
     def _value(self, y: np.ndarray) -> float:
@@ -110,7 +182,7 @@ class AngleSearch(Strategy):
             W,
             n_angles=self.n_angles,
             max_iter=self.max_iter,
-            tol=self._least_turn,
+            tol=self._least_angle,
             progress=self.progress,
         )
 
@@ -121,12 +193,12 @@ class AngleSearch(Strategy):
             largest = 0.0
             for pair in ([0, other] for other in range(1, len(W))):
                 (angle,) = best_angles(of_first, Y[None, pair], self.n_angles if n_iter == 1 else 1)
-                turned = rotation(angle) @ Y[pair]
-                if (gained := self._value(turned[0].copy())) > value:
-                    Y[pair], W[pair], value = turned, rotation(angle) @ W[pair], gained
+                rotated = rotation(angle) @ Y[pair]
+                if (gained := self._value(rotated[0].copy())) > value:
+                    Y[pair], W[pair], value = rotated, rotation(angle) @ W[pair], gained
                     largest = max(largest, abs(angle))
             self.progress(f"index {value:.6g}")
-            if largest < self._least_turn:
+            if largest < self._least_angle:
                 return Solution(W[:1], n_iter, largest)
         return Solution(W[:1], self.max_iter, largest, Status.OUT_OF_STEPS)
 
@@ -175,8 +247,7 @@ class ProjectionPursuit(LinearSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     index : str or callable
         - ``"negentropy"`` and ``"fisher"`` (the Fisher information) see every non-Gaussian source.
         - ``"skewness"`` is kappa3^2 / 12, ``"kurtosis"`` kappa4^2 / 48, and ``"cumulant"`` their sum.
@@ -198,8 +269,6 @@ class ProjectionPursuit(LinearSeparator):
     ----------
     index_values_ : ndarray of shape (n_components_,)
         Each component's index. Components come in the usual order, by explained variance.
-    n_iter_ : int
-    converged_ : bool
 
     Examples
     --------

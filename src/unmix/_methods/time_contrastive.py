@@ -1,9 +1,7 @@
-"""Time-contrastive learning: features from which a quadratic classifier can tell the segment.
+"""Nonlinear ICA by time-contrastive learning: features from which a quadratic classifier tells the segment.
 
 Hyvarinen and Morioka (2016), *Unsupervised feature extraction by time-contrastive learning and nonlinear
 ICA*, NeurIPS. The network is small and fixed, so its gradient is written out.
-
-General nonlinear ICA, for sources whose distributions change from segment to segment.
 """
 
 import warnings
@@ -229,11 +227,10 @@ class TimeContrastiveICA(Separator):
     ----------
     n_components : int, optional
         The number of sources; by default the rank of X.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     n_segments : int, optional
-        Cut the recording into this many equal stretches, and ignore ``y``. By default ``y`` labels the
-        segments; without ``y``, stretches of 100 samples or more are taken: up to 200, and at least 4
+        Cut the recording into this many equal segments, and ignore ``y``. By default ``y`` labels the
+        segments; without ``y``, segments of 100 samples or more are taken: up to 200, and at least 4
         for each source.
     width : int
         The size of both hidden layers.
@@ -244,7 +241,6 @@ class TimeContrastiveICA(Separator):
     random_state : int, optional
         The seed of the first weights and of the batches. By default it is fixed.
     verbose : bool
-        Show a progress bar.
 
     Attributes
     ----------
@@ -254,8 +250,7 @@ class TimeContrastiveICA(Separator):
         The same for a blind guess. If the two are close, the outputs mean nothing, and the fit warns.
     network_ : dict of ndarray
         The weights, which act on ``(X - mean_) @ whitening_.T``.
-    n_components_, n_segments_, rank_, n_iter_ : int
-    converged_ : bool
+    n_components_, n_segments_, rank_ : int
 
     References
     ----------

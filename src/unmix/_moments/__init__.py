@@ -1,1 +1,1 @@
-"""Second and higher moments: whitening and rank, covariances, cumulants."""
+"""Second and higher moments of whitened samples: covariances, cumulants and scatter matrices."""

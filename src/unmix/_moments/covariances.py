@@ -31,7 +31,7 @@ def require_lags(lags: Lags, n_samples: int) -> np.ndarray:
 
 
 def _add_by_segment(left: np.ndarray, right: np.ndarray, length: int, sums: np.ndarray) -> None:
-    """Add left^T right over each run of ``length`` rows to the next of ``sums``."""
+    """Add left^T right over each group of ``length`` rows to the next of ``sums``."""
     count, rest = divmod(len(left), length)
     if count:
         shape = count, length, -1
@@ -40,26 +40,26 @@ def _add_by_segment(left: np.ndarray, right: np.ndarray, length: int, sums: np.n
         sums[count] += left[-rest:].T @ right[: len(left)][-rest:]
 
 
-def products_by_segment(factors: Factors, Z: np.ndarray, n_stretches: int, n_pairs: int) -> np.ndarray:
-    """``(n_stretches, n_pairs, n, n)``: left^T right of each pair, within each equal stretch of ``Z``.
+def products_by_segment(factors: Factors, Z: np.ndarray, n_segments: int, n_pairs: int) -> np.ndarray:
+    """``(n_segments, n_pairs, n, n)``: left^T right of each pair, within each equal segment of ``Z``.
 
-    Short stretches are multiplied many at a time, and long ones in pieces that fit the cache.
+    Short segments are multiplied many at a time, and long ones in chunks that fit the cache.
     """
-    length, piece = -(-len(Z) // n_stretches), next(cache_chunks(Z)).stop
-    sums = np.zeros((n_stretches, n_pairs, Z.shape[1], Z.shape[1]), working_type(Z))
+    length, chunk = -(-len(Z) // n_segments), next(cache_chunks(Z)).stop
+    sums = np.zeros((n_segments, n_pairs, Z.shape[1], Z.shape[1]), working_type(Z))
 
-    def fill(stretches: slice) -> None:
-        for part in slices(length, piece):
-            rows = slice(stretches.start * length + part.start, (stretches.stop - 1) * length + part.stop)
+    def fill(segments: slice) -> None:
+        for part in slices(length, chunk):
+            rows = slice(segments.start * length + part.start, (segments.stop - 1) * length + part.stop)
             for pair, (left, right) in enumerate(factors(rows)):
-                _add_by_segment(left, right, part.stop - part.start, sums[stretches, pair])
+                _add_by_segment(left, right, part.stop - part.start, sums[segments, pair])
 
-    parallel_map(fill, slices(n_stretches, n_stretches if piece == len(Z) else max(piece // length, 1)))
+    parallel_map(fill, slices(n_segments, n_segments if chunk == len(Z) else max(chunk // length, 1)))
     return sums
 
 
-def lagged_sums(Z: np.ndarray, lags: Lags, n_stretches: int, *, pseudo: bool = False) -> np.ndarray:
-    """For each stretch and each lag of 0 or more, the sum of z(t + lag) z(t)^H over the t where both exist.
+def lagged_sums(Z: np.ndarray, lags: Lags, n_segments: int, *, pseudo: bool = False) -> np.ndarray:
+    """For each segment and each lag of 0 or more, the sum of z(t + lag) z(t)^H over the t where both exist.
 
     Complex samples are multiplied as real ones, which needs no conjugate copy.
     """
@@ -68,7 +68,7 @@ def lagged_sums(Z: np.ndarray, lags: Lags, n_stretches: int, *, pseudo: bool = F
     def factors(rows: slice) -> Iterable[tuple[np.ndarray, np.ndarray]]:
         return ((parts[rows.start + lag : rows.stop + lag], parts[rows]) for lag in map(int, lags))
 
-    sums = products_by_segment(factors, parts, n_stretches, len(lags))
+    sums = products_by_segment(factors, parts, n_segments, len(lags))
     if parts is Z:
         return sums
     second = sums.view(complex) if pseudo else sums.view(complex).conj()
@@ -92,6 +92,6 @@ def require_windows(n_windows: int, n_samples: int, minimum: int = 1) -> int:
 
 
 def windowed_covariances(Z: np.ndarray, n_windows: int, *, pseudo: bool = False) -> np.ndarray:
-    """E z z^H within each of ``n_windows`` equal runs of rows: ``(n_windows, n, n)``."""
+    """E z z^H within each of ``n_windows`` equal segments: ``(n_windows, n, n)``."""
     windows = (Z[rows] for rows in equal_slices(len(Z), require_windows(n_windows, len(Z))))
     return np.stack([z.T @ (z if pseudo else z.conj()) / len(z) for z in windows])

@@ -15,7 +15,7 @@ from .covariances import lagged_covariances
 _MOST_BYTES = 3e9  # of order four, that is 129 real or 92 complex channels
 _COPIES = 2.61  # of the matrices, that a fit holds at its peak
 _BLOCK_ROWS = 1024
-_SHARE_BYTES = 2**24  # for the sums of all shares together, where there are more than two
+_SUMS_BYTES = 2**24  # for the sums of all workers together, where there are more than two
 
 
 def _n_pairs(n: int, is_complex: bool) -> int:
@@ -85,14 +85,14 @@ def _moments(Z: np.ndarray, order: int) -> np.ndarray:
         max(_BLOCK_ROWS, 3 * height), 8 * _BLOCK_ROWS
     )  # or adding to the total costs more than a block
 
-    def sums(share: slice) -> np.ndarray:
+    def sums(part: slice) -> np.ndarray:
         total = np.zeros((height, width))
-        for rows in slices(share.stop - share.start, step):
-            products = _pair_products(block := Z[share][rows])
+        for rows in slices(part.stop - part.start, step):
+            products = _pair_products(block := Z[part][rows])
             total += (products if order == 4 else _real_rows(block)) @ products.T
         return total
 
-    count = min(len(worker_chunks(len(Z), width)), max(2, _SHARE_BYTES // (16 * height * width) * 2))
+    count = min(len(worker_chunks(len(Z), width)), max(2, _SUMS_BYTES // (16 * height * width) * 2))
     total = add_up(parallel_map(sums, equal_slices(len(Z), count)))
     total /= len(Z)
     return total

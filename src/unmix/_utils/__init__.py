@@ -1,1 +1,1 @@
-"""What every layer needs: input checks, kernels, threads, small linear algebra, seeds, progress and files."""
+"""What every layer needs: validation, small linear algebra, compiled kernels, threads, seeds and files."""

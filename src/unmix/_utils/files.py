@@ -1,9 +1,5 @@
-"""Writing a file whole or not at all.
+"""Output that appears whole or not at all, and replaces nothing unless asked."""
 
-Output that appears whole or not at all, and replaces nothing unless asked.
-"""
-
-import os
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -11,18 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .._utils.wording import argument
-
-
-@contextmanager
-def written_whole(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """Yield a temporary path of the same name, which takes the place of ``path`` on success."""
-    path = Path(path)
-    if not path.parent.is_dir():
-        raise FileNotFoundError(f"Cannot write {path}: the folder {path.parent} does not exist.")
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".unmix-") as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        draft.replace(path)
 
 
 def require_free(targets: Collection[Path], inputs: Collection[Path], overwrite: bool) -> None:
@@ -57,7 +41,7 @@ class Draft(NamedTuple):
 
 @contextmanager
 def staged(
-    folder: Path, inputs: Collection[Path], overwrite: bool, superseded: Collection[Path] = ()
+    folder: Path, inputs: Collection[Path] = (), overwrite: bool = True, superseded: Collection[Path] = ()
 ) -> Iterator[Draft]:
     """Yield a draft whose files all move into ``folder`` on success, in place of the ``superseded``."""
     home = nearest_folder(folder)

@@ -1,1 +1,6 @@
-"""What can be trusted in a fitted model, and which of its components are artefacts."""
+"""What can be trusted in a fitted model."""
+
+from ._diagnose import diagnose
+from ._result import SAMPLES_PER_WEIGHT, Diagnosis
+
+__all__ = ["SAMPLES_PER_WEIGHT", "Diagnosis", "diagnose"]

@@ -1,4 +1,4 @@
-"""The expected leak of each source into each output.
+"""Standard errors: the expected crosstalk of each source into each output.
 
 An efficient estimator solves E[psi_i y_j] = 0, with psi_i the score of output i. For each pair, the
 sampling error of those two means and the 2 x 2 slope of the equations give the error of that estimator
@@ -15,7 +15,7 @@ from .._optimize import lifted, pair_solver
 from .._utils.threads import parallel_map
 
 UNKNOWN = np.sqrt(0.5)
-"""The leak between two outputs that are an arbitrary rotation of their sources."""
+"""The crosstalk between two outputs that are an arbitrary rotation of their sources."""
 
 
 def _identified(h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -44,7 +44,7 @@ def _long_run_moments(Y: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np
 
 
 def by_density(Y: np.ndarray, scores: np.ndarray, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The variance of each leak for the efficient estimator, and the model's offset from that estimator."""
+    """The variance of the efficient estimator's crosstalk, and the model's offset from that estimator."""
     N, n = Y.shape
     G = (scores.T @ Y).astype(float) / N
     gain = np.maximum(G.diagonal(), 0.1)  # rescaled, every score has E[psi y] = 1

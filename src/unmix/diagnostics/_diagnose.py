@@ -15,13 +15,13 @@ from .._utils.threads import own_threads
 from .._utils.validation import channel_names, require_finite
 from ..independence import pairwise_dependence
 from ..preprocessing import whiten, without_held_rows
-from . import _crosstalk as leaks
+from . import _crosstalk as crosstalk
 from ._lagged_dependence import lagged_dependence
 from ._reliability import split_half_reliability
 from ._result import DependentPair, Diagnosis
 
 MAX_VALUES = 2**25
-"""Of a longer recording, the middle stretch of this many values is examined."""
+"""Of a longer recording, the middle segment of this many values is examined."""
 
 _DEPENDENCE_ROWS = 2**15
 _LEVEL = 0.01  # of the test at lag zero, and again of that at other lags
@@ -53,7 +53,7 @@ def _dependence(Y: np.ndarray, n: int) -> tuple[np.ndarray, list[DependentPair],
     if n == 1:
         return np.ones((1, 1)), [], None
     apart = np.tile(1 - np.eye(n), (Y.shape[1] // n,) * 2)
-    # Where a source rests at one value, the slightest leak would decide its ranks. Noise hides that.
+    # Where a source rests at one value, the slightest crosstalk would decide its ranks. Noise hides that.
     noise = np.random.default_rng(0).random(Y.shape, np.float32)
     same_time = pairwise_dependence(Y + noise, autocorrelated=True)
     instant = (np.triu(same_time.strength * (same_time.pvalue < _LEVEL)), np.zeros(apart.shape, int))
@@ -74,14 +74,14 @@ def _dependence(Y: np.ndarray, n: int) -> tuple[np.ndarray, list[DependentPair],
 
 
 def _standard_error(model: Any, Y: np.ndarray, n_samples: float) -> tuple[np.ndarray, np.ndarray]:
-    """Which real outputs are identifiable, and the expected leaks between them."""
+    """Which real outputs are identifiable, and the expected crosstalk between them."""
     outputs = OutputEntropy(Y, robust_scale(subsample(Y, 2000))).move(np.eye(Y.shape[1]))
     gaussian = gaussian_outputs(outputs.densities.mass, Y[middle(len(Y), SHORT_SEGMENT)])
     identifiable = getattr(model, "identifiable_", ~np.isin(np.arange(Y.shape[1]), gaussian))
-    variance, offset = leaks.by_density(Y, outputs.scores(), outputs.score_moments()[1])
+    variance, offset = crosstalk.by_density(Y, outputs.scores(), outputs.score_moments()[1])
     if len(gaussian) and len(Y) > 10 * N_LAGS:
         among = np.ix_(gaussian, gaussian)
-        variance[among], offset[among] = leaks.by_spectrum(Y[:, gaussian])
+        variance[among], offset[among] = crosstalk.by_spectrum(Y[:, gaussian])
     share = len(Y) / n_samples  # on a part of the recording, an offset counts only beyond that part's noise
     return identifiable, np.sqrt(variance * share + np.maximum(offset**2 - 9 * variance * (1 - share), 0))
 
@@ -113,33 +113,35 @@ def diagnose(model: Any, X: ArrayLike, *, reliability: bool = True) -> Diagnosis
     if len(samples) < 10:
         raise ValueError(f"X has {len(samples)} samples, and a diagnosis needs at least 10.")
     rows = middle(len(samples), MAX_VALUES // samples.shape[1])
-    require_finite(stretch := to_numpy(samples[rows]), channel_names(X), first_row=rows.start)
-    n_rows, stretch = len(stretch), without_held_rows(stretch)
+    require_finite(segment := to_numpy(samples[rows]), channel_names(X), first_row=rows.start)
+    n_rows, segment = len(segment), without_held_rows(segment)
     with own_threads():
-        centred = model._centred(stretch)
+        centred = model._centred(segment)
         S = model._sources(centred)
         if model.n_glitches_:
             inliers = ~whiten(S).outlier_mask
             S, centred = S[inliers], centred[inliers]
         Y = _standardized(S)
-        recurs, error = (
-            split_half_reliability(model, stretch, centred)
+        repeats, error = (
+            split_half_reliability(model, segment, centred)
             if reliability
             else (None, np.full((n, n), np.nan))
         )
         identifiable = getattr(model, "identifiable_", np.ones(n, bool))
         passed = abs(model.components_ @ model.mixing_)
         if not (inverts := np.allclose(passed, np.eye(n), atol=1e-4)):
-            error = np.hypot(np.nan_to_num(error), passed / passed.diagonal()[:, None])  # a leak by design
+            error = np.hypot(np.nan_to_num(error), passed / passed.diagonal()[:, None])  # crosstalk by design
         if inverts and S.dtype.kind != "c":
             identifiable, error = _standard_error(model, Y, len(Y) * len(samples) / n_rows)
         dependence, pairs, suggestion = _dependence(Y[middle(len(Y), _DEPENDENCE_ROWS)], n)
     if not inverts:  # estimates of sources that no matrix can recover depend on each other by design
         pairs, suggestion = [], None
-    error = np.where(identifiable | identifiable[:, None], np.minimum(error, leaks.UNKNOWN), leaks.UNKNOWN)
+    error = np.where(
+        identifiable | identifiable[:, None], np.minimum(error, crosstalk.UNKNOWN), crosstalk.UNKNOWN
+    )
     np.fill_diagonal(error, 0)
     result = Diagnosis(
-        identifiable, error, recurs, dependence, pairs, suggestion, len(samples), model.n_glitches_
+        identifiable, error, repeats, dependence, pairs, suggestion, len(samples), model.n_glitches_
     )
     if result.shortage:
         warnings.warn(result.shortage, stacklevel=2)

@@ -1,7 +1,7 @@
-"""How well each component comes back when the model is fitted again to half of the recording.
+"""Split-half reliability: how well each component comes back in fits to half of the recording.
 
 A fit to a random half differs from the whole fit by as much as that differs from the truth, like a
-bootstrap sample at half the cost. Whole stretches are drawn, so that autocorrelation is kept.
+bootstrap sample at half the cost. Whole segments are drawn, so that autocorrelation is kept.
 """
 
 import warnings
@@ -19,8 +19,8 @@ _AFRESH = {"verbose": False, "w_init": None, "components_init": None}  # a given
 
 
 def _halves(n_samples: int) -> list[np.ndarray]:
-    rng, stretch = np.random.default_rng(0), np.arange(n_samples) * _N_SEGMENTS // n_samples
-    splits = (rng.permutation(_N_SEGMENTS)[stretch] % 2 == 0 for _ in range(_SPLITS))
+    rng, segment = np.random.default_rng(0), np.arange(n_samples) * _N_SEGMENTS // n_samples
+    splits = (rng.permutation(_N_SEGMENTS)[segment] % 2 == 0 for _ in range(_SPLITS))
     return [half for split in splits for half in (split, ~split)]
 
 
@@ -37,7 +37,7 @@ def _refitted(model: Any, X: np.ndarray) -> np.ndarray:
 
 
 def split_half_reliability(model: Any, X: np.ndarray, ordinary: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Per component, its mean correlation with its match in the refits; and their root mean square leaks.
+    """Per component, its mean correlation with its match in the refits; and their root mean square crosstalk.
 
     ``ordinary`` holds centred rows of ``X``, on which the correlations are taken.
     """
@@ -47,7 +47,7 @@ def split_half_reliability(model: Any, X: np.ndarray, ordinary: np.ndarray) -> t
     C, W = standardized.T @ standardized.conj() / len(ordinary), model.components_ * size
     deviation = np.sqrt(np.vecdot(W, W @ C).real)[:, None]
     W, A = W / deviation, model.mixing_ / size[:, None] * deviation.T
-    correlations, leaks = [], []
+    correlations, crosstalk = [], []
     for half in _halves(len(X)):
         V, matched = _refitted(model, X.compress(half, axis=0)) * size, np.zeros_like(W)
         V /= np.sqrt(np.vecdot(V, V @ C).real)[:, None]
@@ -55,5 +55,5 @@ def split_half_reliability(model: Any, X: np.ndarray, ordinary: np.ndarray) -> t
         rows, columns = linear_sum_assignment(abs(correlation), maximize=True)
         matched[rows] = V[columns] * np.sign(correlation[rows, columns])[:, None]
         correlations.append(abs(np.vecdot(matched, W @ C)))
-        leaks.append(abs((matched - W) @ A) ** 2)
-    return np.minimum(np.mean(correlations, axis=0), 1), np.sqrt(np.mean(leaks, axis=0))
+        crosstalk.append(abs((matched - W) @ A) ** 2)
+    return np.minimum(np.mean(correlations, axis=0), 1), np.sqrt(np.mean(crosstalk, axis=0))

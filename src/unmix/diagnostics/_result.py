@@ -36,7 +36,7 @@ class Diagnosis:
     identifiable : ndarray of bool, shape (n,)
         False for components that are determined only as a group.
     standard_error : ndarray of shape (n, n)
-        Entry (i, j) is the root mean square error of entry (i, j) of W A: the expected leak of source j
+        Entry (i, j) is the root mean square error of entry (i, j) of W A: the expected crosstalk of source j
         into output i, both at unit variance. NaN where it needs the refits, and those were skipped.
     reliability : ndarray of shape (n,), or None if skipped
         Each component's mean correlation with its match in fits to half of the recording.
@@ -60,12 +60,12 @@ class Diagnosis:
 
     @property
     def expected_sir(self) -> np.ndarray:
-        """Per component, the expected ratio of its own source's power to the others' leaks, in dB."""
+        """Per component, the expected ratio of its own source's power to the crosstalk, in dB."""
         return -10 * np.log10(np.maximum(np.square(self.standard_error).sum(axis=1), 1e-10))
 
     @property
     def trusted(self) -> np.ndarray:
-        """Per component, whether it is identifiable, recurs, and expects little interference."""
+        """Per component, whether it is identifiable, is reliable, and expects little interference."""
         return np.array([verdict == "trusted" for verdict in self._verdicts()])
 
     @property
@@ -108,20 +108,29 @@ class Diagnosis:
             verdict = f"All {n} components are well determined, but they are not quite independent."
         else:
             verdict = f"All {n} components can be trusted."
-        glitches = [f"Rows set aside as glitches in the fit: {self.n_glitches:,}."] if self.n_glitches else []
-        return [verdict, *self.alarms, *glitches]
+        outliers = (
+            [f"Samples rejected as outliers in the fit: {self.n_glitches:,}."] if self.n_glitches else []
+        )
+        return [verdict, *self.alarms, *outliers]
 
     def _verdicts(self) -> list[str]:
-        recurs = np.ones(len(self.identifiable)) if self.reliability is None else self.reliability
-        faults = [~self.identifiable, recurs < RECOGNISABLE, recurs < RELIABLE, self.expected_sir < CLEAN_SIR]
+        reliability = np.ones(len(self.identifiable)) if self.reliability is None else self.reliability
+        faults = [
+            ~self.identifiable,
+            reliability < RECOGNISABLE,
+            reliability < RELIABLE,
+            self.expected_sir < CLEAN_SIR,
+        ]
         return np.select(faults, list(_ADVICE), "trusted").tolist()
 
     def _table(self) -> list[tuple[str, ...]]:
-        recurs = np.full(len(self.identifiable), np.nan) if self.reliability is None else self.reliability
+        reliability = (
+            np.full(len(self.identifiable), np.nan) if self.reliability is None else self.reliability
+        )
         rows = [
             (str(k), "-" if np.isnan(sir) else f"{sir:.0f} dB", "-" if np.isnan(r) else f"{r:.2f}", verdict)
             for k, (sir, r, verdict) in enumerate(
-                zip(self.expected_sir, recurs, self._verdicts(), strict=True)
+                zip(self.expected_sir, reliability, self._verdicts(), strict=True)
             )
         ]
         return [("component", "expected SIR", "reliability", "verdict"), *rows]
@@ -141,7 +150,10 @@ class Diagnosis:
         }
 
     def __repr__(self) -> str:
-        lines = [f"{k:>9}  {sir:>12}  {recurs:>11}  {verdict}" for k, sir, recurs, verdict in self._table()]
+        lines = [
+            f"{k:>9}  {sir:>12}  {reliability:>11}  {verdict}"
+            for k, sir, reliability, verdict in self._table()
+        ]
         return "\n".join([*lines, "", *self.notes])
 
     def _repr_html_(self) -> str:
@@ -157,8 +169,8 @@ _ADVICE = {
     "only as a group": "determined only as a group, since this method cannot tell the sources apart. "
     "Each output is an arbitrary mixture of them; use or remove them together. "
     "If they are sensor noise, ask for fewer components or use NoisyICA.",
-    "unstable": "other stretches of the recording give something else, so do not interpret these.",
-    "approximate": "these recur in other stretches of the recording, but their details change.",
+    "unstable": "other segments of the recording give something else, so do not interpret these.",
+    "approximate": "these recur in other segments of the recording, but their details change.",
     "leaky": f"expect interference from other sources within {CLEAN_SIR:.0f} dB.",
 }
 _CAUSES = {

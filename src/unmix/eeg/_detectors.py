@@ -5,13 +5,15 @@ fit, because what is named here is removed without asking.
 """
 
 from functools import lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import scipy  # loads scipy.signal on first use, which a recording without a rate never makes
 
+from .._backend import Samples, as_lazy, select_columns, spread_segments
 from .._utils.threads import parallel_map
 from .._utils.validation import skewness_and_kurtosis
+from ..io import BRAIN_TYPES, Recording
 
 _WORKING_RATE = 200  # Hz; a QRS complex needs no more
 _SLOW_SHARE = 0.5  # of an eye component's variance lies below _SLOW Hz
@@ -20,6 +22,7 @@ _HEAVY_TAILS = 2.0  # excess kurtosis
 _DOMINANCE = 8.0
 _FRONTAL_R = 0.3
 _EYE_VOLTS = 40e-6
+_MOST_VALUES = 2**23
 _GLANCE = 30  # seconds
 _LOCKED_SHARE = 0.3  # of a heart component's variance repeats with every beat
 
@@ -29,6 +32,7 @@ class Label(NamedTuple):
 
     kind: Literal["eye", "heart"]
     reason: str
+    score: float  # from 0 to 1: the correlation with the eyes, or the fraction that repeats with each beat
 
 
 class Lead(NamedTuple):
@@ -52,11 +56,11 @@ def _band(x: np.ndarray, rate: float, low: float | None, high: float) -> np.ndar
 def _decimated(X: np.ndarray, step: int) -> np.ndarray:
     """Means of ``step`` samples each, about zero, with time along the last axis."""
     means = X if step == 1 else X[: len(X) // step * step].reshape(-1, step, *X.shape[1:]).mean(axis=1)
-    thinned = np.empty(means.shape[::-1], np.float32 if X.ndim == 2 else float)  # sources are of size 1
-    for start in range(0, len(means), 2048):  # pieces that fit the cache transpose several times faster
-        thinned[..., start : start + 2048] = means[start : start + 2048].T
-    thinned -= thinned.mean(axis=-1, keepdims=True)
-    return thinned
+    decimated = np.empty(means.shape[::-1], np.float32 if X.ndim == 2 else float)  # sources are of size 1
+    for start in range(0, len(means), 2048):  # chunks that fit the cache transpose several times faster
+        decimated[..., start : start + 2048] = means[start : start + 2048].T
+    decimated -= decimated.mean(axis=-1, keepdims=True)
+    return decimated
 
 
 def find_beats(x: np.ndarray, rate: float) -> np.ndarray:
@@ -92,14 +96,18 @@ def _locked_share(x: np.ndarray, beats: np.ndarray) -> float:
 def _heart(x: np.ndarray, rate: float, lead_beats: dict[str, np.ndarray], whole: bool) -> Label | None:
     for name, beats in lead_beats.items():
         if (share := _locked_share(x, beats)) >= _LOCKED_SHARE:
-            return Label("heart", f"{share:.0%} of it repeats with each beat of {name}, {_pace(beats, rate)}")
+            return Label(
+                "heart", f"{share:.0%} of it repeats with each beat of {name}, {_pace(beats, rate)}", share
+            )
     # A heart beats throughout, so most components are ruled out by a few glances.
     glances = (part[: round(_GLANCE * rate)] for part in np.array_split(x, 4))
     if len(x) > 8 * _GLANCE * rate and not any(find_beats(part, rate).size for part in glances):
         return None
     beats = find_beats(x, rate)
-    if beats.size and _locked_share(x, beats) >= _LOCKED_SHARE:
-        return Label("heart", f"{f'{len(beats)} ' * whole}sharp and steady beats, {_pace(beats, rate)}")
+    if beats.size and (share := _locked_share(x, beats)) >= _LOCKED_SHARE:
+        return Label(
+            "heart", f"{f'{len(beats)} ' * whole}sharp and steady beats, {_pace(beats, rate)}", share
+        )
     return None
 
 
@@ -151,15 +159,17 @@ def _eye(
     r, name = max(((abs(np.corrcoef(slow, lead)[0, 1]), name) for name, lead in leads), default=(0, ""))
     size = f" of up to {height * 1e6:.0f} µV" if height else ""
     if r > (0.5 if sudden else 0.85):  # EOG electrodes pick up the brain too
-        return Label("eye", f"slow swings{size} that follow {name} (r = {r:.2f})")
+        return Label("eye", f"slow swings{size} that follow {name} (r = {r:.2f})", r)
     if frontal and frontal.dominance >= _DOMINANCE and frontal.r >= _FRONTAL_R and sudden:
         return Label(
-            "eye", f"slow, sudden swings{size} in the channels beside the eyes (r = {frontal.r:.2f})"
+            "eye",
+            f"slow, sudden swings{size} in the channels beside the eyes (r = {frontal.r:.2f})",
+            frontal.r,
         )
     return None
 
 
-def label_components(
+def label_sources(
     sources: np.ndarray,
     rate: float,
     *,
@@ -205,3 +215,39 @@ def label_components(
         return eye or _heart(x, rate, hearts, whole)
 
     return parallel_map(label, range(sources.shape[1]))
+
+
+def label_components(
+    model: Any, recording: Recording, samples: Samples, fitted: np.ndarray
+) -> list[Label | None]:
+    """The same for a ``model`` that was fitted on the ``fitted`` columns of the prepared ``samples``."""
+    if not recording.rate or recording.kind in ("audio", "images", "cube"):
+        return [None] * model.n_components_
+    X = (
+        spread_segments(samples, _MOST_VALUES // samples.shape[1])
+        if as_lazy(samples) is not None
+        else np.asarray(samples)
+    )
+    brain = bool(recording.of_type("eeg", "mag", "grad").size)
+    eog, ecg = (
+        tuple(Lead(recording.channels[j], X[:, j]) for j in recording.of_type(kind) if brain)
+        for kind in ("eog", "ecg")
+    )
+    eeg = np.flatnonzero(np.isin(fitted, recording.of_type("eeg")))
+    # Tables, and some EDF files, give no unit. In any unit but volts, EEG is far larger than this.
+    in_volts = eeg.size and np.median(X[:: len(X) // 1000 + 1, fitted[eeg]].std(axis=0)) < 1e-3
+    return label_sources(
+        model.transform(select_columns(X, fitted)),
+        recording.rate,
+        patterns=getattr(model, "mixing_", None),
+        positions=None if recording.positions is None else recording.positions[fitted],
+        eeg=eeg if in_volts else None,
+        eog=eog,
+        ecg=ecg,
+        whole=len(X) == len(recording.data),
+    )
+
+
+def choose_artefacts(labels: list[Label | None], recording: Recording) -> list[int]:
+    """The policy: all labelled components of EEG or MEG go. Elsewhere the heart may be the signal."""
+    return [k for k, label in enumerate(labels) if label] if recording.of_type(*BRAIN_TYPES).size else []

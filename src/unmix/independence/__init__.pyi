@@ -2,13 +2,13 @@ from ._exact import QuadraticTerms as QuadraticTerms
 from ._functions import DifferenceFunction as DifferenceFunction
 from ._functions import density_difference_norm as density_difference_norm
 from ._functions import difference_function as difference_function
-from ._landscape import Landscape as Landscape
-from ._landscape import landscape as landscape
 from ._least_squares import FittedDifference as FittedDifference
 from ._least_squares import fit_difference as fit_difference
 from ._least_squares import lsmi as lsmi
+from ._measures import Landscape as Landscape
 from ._measures import density_difference as density_difference
 from ._measures import density_difference_gradient as density_difference_gradient
+from ._measures import landscape as landscape
 from ._measures import qmi as qmi
 from ._measures import qmi_gradient as qmi_gradient
 from ._measures import quadratic_terms as quadratic_terms

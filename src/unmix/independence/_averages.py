@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 
 from .._backend import add_up
+from .._density.gaussian import require_affordable
 from ._binned import FINE, Lattice
-from ._exact import require_affordable
 from ._setting import Setting
 from ._tensor import along_axes, contract_samples, outer, outer_sum, row_blocks
 

@@ -14,10 +14,10 @@ from typing import Self
 
 import numpy as np
 
-from .._density.gaussian import overlap, overlap_slope
+from .._density.gaussian import Derivative, overlap, overlap_slope
 from .._utils.jit import kernel
 from ._exact import QuadraticTerms
-from ._setting import MAX_CELLS, Derivative, Setting
+from ._setting import MAX_CELLS, Setting
 from ._tensor import along_axes, outer
 
 FINE = 3.2

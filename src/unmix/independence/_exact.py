@@ -8,13 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from .._backend import add_up
-from .._density.gaussian import overlap, overlap_slope
+from .._density.gaussian import Derivative, overlap, overlap_slope
 from .._utils.threads import parallel_map
-from ._setting import Derivative, Setting
+from ._setting import Setting
 from ._tensor import row_blocks
-
-MAX_WORK = 5e10
-"""The most kernel values in one sum: a few minutes."""
 
 
 class QuadraticTerms(NamedTuple):
@@ -29,14 +26,6 @@ def exact_work(setting: Setting) -> int:
     """The number of kernel values in the measure's exact sum."""
     N, n = setting.Z.shape
     return N * N * n * len(setting.derivatives)
-
-
-def require_affordable(work: float, way_out: str) -> None:
-    """Refuse a sum that would run for very long."""
-    if work > MAX_WORK:
-        raise ValueError(
-            f"The exact sum would take {work:.1e} kernel values, and the limit is {MAX_WORK:.0e}. {way_out}"
-        )
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,12 @@ from math import prod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._density.gaussian import kernel_factor
+from .._density.gaussian import bulk_axes, derivatives, kernel_factor
 from .._utils.validation import require_count, require_positive
 from ._averages import Averages, direct_work
 from ._binned import MEDIUM, nodes_near
-from ._setting import MAX_CELLS, Bandwidth, Setting, derivatives, prepare, value_shape
+from ._setting import MAX_CELLS, Bandwidth, Setting, prepare, value_shape
 
-_FAR_SHARE = 0.01
 _QUADRATURE_CELLS = 2**22
 _POINTS_PER_WIDTH = (32, 16, 8, 6, 4, 3, 2)
 
@@ -76,13 +75,6 @@ def quadrature_grid(Z: np.ndarray, widths: np.ndarray, reach: float = 6) -> tupl
     within = (np.arange(fine) + 0.5) / fine
     axes = [(whole[:, None] + within).ravel() * width for whole, width in zip(covered, widths, strict=True)]
     return axes, float(np.prod(widths / fine))
-
-
-def bulk_axes(Z: np.ndarray, widths: np.ndarray, count: int) -> list[np.ndarray]:
-    """Even axes that leave out the tips of the tails, or far points would leave no node for the rest."""
-    far = int(_FAR_SHARE * len(Z))
-    low, high = np.partition(Z, [far, -1 - far], axis=0)[[far, -1 - far]]
-    return list(np.linspace(low - 3 * widths, high + 3 * widths, count).T)
 
 
 def difference_function(

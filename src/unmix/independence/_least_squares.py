@@ -1,10 +1,6 @@
-"""Gaussian bases centred on samples, and the ridge solution that all least-squares estimators share.
+"""Least-squares fits on Gaussian bases: of the density difference (LSFD, LSGFD), and of the ratio (LSMI).
 
 The Gram matrix of a grid basis is the Kronecker product of the coordinates' own.
-
-Direct least-squares fits of the density difference: LSFD, LSGFD and their kin.
-
-Least-squares mutual information, the density-ratio counterpart of the density difference.
 """
 
 from collections.abc import Sequence
@@ -15,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._backend import stratified_rows
-from .._density.gaussian import gaussian, kernel_factor, overlap
+from .._density.gaussian import derivatives, gaussian, kernel_factor, overlap
 from .._utils.resampling import generator
 from .._utils.threads import own_threads, parallel_map
 from .._utils.validation import finite_samples, require_choice, require_count, require_positive
 from ._averages import Averages, direct_work, per_axis
-from ._setting import MAX_CELLS, Bandwidth, Setting, derivatives, prepare, value_shape
+from ._setting import MAX_CELLS, Bandwidth, Setting, prepare, value_shape
 from ._tensor import along_axes, contract_samples, outer, row_blocks
 
 BASES = ("paired", "grid")

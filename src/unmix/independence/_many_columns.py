@@ -1,17 +1,12 @@
-"""The overlap of two samples' kernels by their distance: one exponential, however many columns.
+"""The density difference of more columns than a grid can hold.
 
-A measure's derivatives add up to a power of the Laplacian, which multiplies it by a Laguerre polynomial.
+Two of its three integrals need only each column's own density, which is binned. The joint one is a sum over
+pairs of samples. The overlap of two kernels depends on their distance alone, and a measure's derivatives
+multiply it by a Laguerre polynomial.
 
-The squared norm for many columns, from random draws that each take linear time.
-
-It is a mean over pairs of samples and also, by Parseval's theorem, a mean over frequencies. Few pairs are
+A large sample needs only random draws: of pairs or, by Parseval's theorem, of frequencies. Few pairs are
 needed where the columns are many or clearly dependent, and few frequencies where they are nearly
 independent. The spread of some first draws says how many of which kind give the accuracy wanted.
-
-The three integrals, and their gradient, for more columns than a lattice can hold.
-
-Two of them need only each column's own density, which is binned. The joint one is a sum over pairs of
-samples, of which a large sample needs only a part.
 """
 
 from collections.abc import Callable
@@ -24,12 +19,12 @@ from scipy.spatial.distance import cdist
 from scipy.special import gammaincinv, ndtri
 
 from .._backend import add_up, slices
-from .._density.gaussian import overlap, overlap_slope
+from .._density.gaussian import MAX_WORK, ORDERS, overlap, overlap_slope, require_affordable
 from .._utils.linalg import unit_rows
 from .._utils.threads import parallel_map
 from ._binned import Lattice
-from ._exact import MAX_WORK, QuadraticTerms, require_affordable
-from ._setting import ORDERS, Setting
+from ._exact import QuadraticTerms
+from ._setting import Setting
 
 TILE = 256
 _FARTHEST = 1e4  # widths from the mean; beyond, a matrix product loses digits of the squared distances
@@ -119,7 +114,7 @@ class Radial:
         return (means[:, :-1] - self._U * means[:, -1:]) / self._widths
 
 
-_STANDARD_ERROR = 0.005  # as a share of the result
+_STANDARD_ERROR = 0.005  # as a fraction of the result
 _FIRST_DRAWS = 12
 _FREQUENCIES = 192  # for each half of the columns
 _WARP = 3  # dependence shows at low frequencies, so these are drawn more often, and weigh less

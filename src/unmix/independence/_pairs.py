@@ -1,8 +1,4 @@
-"""From a standardized sum of weighted squares to a p-value.
-
-The density difference of every pair of ranked columns, and its null distribution.
-
-The null distribution of the pairs' statistic when the series are autocorrelated.
+"""The density difference of every pair of ranked columns, and its null distribution.
 
 For independent stationary series, the sum of the products of two features has a variance that is the
 inner product of their power spectra (Bartlett's formula). The statistic is the sum of the squares of
@@ -30,13 +26,13 @@ def upper_tail(deviate: ArrayLike, skewness: ArrayLike, dominance: ArrayLike) ->
     """The chance that a variable of mean 0, variance 1 and this ``skewness`` exceeds ``deviate``.
 
     The law is a gamma variable, for the few largest squares, plus a normal one for the many small.
-    ``dominance`` is the former's share of the variance. For weights w, four moments agree when it is
+    ``dominance`` is the former's part of the variance. For weights w, four moments agree when it is
     sum(w^3)^2 / (sum(w^2) sum(w^4)). A gamma law alone would miss either the 5% point or the far tail.
     """
-    share = np.minimum(dominance, 1)[..., None]
-    rest = (np.asarray(deviate)[..., None] - np.sqrt(1 - share) * _NODES) / np.sqrt(share)
+    part = np.minimum(dominance, 1)[..., None]
+    rest = (np.asarray(deviate)[..., None] - np.sqrt(1 - part) * _NODES) / np.sqrt(part)
     # An extreme skewness gathers the mass at one point, and would make any value above that look rare.
-    capped = np.clip(np.asarray(skewness)[..., None] / share**1.5, 1e-3, np.maximum(np.sqrt(8), rest))
+    capped = np.clip(np.asarray(skewness)[..., None] / part**1.5, 1e-3, np.maximum(np.sqrt(8), rest))
     shape = 4 / capped**2
     tails = gammaincc(shape, np.maximum(shape + np.sqrt(shape) * rest, 0))
     return np.minimum(tails @ _WEIGHTS / _WEIGHTS.sum(), 1)
@@ -65,18 +61,18 @@ def _sums(first: Ranked, second: Ranked) -> tuple[np.ndarray, np.ndarray]:
     tables = [np.dstack([side.features, side.diagonal()]).astype(np.float32) for side in (first, second)]
     step = max(_BLOCK_VALUES // n, _ROWS_PER_PRODUCT)
 
-    def products(share: slice, rows: slice) -> np.ndarray:
-        F = look_up(tables[0], first.cells[:, share][:, rows])
+    def products(part: slice, rows: slice) -> np.ndarray:
+        F = look_up(tables[0], first.cells[:, part][:, rows])
         return feature_products(
-            F, F if second is first else look_up(tables[1], second.cells[:, share][:, rows])
+            F, F if second is first else look_up(tables[1], second.cells[:, part][:, rows])
         )
 
-    def of_share(share: slice) -> np.ndarray:
-        return add_up(products(share, rows) for rows in slices(share.stop - share.start, step))
+    def of_worker(part: slice) -> np.ndarray:
+        return add_up(products(part, rows) for rows in slices(part.stop - part.start, step))
 
-    # A share's result is large where there are many columns, so only a few exist at a time.
+    # A worker's result is large where there are many columns, so only a few exist at a time.
     cuts, at_once = worker_chunks(N, n), max(2, 2**20 // n**2)
-    total = add_up(add_up(parallel_map(of_share, cuts[batch])) for batch in slices(len(cuts), at_once))
+    total = add_up(add_up(parallel_map(of_worker, cuts[batch])) for batch in slices(len(cuts), at_once))
     return pair_norms(total[:, :-1, :, :-1]).astype(float), total[:, -1, :, -1].astype(float)
 
 
@@ -127,8 +123,8 @@ class Pairs:
 
     def deviates(self, reordered: tuple[Ranked, Ranked] | None = None) -> np.ndarray:
         """The statistic of these columns, or of ``reordered`` ones. Its null variance is exactly 1."""
-        share = self._share if reordered is None else self._share_of_largest(*_sums(*reordered))
-        return share * np.sqrt(self.n_samples * (self.n_samples - 3) / 2)
+        part = self._share if reordered is None else self._share_of_largest(*_sums(*reordered))
+        return part * np.sqrt(self.n_samples * (self.n_samples - 3) / 2)
 
     def strength(self) -> np.ndarray:
         """The norm of the density difference, relative to those of each column with itself."""

@@ -13,16 +13,15 @@ from math import prod
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._density.gaussian import kernel_factor
+from .._density.gaussian import Derivative, derivatives, kernel_factor, require_affordable
 from .._utils.threads import own_threads
 from .._utils.validation import as_table, finite_samples, require_positive
 from ._averages import Averages, direct_work
 from ._binned import MEDIUM, Lattice
-from ._exact import require_affordable
 from ._functions import kernel_estimates, quadrature_grid
 from ._many_columns import Radial, radial_work
 from ._measures import ALWAYS_EXACT, summation
-from ._setting import Bandwidth, Derivative, Setting, derivatives, prepare
+from ._setting import Bandwidth, Setting, prepare
 from ._tensor import along_axes
 
 _MAX_MATRIX_VALUES = 2**27

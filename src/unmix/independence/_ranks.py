@@ -101,9 +101,9 @@ class Ranked:
     def from_cells(cls, cells: np.ndarray) -> Self:
         """The columns whose cells are ``(n_columns, n_samples)``."""
         mass = np.array([np.bincount(row, minlength=N_CELLS) for row in cells]) / cells.shape[1]
-        tame, features = mass[:, :OUTLIER_CELL], np.zeros((*mass.shape, N_FEATURES))
+        ordinary, features = mass[:, :OUTLIER_CELL], np.zeros((*mass.shape, N_FEATURES))
         features[:, :OUTLIER_CELL] = (
-            cell_features() - (tame @ cell_features() / tame.sum(axis=1, keepdims=True))[:, None]
+            cell_features() - (ordinary @ cell_features() / ordinary.sum(axis=1, keepdims=True))[:, None]
         )
         return cls(cells, mass, features)
 

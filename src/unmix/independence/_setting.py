@@ -1,17 +1,20 @@
-"""The input check that all measures and tests share.
-
-What every measure starts from: standardized samples, a bandwidth for each column, and the derivatives.
-"""
+"""What every measure starts from: checked, standardized samples and a bandwidth for each column."""
 
 from collections import Counter
 from dataclasses import dataclass
-from itertools import product
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._density.bandwidth import cross_validated, extended_rule_of_thumb, rule_of_thumb
+from .._density.gaussian import (
+    ORDERS,
+    Derivative,
+    cross_validated,
+    derivatives,
+    extended_rule_of_thumb,
+    rule_of_thumb,
+)
 from .._utils.validation import (
     as_samples,
     as_table,
@@ -39,11 +42,6 @@ def varying_columns(X: Any, *, min_samples: int = 2, min_columns: int = 2) -> np
 
 
 Bandwidth = str | ArrayLike
-Derivative = tuple[int, ...]
-"""How many times to differentiate along each coordinate."""
-
-ORDERS = {"fd": 0, "gfd": 1, "hfd": 2, "mixed": 1}
-"""The measures, with the order of derivative for which each one's bandwidth is chosen."""
 
 MAX_CELLS = 2**25
 """No array with an axis for every column is larger than this."""
@@ -66,13 +64,6 @@ RULES = {
     "exrot-tensor": _tensor_rule,
     "cv": cross_validated,
 }
-
-
-def derivatives(measure: str, n: int) -> list[Derivative]:
-    """The partial derivatives that make up a measure, a Hessian's row by row."""
-    if measure == "mixed":
-        return [(1,) * n]
-    return [tuple(map(axes.count, range(n))) for axes in product(range(n), repeat=ORDERS[measure])]
 
 
 def value_shape(measure: str, n: int) -> tuple[int, ...]:

@@ -12,7 +12,7 @@ _BLOCK_VALUES = 2**17
 
 
 def row_blocks(n_rows: int, width: int) -> list[slice]:
-    """Runs of rows so short that ``width`` values for each row fit the cache."""
+    """Slices of rows so short that ``width`` values for each row fit the cache."""
     return slices(n_rows, max(_BLOCK_VALUES // width, 8))
 
 

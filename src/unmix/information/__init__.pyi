@@ -7,6 +7,7 @@ from ._majorization import UnitDensity as UnitDensity
 from ._majorization import compare_information as compare_information
 from ._majorization import decreasing_rearrangement as decreasing_rearrangement
 from ._majorization import density_quantile as density_quantile
+from ._majorization import density_swap as density_swap
 from ._majorization import discrete_information as discrete_information
 from ._majorization import relative_density as relative_density
 from ._majorization import step_density as step_density
@@ -27,4 +28,3 @@ from ._shape import dispersion as dispersion
 from ._shape import kurtosis as kurtosis
 from ._shape import location as location
 from ._shape import skewness as skewness
-from ._swap import density_swap as density_swap

@@ -1,10 +1,8 @@
-"""Integrals and suprema over a distribution's support, which know when they are infinite.
+"""The measures of a SciPy distribution, by a quadrature that knows when an integral is infinite.
 
 The measures of information diverge for everyday distributions (the Fisher information of the uniform,
 the chi-square divergence of the Laplace), and a general integrator then returns a finite artefact.
 Here the panels follow each end geometrically, and what happens on the last of them decides.
-
-The measures of a SciPy distribution, by quadrature.
 """
 
 from collections.abc import Callable

@@ -1,7 +1,4 @@
-"""Entropy, Fisher information and their kin, and the affine-invariant ratios made of them.
-
-The mutual information of any number of columns.
-"""
+"""Entropy, Fisher information, mutual information, and the affine-invariant ratios made of them."""
 
 from collections.abc import Callable
 from functools import partial
@@ -144,7 +141,7 @@ def _normal_scores(X: np.ndarray) -> np.ndarray:
 
 
 def _by_neighbours(Z: np.ndarray, k: int) -> float:
-    """The first estimator of Kraskov, Stogbauer and Grassberger (2004), averaged over a share of the rows.
+    """The first estimator of Kraskov, Stogbauer and Grassberger (2004), averaged over a part of the rows.
 
     Each column more nearly doubles the cost of a search, so the share shrinks as columns are added.
     """

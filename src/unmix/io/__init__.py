@@ -1,6 +1,8 @@
-"""Files: a ``Recording`` comes in; sources, or the same recording cleaned, go out."""
+"""Files: a ``Recording`` comes in; sources, or the same recording cleaned, go out.
 
-from ._read import read
-from ._recording import Recording
+``read`` and ``Recording`` are for everyone. ``__init__.pyi`` also lists what the jobs are built from.
+"""
 
-__all__ = ["Recording", "read"]
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -12,10 +12,12 @@ from .._utils.wording import argument, quoted
 from ._clocks import is_clock, rate_of
 from ._recording import (
     MOST_LOADED_VALUES,
+    Changes,
     Options,
     Recording,
     SetAside,
     Unreadable,
+    changed_data,
     numbered,
     require_unpacked_within,
     sort_out,
@@ -186,3 +188,15 @@ def write_npy(path: Path, samples: Samples, aside: Sequence[SetAside], progress:
             if aside:
                 block = np.insert(block, before, np.transpose([column.values[rows] for column in aside]), 1)
             file.write(block.data)
+
+
+def obstacle(recording: Recording, path: Path) -> str | None:
+    """Why this array cannot be written back, if it cannot."""
+    return None if recording.kind == "array" else "unmix does not write a cube back"
+
+
+def rewrite_npy(recording: Recording, changes: Changes, path: Path) -> None:
+    """Write an array back, with some columns changed."""
+    write_npy(path, changed_data(recording, changes), recording.aside)
+    if recording.transposed:
+        np.save(path, np.load(path).T)

@@ -1,13 +1,8 @@
-"""One voice for everything that can go wrong with an input file.
-
-What every reader returns, and what the user may tell a reader.
-
-The stretches of a recording that are fit to learn from.
-"""
+"""What every reader returns, what the user may tell it, and how it reports a faulty file."""
 
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -71,6 +66,8 @@ def require_unpacked_within(path: Path, gibibytes: int) -> None:
 MOST_LOADED_VALUES = 2**25
 """A .npy or sound file with more values than this stays on disk."""
 
+Changes = Iterable[tuple[int, np.ndarray]]
+"""The channels that change, one at a time: the place in the file, and the new values."""
 Kind = Literal["table", "array", "audio", "biosignal", "images", "cube"]
 
 BRAIN_TYPES = ("eeg", "mag", "grad", "ecog", "seeg", "dbs")
@@ -86,7 +83,7 @@ class SetAside(NamedTuple):
 
 
 class Annotation(NamedTuple):
-    """A marked moment or stretch, in seconds from the first sample."""
+    """A marked moment or segment, in seconds from the first sample."""
 
     onset: float
     duration: float
@@ -157,6 +154,11 @@ class Recording:
         """Each signal's place among all of the file's channels."""
         everything = np.arange(len(self.channels) + len(self.aside))
         return np.delete(everything, [column.place for column in self.aside])
+
+    @property
+    def row_order(self) -> Literal["time", "space", "unknown"]:
+        """What the order of the rows means. A table or array without a sampling rate does not say."""
+        return "space" if self.image_shape else "time" if self.rate else "unknown"
 
     def of_type(self, *types: str) -> np.ndarray:
         """The numbers of the channels that have one of these types."""
@@ -230,7 +232,7 @@ _JOINT = re.compile(r"edge|boundary|new segment", re.IGNORECASE)
 
 
 def good_segments(recording: Recording) -> list[slice]:
-    """Runs of samples that no annotation starting with "bad" covers, and that no joint interrupts."""
+    """Slices of samples that no annotation starting with "bad" covers, and that no joint interrupts."""
     n_samples = len(recording.data)
     good, joints = np.ones(n_samples, bool), {0, n_samples}
     for onset, duration, text in recording.annotations:
@@ -241,7 +243,16 @@ def good_segments(recording: Recording) -> list[slice]:
             joints |= {start, stop}
         elif _JOINT.match(text):
             joints.add(start)
-    stretches = [slice(start, stop) for start, stop in pairwise(sorted(joints)) if good[start]]
-    if not stretches:
+    segments = [slice(start, stop) for start, stop in pairwise(sorted(joints)) if good[start]]
+    if not segments:
         raise ValueError(f"All of {recording.name} is marked as bad, so there is nothing to learn from.")
-    return stretches
+    return segments
+
+
+def changed_data(recording: Recording, changes: Changes) -> np.ndarray:
+    """The recording's ``data`` as a new array, with the changes made."""
+    data = np.array(recording.data, np.result_type(recording.data.dtype, np.float32))
+    places = recording.places.tolist()
+    for place, values in changes:
+        data[:, places.index(place)] = values
+    return data

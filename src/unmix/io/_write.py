@@ -1,103 +1,53 @@
-"""Writing a recording back in its own format, with some channels changed.
-
-Writing sources in the kind of their recording.
-"""
+"""Writing a recording back in its own format, with some channels changed, and writing its sources."""
 
 import re
 import shutil
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from .._backend import Samples
 from .._utils.progress import Progress, silent
 from .._utils.validation import require_choice
-from ._biosignals import Changes
-from ._recording import BRAIN_TYPES, Recording, SetAside
+from ._formats import FIF, TEXT, Format, format_named, has_suffix, load
+from ._recording import BRAIN_TYPES, Changes, Recording, SetAside
 from ._tables.cells import with_point
 from ._tables.columns import Dialect
 from ._tables.layout import Row
 
 Writer = Callable[[Recording, Changes, Path], None]
 
-_FIF = (".fif", ".fif.gz")
-
-
-def changed_data(recording: Recording, changes: Changes) -> np.ndarray:
-    """The recording's ``data`` as a new array, with the changes made."""
-    data = np.array(recording.data, np.result_type(recording.data.dtype, np.float32))
-    places = recording.places.tolist()
-    for place, values in changes:
-        data[:, places.index(place)] = values
-    return data
-
-
-def _write_text(recording: Recording, changes: Changes, path: Path) -> None:
-    from ._tables.writing import write_table
-
-    write_table(
-        path,
-        changed_data(recording, changes),
-        recording.aside,
-        recording.origin,
-        transposed=recording.transposed,
-    )
-
-
-def _write_npy(recording: Recording, changes: Changes, path: Path) -> None:
-    from ._arrays import write_npy
-
-    write_npy(path, changed_data(recording, changes), recording.aside)
-    if recording.transposed:
-        np.save(path, np.load(path).T)
-
 
 def _copy(recording: Recording, changes: Changes, path: Path) -> None:
     shutil.copyfile(recording.paths[0], path)
 
 
-def _own_writer(recording: Recording, path: Path) -> tuple[Writer | None, str | None]:
-    """The writer of the recording's own format, and what keeps it from writing to ``path``."""
-    from ._biosignals import brainvision, edf, eeglab, wfdb
-
-    if recording.format == "FIF":
-        return None, "the names of FIF files end in .fif"
-    if not recording.paths:
-        return None, "it came from no file, so it has no format to keep"
-    match recording.format:
-        case "EDF" | "BDF":
-            return edf.write_edf, None
-        case "BrainVision":
-            return brainvision.write_brainvision, brainvision.obstacle(recording, path)
-        case "EEGLAB":
-            return eeglab.write_eeglab, eeglab.obstacle(recording, path)
-        case "WFDB":
-            return wfdb.write_wfdb, wfdb.obstacle(recording, path)
-        case "text":
-            return _write_text, None
-        case "NumPy" if recording.kind == "array":
-            return _write_npy, None
-    return None, f"unmix does not write the {recording.format} format"
+def _obstacle(format: Format | None, recording: Recording, path: Path) -> str | None:
+    """What keeps ``recording`` from being written to ``path`` in this format."""
+    if format is FIF and not has_suffix(path, FIF):
+        return "the names of FIF files end in .fif"
+    if format is not FIF and not recording.paths:
+        return "it came from no file, so it has no format to keep"
+    if format is None or format.writer is None:
+        return f"unmix does not write the {recording.format} format"
+    return format.obstacle and load(format.obstacle)(recording, path)
 
 
 def writer_for(recording: Recording, path: Path, unchanged: bool = False) -> Writer:
     """What writes ``recording`` to ``path``, or an error that says why nothing does and what would."""
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name the file to write.")
-    biosignal = recording.kind == "biosignal"
-    if biosignal and path.name.endswith(_FIF):
-        from ._biosignals.edf import obstacle_to_fif
-        from ._biosignals.mne_formats import write_fif
-
-        if obstacle := obstacle_to_fif(recording):
+    own, biosignal = format_named(recording.format), recording.kind == "biosignal"
+    if biosignal and has_suffix(path, FIF):
+        if obstacle := _obstacle(FIF, recording, path):
             raise ValueError(f"Cannot write {path.name}: {obstacle}. Keep the input's format.")
-        return write_fif
-    if recording.kind == "table" and recording.format != "text" and path.suffix.lower() == ".csv":
-        return _write_text
-    writer, obstacle = _own_writer(recording, path)
+        return load(FIF.writer or "")
+    if recording.kind == "table" and own is not TEXT and path.suffix.lower() == ".csv":
+        return load(TEXT.writer or "")
     other = path.with_name(path.stem + ("_raw.fif" if biosignal else ".csv"))
-    if writer is None or obstacle:
+    if obstacle := _obstacle(own, recording, path):
         offer = f"Name the output {other} to get {'FIF' if biosignal else 'a text table'}."
         offer = offer if biosignal or recording.kind == "table" else "Use unmix separate for this input."
         raise ValueError(f"Cannot write {path.name}: {obstacle}. {offer}")
@@ -105,16 +55,22 @@ def writer_for(recording: Recording, path: Path, unchanged: bool = False) -> Wri
         offer = f", or {other} to get FIF" if biosignal else ""
         same = path.with_suffix(recording.paths[0].suffix)
         raise ValueError(f"The output keeps the input's format. Name it {same}{offer}.")
-    return _copy if unchanged and recording.format in ("EDF", "BDF", "text", "NumPy") else writer
+    assert own is not None and own.writer is not None
+    return _copy if unchanged and not own.companions else load(own.writer)
 
 
 def companions_of(recording: Recording, path: Path) -> list[Path]:
     """The files beside ``path`` that writing ``recording`` there also makes."""
-    if path.name.endswith(_FIF):
-        return []
-    if recording.format == "BrainVision":
-        return [path.with_suffix(".eeg"), path.with_suffix(".vmrk")]
-    return [path.with_suffix(file.suffix) for file in recording.paths[1:2]]
+    own = None if has_suffix(path, FIF) else format_named(recording.format)
+    suffixes = own.companions.split() if own else []
+    return [path.with_suffix(suffix) for suffix in suffixes[: len(recording.paths) - 1]]
+
+
+def as_mne(recording: Recording, changes: Changes = ()) -> Any:
+    """The whole recording as a new ``mne.io.Raw``, or ``mne.Epochs``, with the changes made."""
+    if not recording.types or not recording.rate:
+        raise ValueError(f"The sampling rate and channel types of {recording.name} are not known.")
+    return load("_biosignals.mne_formats:to_mne_object")(recording, changes)
 
 
 _USUAL = {"table": "csv", "array": "npy", "audio": "wav", "images": "png", "cube": "png"}

@@ -139,7 +139,7 @@ def joint_diagonalize(
 def unitary_diagonalize(hermitian: ArrayLike, *, max_iter: int = 2000, tol: float = 1e-8) -> Diagonalization:
     """The unitary U that leaves the least energy off the diagonals of every ``U C U^H``.
 
-    This is the diagonalizer of JADE and SOBI, for statistics of whitened data. It turns all pairs of
+    This is the diagonalizer of JADE and SOBI, for statistics of whitened data. It rotates all pairs of
     rows at once, by a quasi-Newton descent, and ends where no Jacobi rotation would gain.
 
     Parameters
@@ -148,7 +148,7 @@ def unitary_diagonalize(hermitian: ArrayLike, *, max_iter: int = 2000, tol: floa
         They need not be Hermitian themselves: see ``joint_diagonalize``.
     max_iter : int
     tol : float
-        It stops when no pair would turn by this many radians.
+        It stops when no pair would rotate by this many radians.
 
     References
     ----------

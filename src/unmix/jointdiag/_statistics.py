@@ -52,7 +52,7 @@ def lagged_covariances(X: ArrayLike, lags: covariances.Lags, *, pseudo: bool = F
 
 
 def windowed_covariances(X: ArrayLike, n_windows: int, *, pseudo: bool = False) -> np.ndarray:
-    """The covariance, or pseudo-covariance, in each of ``n_windows`` equal stretches: ``(n_windows, n, n)``.
+    """The covariance, or pseudo-covariance, in each of ``n_windows`` equal segments: ``(n_windows, n, n)``.
 
     Each is taken about the mean of the whole recording.
     """

@@ -1,7 +1,4 @@
-"""Where a figure is drawn.
-
-Figures of sources and their patterns.
-"""
+"""Figures of sources and their patterns."""
 
 from collections.abc import Sequence
 from typing import Any

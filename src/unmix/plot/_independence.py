@@ -9,8 +9,8 @@ from matplotlib.colors import CenteredNorm
 from matplotlib.image import AxesImage
 from matplotlib.lines import Line2D
 
+from .._density.gaussian import bulk_axes
 from ..independence import DifferenceFunction, FittedDifference, Landscape, PairwiseDependence
-from ..independence._functions import bulk_axes
 from ._components import axes_or_new
 
 _MOST_NAMES = 64

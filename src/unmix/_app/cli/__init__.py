@@ -9,9 +9,8 @@ from typing import Annotated
 import typer
 
 from ... import __version__
-from .commands import apply, clean, demo, separate
+from .commands import apply, clean, demo, separate, test
 from .conventions import PlainErrors
-from .dependence import test
 
 app = typer.Typer(
     cls=PlainErrors,

@@ -1,5 +1,1 @@
-"""The HTML report, and the findings that it shares with the commands."""
-
-import lazy_loader
-
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+"""The HTML report: one file that needs no network."""

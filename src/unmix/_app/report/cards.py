@@ -50,7 +50,7 @@ def _shape(source: np.ndarray) -> str:
     skewness, kurtosis = skewness_and_kurtosis(source)
     if abs(skewness) > max(0.5, 0.3 * np.sqrt(abs(kurtosis))):
         return "skewed"
-    return "peaked" if kurtosis > 0.5 else "flat" if kurtosis < -0.3 else "nearly Gaussian"
+    return "super-Gaussian" if kurtosis > 0.5 else "sub-Gaussian" if kurtosis < -0.3 else "nearly Gaussian"
 
 
 def _facts(findings: Findings, k: int) -> list[str]:
@@ -174,6 +174,6 @@ def make_cards(findings: Findings, sources: np.ndarray) -> list[Card]:
             card.traces, card.spectrum = traces, spectrum
     if recording.kind == "audio":
         _add_sounds(cards, findings)
-    if hasattr(findings.model, "mixing_"):
+    if findings.model.is_linear:
         _add_patterns(cards, findings)
     return cards

@@ -7,11 +7,10 @@ import numpy as np
 import soundfile
 from PIL import Image
 
-from ...io._audio import HEADROOM
-from ...io._images import to_levels
+from ...io import HEADROOM, to_levels
 
 WIDTH, HEIGHT = 1000, 100
-"""The box in which paths are drawn. The page stretches it."""
+"""The box in which paths are drawn. The page segments it."""
 
 DIVERGING = ((33, 102, 172), (146, 197, 222), (247, 247, 247), (244, 165, 130), (178, 24, 43))
 RISING = ((247, 251, 255), (158, 202, 225), (49, 130, 189), (8, 48, 107))

@@ -9,11 +9,10 @@ import numpy as np
 
 from ... import __version__
 from ... import _curves as curves
-from ..._utils.files import require_free, written_whole
+from ..._utils.files import require_free, staged
 from ..._utils.validation import varies
 from ...independence import pairwise_dependence
-from ...io._biosignals.channels import typed_if_possible
-from ...io._read import as_recording, input_files
+from ...io import as_recording, input_files, typed_if_possible
 from ..findings import Findings, examine
 from ..fitting import matched
 from . import drawing
@@ -119,6 +118,7 @@ def write_report(
         result = examine(model, recording, recording.data, notes=recording.notes)
         if not getattr(model, "converged_", True):
             result.warnings.append("The fit stopped before it had converged.")
-    require_free([Path(path)], input_files(result.recording), overwrite)
-    with written_whole(path) as draft:
-        draft.write_text(_page(result, command), encoding="utf-8", errors="replace")
+    path, inputs = Path(path), input_files(result.recording)
+    require_free([path], inputs, overwrite)
+    with staged(path.parent, inputs, overwrite) as draft:
+        (draft.folder / path.name).write_text(_page(result, command), encoding="utf-8", errors="replace")

@@ -1,1 +1,1 @@
-"""The matrices that the diagonalizing estimators measure, and their sampling noise."""
+"""The estimators that diagonalize matrices of statistics, and the sampling noise of those matrices."""

@@ -23,15 +23,13 @@ class SUT(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
 
     Attributes
     ----------
     circularity_ : ndarray of shape (n_components_,)
         ``|E s^2| / E |s|^2`` of each component.
-    collinearity_, mixed_groups_, identifiable_
-        Which components the statistics tell apart; see ``JointDiagonalizationBSS``.
+    collinearity_, mixed_groups_, identifiable_ : see ``JointDiagonalizationBSS``
 
     References
     ----------
@@ -80,8 +78,7 @@ class PUT(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     lag : int
         Of the covariance, in samples. Its Hermitian part is used.
     pseudo_lag : int
@@ -89,8 +86,7 @@ class PUT(DiagonalizingSeparator):
 
     Attributes
     ----------
-    collinearity_, mixed_groups_, identifiable_
-        Which components the statistics tell apart; see ``JointDiagonalizationBSS``.
+    collinearity_, mixed_groups_, identifiable_ : see ``JointDiagonalizationBSS``
 
     References
     ----------

@@ -1,7 +1,4 @@
-"""FOBI, and its form for any two scatter matrices.
-
-JADE.
-"""
+"""Estimators on fourth moments: FOBI, with its form for any two scatter matrices, and JADE."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -54,8 +51,7 @@ class FOBI(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     scatters : pair
         The two matrices to diagonalize together. Each is one of:
 
@@ -134,17 +130,15 @@ class JADE(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     max_iter : int
     tol : float
-        Stop when no pair of components would turn by this many radians.
+        Stop when no pair of components would rotate by this many radians.
     verbose : bool
 
     Attributes
     ----------
-    collinearity_, mixed_groups_, identifiable_
-        Which components the statistics tell apart; see ``JointDiagonalizationBSS``.
+    collinearity_, mixed_groups_, identifiable_ : see ``JointDiagonalizationBSS``
 
     References
     ----------

@@ -38,8 +38,7 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     statistics : str or sequence of str, optional
         Any of ``"covariance"``, ``"lagged-covariance"`` and ``"windowed-covariance"``; the same three with
         ``pseudo-covariance``; ``"third-cumulant"`` and ``"fourth-cumulant"``. By default all. For real

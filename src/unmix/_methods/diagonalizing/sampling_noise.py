@@ -2,7 +2,7 @@
 
 Estimated diagonals are never exactly collinear, and how near they come by chance depends on the length
 of the recording and on the colour and the tails of the sources. So the noise is measured: each matrix
-is a sum over stretches of the recording, whose terms scatter around zero off the diagonal.
+is a sum over segments of the recording, whose terms scatter around zero off the diagonal.
 """
 
 from collections.abc import Sequence
@@ -19,14 +19,14 @@ _EXACT = 1e-12  # 1 - collinearity
 
 
 class Spread(NamedTuple):
-    """Sums over nearly diagonal matrices M_a, with diagonals d_a, to which each stretch s adds a term M_sa.
+    """Sums over nearly diagonal matrices M_a, with diagonals d_a, to which each segment s adds a term M_sa.
 
     All are indexed by a pair (k, l), and may weigh each matrix differently for each pair.
     """
 
     length: np.ndarray  # sum_a |d_al|^2
     overlap: np.ndarray  # sum_a d_ak conj(d_al)
-    correlations: np.ndarray  # for each stretch, sum_a M_sa[k, l] conj(d_al)
+    correlations: np.ndarray  # for each segment, sum_a M_sa[k, l] conj(d_al)
     energy: np.ndarray  # sum_sa |M_sa[k, l]|^2
     symmetric: bool = False
 

@@ -70,12 +70,12 @@ class Lagged:
         per_lag = N_SEGMENTS * Z.shape[1] ** 2
         groups = [tuple(lags[some]) for some in slices(len(lags), max(_TERM_VALUES // per_lag, 1))]
 
-        def by_stretch(group: tuple[int, ...]) -> np.ndarray:
+        def by_segment(group: tuple[int, ...]) -> np.ndarray:
             sums = lagged_sums(Z, group, N_SEGMENTS, pseudo=self.pseudo)
             sums /= (len(Z) - np.array(group))[:, None, None]
             return sums
 
-        terms_of = cache(by_stretch) if per_lag * len(lags) <= _KEPT_VALUES else by_stretch
+        terms_of = cache(by_segment) if per_lag * len(lags) <= _KEPT_VALUES else by_segment
 
         def spread(group: tuple[int, ...], W: np.ndarray) -> Spread:
             terms = self._parts(_of_outputs(terms_of(group), W, self.pseudo), np.array(group))
@@ -94,7 +94,7 @@ class Windowed:
     """Covariances or pseudo-covariances in equal windows, which together weigh as much as one matrix.
 
     A source that is slow beside a window gives it only a few independent samples, whose chance
-    correlations would drown all other statistics. So the mean is taken out of each of ``n_means`` runs
+    correlations would drown all other statistics. So the mean is taken out of each of ``n_means`` parts
     of a window. That treats all channels alike, and so keeps the mixture as it is. Samples that
     fill no whole window at the end are left out.
     """
@@ -104,16 +104,16 @@ class Windowed:
     n_means: int = 1
 
     def _terms(self, Z: np.ndarray) -> np.ndarray:
-        """``(n_windows, n_terms, n, n)``: each covariance as a sum over runs of its window."""
+        """``(n_windows, n_terms, n, n)``: each covariance as a sum over parts of its window."""
         length, n, n_terms = len(Z) // self.n_windows, Z.shape[1], -(-N_SEGMENTS // self.n_windows)
         windows = Z[: self.n_windows * length].reshape(-1, length, n)
         n_means = max(min(self.n_means, length // _LEAST_RUN), 1)
-        run = np.arange(length) * n_means // length
-        averages = (run == np.arange(n_means)[:, None]) / np.bincount(run)[:, None]
+        part = np.arange(length) * n_means // length
+        averages = (part == np.arange(n_means)[:, None]) / np.bincount(part)[:, None]
         sums = np.empty((self.n_windows, n_terms, n, n), Z.dtype)
 
         def fill(chunk: slice) -> None:
-            centred = (averages @ windows[chunk]).take(run, axis=1)
+            centred = (averages @ windows[chunk]).take(part, axis=1)
             np.subtract(windows[chunk], centred, out=centred)
             for term, rows in enumerate(equal_slices(length, n_terms)):
                 z = centred[:, rows]
@@ -136,7 +136,7 @@ class Windowed:
 
 
 def _gathered(terms: np.ndarray) -> np.ndarray:
-    """The runs of all windows, added up by stretch."""
+    """The parts of all windows, added up by segment."""
     in_order = terms.reshape(-1, *terms.shape[2:])
     return np.add.reduceat(in_order, np.arange(N_SEGMENTS) * len(in_order) // N_SEGMENTS)
 

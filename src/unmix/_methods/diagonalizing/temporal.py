@@ -26,19 +26,17 @@ class SOBI(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     lags : int or sequence of int, optional
         In samples. A single number stands for all lags from 1 to it. By default 12, or half the recording.
     max_iter : int
     tol : float
-        Stop when no pair of components would turn by this many radians.
+        Stop when no pair of components would rotate by this many radians.
     verbose : bool
 
     Attributes
     ----------
-    collinearity_, mixed_groups_, identifiable_
-        Which components the statistics tell apart; see ``JointDiagonalizationBSS``.
+    collinearity_, mixed_groups_, identifiable_ : see ``JointDiagonalizationBSS``
 
     References
     ----------
@@ -87,15 +85,13 @@ class AMUSE(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     lag : int
         In samples.
 
     Attributes
     ----------
-    collinearity_, mixed_groups_, identifiable_
-        Which components the statistics tell apart; see ``JointDiagonalizationBSS``.
+    collinearity_, mixed_groups_, identifiable_ : see ``JointDiagonalizationBSS``
 
     References
     ----------
@@ -135,8 +131,7 @@ class NonstationaryBSS(DiagonalizingSeparator):
     ----------
     n_components : int, optional
         By default, the rank of the data.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     n_windows : int, optional
         Each must have more samples than there are components. By default there are up to 200, of at
         least 100 samples and 10 for each component.
@@ -147,8 +142,7 @@ class NonstationaryBSS(DiagonalizingSeparator):
 
     Attributes
     ----------
-    collinearity_, mixed_groups_, identifiable_
-        Which components the statistics tell apart; see ``JointDiagonalizationBSS``.
+    collinearity_, mixed_groups_, identifiable_ : see ``JointDiagonalizationBSS``
 
     References
     ----------

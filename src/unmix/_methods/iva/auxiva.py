@@ -11,7 +11,7 @@ import scipy.linalg
 
 from ..._backend import stratified_rows
 from ..._optimize import Solution, Status
-from ..._utils.batched import cholesky_each, identity_each, multiply_each, solve_each
+from ..._utils.linalg import cholesky_each, identity_each, multiply_each, solve_each
 from ..._utils.progress import Progress, silent
 from .permutation import align_permutations
 from .stft import filter_in_place, keep_frames, plain_covariances, weighted_covariances

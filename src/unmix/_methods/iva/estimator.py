@@ -51,8 +51,7 @@ class IVA(Separator):
     n_components : int, optional
         The number of sources, at most 16. By default, the rank of the recording. Give it when there are
         more microphones than sources: the spare ones then improve the separation.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     sample_rate : float, optional
         In Hz. It serves only to choose ``frame_length``; 16,000 is assumed.
     frame_length : int, optional
@@ -64,7 +63,6 @@ class IVA(Separator):
     tol : float
         The fit ends when a step turns the unmixing vectors by less than this mean squared sine.
     verbose : bool
-        Show a progress bar.
 
     Attributes
     ----------
@@ -72,8 +70,7 @@ class IVA(Separator):
         Source k is the sum over the channels of ``X[:, i] - mean_[i]`` convolved with ``filters_[k, i]``,
         whose middle tap is lag zero.
     mean_ : ndarray of shape (n_channels,)
-    frame_length_, n_components_, rank_, n_iter_ : int
-    converged_ : bool
+    frame_length_, n_components_, rank_ : int
 
     References
     ----------

@@ -1,4 +1,4 @@
-"""Putting the sources of a convolutive mixture in the same order at every frequency.
+"""Permutation alignment: putting the sources of a convolutive mixture in one order at every frequency.
 
 Two cues are added. A source's share of the power rises and falls together at all frequencies (Sawada, Araki
 and Makino 2007), and the phase between two microphones follows one delay.

@@ -1,4 +1,4 @@
-"""Short-time spectra of a recording, the loops that touch every one, and the way back to filters in time.
+"""The STFT of a recording, the loops that touch every frame, and the way back to filters in time.
 
 Spectra are float32, ``(n_frames, 2, n_channels, n_frequencies)``, with the real parts before the imaginary
 ones. Matrices that differ by frequency are complex, ``(rows, columns, n_frequencies)``. Frequency comes
@@ -87,7 +87,7 @@ def _add_weighted_products(
 
 
 def _worker_chunks(Z: np.ndarray, n_outputs: int) -> list[slice]:
-    """Runs of frames for the workers. Each has sums of its own, which should be small beside its frames."""
+    """Slices of frames for the workers. Each has sums of its own, which should be small beside its frames."""
     least_frames = max(24, 2 * n_outputs * Z.shape[2])
     count = min(Z.size // _WORKER_VALUES, max(len(Z) // least_frames, 2), len(Z), _MOST_CHUNKS)
     return equal_slices(len(Z), 1 << max(count.bit_length() - 1, 0))
@@ -122,13 +122,16 @@ def stft(
     Z = np.empty((shape[0] // hop + 1, 2, shape[1], frame_length // 2 + 1), np.float32)
     window = hann(frame_length).astype(np.float32)
 
-    def fill(run: slice) -> None:
-        first, length = run.start * hop - frame_length // 2, (run.stop - run.start - 1) * hop + frame_length
+    def fill(chunk: slice) -> None:
+        first, length = (
+            chunk.start * hop - frame_length // 2,
+            (chunk.stop - chunk.start - 1) * hop + frame_length,
+        )
         padded, rows = np.zeros((shape[1], length), np.float32), read(slice(max(first, 0), first + length))
         padded[:, max(-first, 0) :][:, : len(rows)] = rows.T
         frames = sliding_window_view(padded, frame_length, axis=1)[:, ::hop].swapaxes(0, 1)
         spectra = scipy.fft.rfft(frames * window)
-        Z[run, 0], Z[run, 1] = spectra.real, spectra.imag
+        Z[chunk, 0], Z[chunk, 1] = spectra.real, spectra.imag
 
     parallel_map(fill, _cache_chunks(Z, len(Z)))
     return Z
@@ -136,26 +139,26 @@ def stft(
 
 def keep_frames(Z: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """``Z[frames]`` for increasing frame numbers, in the memory of ``Z``."""
-    for run in _cache_chunks(Z, len(frames)):
-        Z[run] = Z[frames[run]]
+    for chunk in _cache_chunks(Z, len(frames)):
+        Z[chunk] = Z[frames[chunk]]
     return Z[: len(frames)]
 
 
 def filter_in_place(W: np.ndarray, Z: np.ndarray) -> None:
     """Replace each z by W z, for square matrices W."""
     parts = _parts(W)
-    parallel_map(lambda run: _multiply_frames(parts, Z[run]), _cache_chunks(Z, len(Z)))
+    parallel_map(lambda chunk: _multiply_frames(parts, Z[chunk]), _cache_chunks(Z, len(Z)))
 
 
 def output_powers(W: np.ndarray, Z: np.ndarray, frames: np.ndarray, out: np.ndarray) -> None:
     """Write |W z|^2 in some ``frames`` to ``out[k, f, t]``."""
     parts = _parts(W)
 
-    def fill(run: slice) -> None:
-        Y = np.empty((run.stop - run.start, 2, len(W), Z.shape[3]), np.float32)
-        for y, frame in zip(Y, frames[run], strict=True):
+    def fill(chunk: slice) -> None:
+        Y = np.empty((chunk.stop - chunk.start, 2, len(W), Z.shape[3]), np.float32)
+        for y, frame in zip(Y, frames[chunk], strict=True):
             _multiply(parts, Z[frame], y)
-        out[:, :, run] = np.einsum("tpkf,tpkf->tkf", Y, Y).transpose(1, 2, 0)
+        out[:, :, chunk] = np.einsum("tpkf,tpkf->tkf", Y, Y).transpose(1, 2, 0)
 
     parallel_map(fill, _cache_chunks(Z, len(frames)))
 
@@ -179,9 +182,9 @@ def weighted_covariances(
     """
     parts, (m, n_frequencies) = _parts(W), Z.shape[2:]
 
-    def total(run: slice) -> np.ndarray:
+    def total(chunk: slice) -> np.ndarray:
         V = np.zeros((len(W), m, m, n_frequencies), np.float32)
-        _add_weighted_products(Z[run], parts, emphasis, shared, reach, V)
+        _add_weighted_products(Z[chunk], parts, emphasis, shared, reach, V)
         return V
 
     return _hermitian(add_up(parallel_map(total, _worker_chunks(Z, len(W)))) / len(Z))

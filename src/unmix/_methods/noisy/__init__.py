@@ -1,1 +1,1 @@
-"""Models whose sources cannot be recovered exactly: noise on every channel, or too few channels."""
+"""ICA with noise on every channel."""

@@ -38,8 +38,7 @@ class NoisyICA(MixingFirstSeparator):
     n_components : int, optional
         The number of sources: at most the rank of X, and only 1 for two channels. By default it is the
         number of non-Gaussian components, or of factors that the covariance needs, whichever is more.
-    outliers : "auto" or None
-        Reject samples that dominate the covariance and belong to no source. None keeps all.
+    outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     route : {"auto", "likelihood", "cumulant"}
         The likelihood route learns each source's density, with which it denoises better than any linear
         map, at a cost that triples with every source. It takes up to 7, and "auto" picks it for up to 4
@@ -49,7 +48,6 @@ class NoisyICA(MixingFirstSeparator):
         The fit ends when a step changes the whole sample's log likelihood by less than this or, on the
         cumulant route, its chi-square by less than this per entry of ``mixing_``.
     verbose : bool
-        Show a progress bar.
 
     Attributes
     ----------
@@ -70,8 +68,7 @@ class NoisyICA(MixingFirstSeparator):
     densities_ : ndarray of shape (3, n_components_, 3) or None
         On the likelihood route: the weights, means and variances of each source's three Gaussians.
     mean_ : ndarray of shape (n_channels,)
-    n_components_, n_iter_ : int
-    converged_ : bool
+    n_components_ : int
 
     References
     ----------

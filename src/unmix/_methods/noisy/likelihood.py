@@ -80,16 +80,16 @@ class Posterior:
 
 
 def _expectations(
-    posterior: Posterior, to_t: np.ndarray, Z: np.ndarray, share: slice
+    posterior: Posterior, to_t: np.ndarray, Z: np.ndarray, part: slice
 ) -> tuple[np.ndarray, ...]:
     """Sums of the log density of t, of u u^T in each state, and of z s^T."""
 
     def of_block(rows: slice) -> tuple[np.ndarray, ...]:
-        block = Z[share][rows]
+        block = Z[part][rows]
         log_density, chances, pairs, mean = posterior.infer(block @ to_t.T)
         return log_density.sum(), chances @ pairs.T, (mean @ block).T
 
-    return add_up(map(of_block, slices(share.stop - share.start, posterior.block_rows)))
+    return add_up(map(of_block, slices(part.stop - part.start, posterior.block_rows)))
 
 
 @dataclass

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from .._recording import Recording, Unreadable, require_companion
-from . import Changes, rounded
+from .._recording import Changes, Recording, Unreadable, require_companion
+from . import rounded
 
 _POSITION = re.compile(rb"^Mk\d+=[^,]*,[^,]*,(\d+)", re.MULTILINE)
 _TYPES = {b"INT_16": "<i2", b"INT_32": "<i4", b"IEEE_FLOAT_32": "<f4"}

@@ -9,8 +9,8 @@ import numpy as np
 
 from ..._utils.extras import require
 from ..._utils.wording import quoted
-from .._recording import Annotation, Options, Recording, Unreadable
-from . import Changes, rounded
+from .._recording import Annotation, Changes, Options, Recording, Unreadable
+from . import rounded
 from .channels import VOLTS, assemble, is_electrode, type_by_name
 
 
@@ -71,7 +71,7 @@ def read_edf(path: Path, options: Options) -> Recording:
     )
 
 
-def obstacle_to_fif(recording: Recording) -> str | None:
+def obstacle_to_fif(recording: Recording, path: Path) -> str | None:
     """Why FIF, which has one sampling rate, would lose a part of this recording, if it would."""
     faster = recording.origin if recording.paths and recording.format in ("EDF", "BDF") else []
     return f"FIF has one sampling rate, and would lose samples of {quoted(faster)}" if faster else None

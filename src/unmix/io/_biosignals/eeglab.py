@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import scipy.io
 
-from .._recording import Recording, require_companion, require_size
-from . import Changes
+from .._recording import Changes, Recording, require_companion, require_size
 
 
 def _is_hdf5(path: Path) -> bool:

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..._utils.extras import require
-from .._recording import Annotation, Options, Recording, Unreadable
-from . import Changes, brainvision, eeglab
+from .._recording import Annotation, Changes, Options, Recording, Unreadable
+from . import brainvision, eeglab
 from .channels import assemble, is_electrode, type_by_name
 
 _FORMATS = {

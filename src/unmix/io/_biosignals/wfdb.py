@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ..._utils.extras import require
-from .._recording import Options, Recording, require_size
-from . import Changes, rounded
+from .._recording import Changes, Options, Recording, require_size
+from . import rounded
 from .channels import VOLTS, assemble, type_by_name
 
 _BITS = {"80": 8, "212": 12, "16": 16, "24": 24, "32": 32}  # of the formats that can be written

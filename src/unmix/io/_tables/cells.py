@@ -1,7 +1,4 @@
-"""A column of text, kept in Arrow.
-
-Reading numbers from cells, however a locale spells them.
-"""
+"""Columns of text, kept in Arrow, and the numbers in them, however a locale spells those."""
 
 import re
 from collections import Counter

@@ -1,8 +1,7 @@
-"""From the lines of a text table to its cells.
+"""CSV and other text tables.
 
-Text tables whose data is one regular block, which Arrow's parser reads on all cores.
-
-CSV and other text tables.
+The layout is found among the first lines. Data that is one regular block is then parsed by Arrow, on all
+cores. Ragged rows, or comments among the data, are left to the reader of spreadsheets' rows.
 """
 
 import csv
@@ -106,6 +105,17 @@ class _Block(NamedTuple):
             for column, is_numeric in zip(table.columns, numeric.values(), strict=True)
         ]
 
+    def completed(self) -> "_Block":
+        """This block, with empty cells added to a last row that breaks off."""
+        body = self.body.to_pybytes()[:-1]
+        lacking = self.layout.width - 1 - body.count(self.separator.encode(), body.rfind(b"\n") + 1)
+        return self._replace(body=pa.py_buffer(body + (self.separator * lacking + "\n").encode()))
+
+    def row_numbers(self) -> np.ndarray:
+        """The place in the file of each line that is not empty."""
+        ends = np.flatnonzero(np.frombuffer(self.body, np.uint8) == ord("\n"))
+        return self.sample[0].number + np.flatnonzero(np.diff(ends, prepend=-1) > 1)
+
     def _texts(self, column: pa.ChunkedArray) -> Texts:
         """Arrow lets an open quotation mark take in the rows below, and knows no comments."""
         texts = Texts(pc.ascii_ltrim(column, " "))
@@ -126,8 +136,17 @@ def read_regular(content: bytes, head: list[str], separator: str, options: Optio
     # Unless the titles are long, the top lines and a few of the others show the layout.
     for top, others in ((head[:_TOP_LINES], head[_TOP_LINES::32]), (head, [])):
         with suppress(ValueError):
-            return _read_typed(_find_block(content, top, others, separator), options)
-    return _read_as_text(content, separator, options)
+            return _with_numbers(_find_block(content, top, others, separator), options)
+    # The table has gaps or faults. Its cells are kept as text, with their row numbers for the message.
+    content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    bare_separators = rf'\n(?:[{separator} \t]|""|\xc2\xa0)++(?![^\n])'.encode()
+    content = re.sub(bare_separators, b"\n", content).rstrip(b"\n") + b"\n"
+    try:
+        block = _find_block(content, list(islice(lines_of(content), HEAD_ROWS)), [], separator).completed()
+        columns = block.parse(dict.fromkeys(range(block.layout.width), False))
+    except ValueError:
+        return None
+    return from_columns(columns, block.layout, block.row_numbers(), options, "text")
 
 
 def _find_block(content: bytes, top: list[str], others: list[str], separator: str) -> _Block:
@@ -144,8 +163,8 @@ def _find_block(content: bytes, top: list[str], others: list[str], separator: st
     return _Block(body, sample, layout._replace(below=footer), separator, may_hide_rows)
 
 
-def _read_typed(block: _Block, options: Options) -> Recording:
-    """The quickest way, for columns that go on as they begin. Its errors do not know their rows."""
+def _with_numbers(block: _Block, options: Options) -> Recording:
+    """Let Arrow convert the columns that begin with numbers. Its errors do not know their rows."""
     cells = list(zip_longest(*(row.cells for row in block.sample), fillvalue=""))[: block.layout.width]
     proven = options.decimal or decimal_mark(
         cell for column in filter(holds_numbers, cells) for cell in column
@@ -172,24 +191,6 @@ def _read_typed(block: _Block, options: Options) -> Recording:
 
 def _rises(cells: Sequence[str]) -> bool:
     return all(before < after for before, after in pairwise(map(float, cells)))
-
-
-def _read_as_text(content: bytes, separator: str, options: Options) -> Recording | None:
-    """For a table with gaps, faulty cells, rows of bare separators, or a last row that breaks off."""
-    content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    blank = rf'\n(?:[{separator} \t]|""|\xc2\xa0)++(?![^\n])'.encode()
-    content = re.sub(blank, b"\n", content).rstrip(b"\n") + b"\n"
-    try:
-        block = _find_block(content, list(islice(lines_of(content), HEAD_ROWS)), [], separator)
-        width, body = block.layout.width, block.body.to_pybytes()[:-1]
-        lacking = width - 1 - body.count(separator.encode(), body.rfind(b"\n") + 1)
-        block = block._replace(body=pa.py_buffer(body + (separator * lacking + "\n").encode()))
-        columns = block.parse(dict.fromkeys(range(width), False))
-    except ValueError:
-        return None
-    lengths = np.diff(np.flatnonzero(np.frombuffer(block.body, np.uint8) == ord("\n")), prepend=-1)
-    row_numbers = block.sample[0].number + np.flatnonzero(lengths > 1)
-    return from_columns(columns, block.layout, row_numbers, options, "text")
 
 
 def _end_of_data(content: bytes, start: int, first: Row, separator: str) -> tuple[int, list[Row]]:

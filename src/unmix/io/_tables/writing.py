@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ..._backend import Samples, read_in_chunks
 from ..._utils.progress import Progress, silent
 from ..._utils.threads import parallel_map
-from .._recording import SetAside
+from .._recording import Changes, Recording, SetAside, changed_data
 from .cells import Texts, is_number
 from .columns import Column, Dialect
 from .layout import Row
@@ -37,20 +37,20 @@ def write_table(
     separator, newline = dialect.separator, dialect.newline
     above, below = ([_cells(row, separator) for row in rows] for rows in (dialect.above, dialect.below))
 
-    def columns(first: int, piece: np.ndarray) -> list[pa.Array]:
-        text = _text(piece.ravel("F"), dialect)
-        columns = [text[start : start + len(piece)] for start in range(0, len(text), len(piece))]
+    def columns(first: int, chunk: np.ndarray) -> list[pa.Array]:
+        text = _text(chunk.ravel("F"), dialect)
+        columns = [text[start : start + len(chunk)] for start in range(0, len(text), len(chunk))]
         for k, (before, after) in enumerate(dialect.signs):
             if before or after:  # within any quotation marks
                 columns[k] = pc.replace_substring_regex(columns[k], '[^"]+', rf"{before}\0{after}")
         for column in aside:
-            columns.insert(column.place, _text(column.values[first : first + len(piece)], dialect))
+            columns.insert(column.place, _text(column.values[first : first + len(chunk)], dialect))
         for place in dialect.blank_columns:
-            columns.insert(place, pa.repeat("", len(piece)))
+            columns.insert(place, pa.repeat("", len(chunk)))
         return columns
 
-    def lines(piece: tuple[int, np.ndarray]) -> str:
-        return _joined(pc.binary_join_element_wise(*columns(*piece), separator), newline)
+    def lines(chunk: tuple[int, np.ndarray]) -> str:
+        return _joined(pc.binary_join_element_wise(*columns(*chunk), separator), newline)
 
     with path.open("w", encoding=dialect.encoding, newline="") as file:
         if transposed:
@@ -61,8 +61,8 @@ def write_table(
         file.writelines(separator.join(row) + newline for row in above)
         step = -(-_PIECE_VALUES // samples.shape[1])
         for rows, block in read_in_chunks(samples, progress):
-            pieces = [(rows.start + at, block[at : at + step]) for at in range(0, len(block), step)]
-            for text in parallel_map(lines, pieces):
+            chunks = [(rows.start + at, block[at : at + step]) for at in range(0, len(block), step)]
+            for text in parallel_map(lines, chunks):
                 file.writelines([text, newline])
         file.writelines(separator.join(row) + newline for row in below)
 
@@ -104,3 +104,9 @@ def _spelled(cells: Iterable[str], separator: str) -> list[str]:
         return '"' + text.replace('"', '""') + '"' if splits(text) else text
 
     return list(map(spell, cells))
+
+
+def rewrite_table(recording: Recording, changes: Changes, path: Path) -> None:
+    """Write a table back as it was spelled, with some columns changed."""
+    data = changed_data(recording, changes)
+    write_table(path, data, recording.aside, recording.origin, transposed=recording.transposed)

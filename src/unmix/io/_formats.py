@@ -1,0 +1,158 @@
+"""The table of file formats. Adding a format means adding a row here, and a module for it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ._recording import reading
+
+
+@dataclass(frozen=True)
+class Format:
+    """One file format. Functions are named, not imported, so that a file loads only its own libraries.
+
+    Attributes
+    ----------
+    names : tuple of str
+        What ``Recording.format`` may say.
+    suffixes : str
+        Of its main file, between spaces.
+    reader : str
+        ``read(path, options)``, or ``read(paths, options)`` if it takes ``several`` files.
+    writer : str, optional
+        ``write(recording, changes, path)``, which keeps everything but the changed channels.
+    obstacle : str, optional
+        ``obstacle(recording, path)``: why the writer cannot write this one, if it cannot.
+    companions : str
+        The suffixes of the files that go with the main file.
+    options : str
+        Which of ``variable``, ``transpose``, ``decimal`` and ``image_shape`` its reader takes.
+    several : bool
+        Whether each channel may be a file of its own.
+    """
+
+    names: tuple[str, ...]
+    suffixes: str
+    reader: str
+    writer: str | None = None
+    obstacle: str | None = None
+    companions: str = ""
+    options: str = ""
+    several: bool = False
+
+
+def load(function: str) -> Callable[..., Any]:
+    """The function that a ``Format`` names as ``module:function``."""
+    module, name = function.split(":")
+    return getattr(import_module(f".{module}", __package__), name)
+
+
+_BY_MNE = "_biosignals.mne_formats:read_mne"
+TEXT = Format(
+    ("text",),
+    ".csv .tsv .txt .tab .dat",
+    "_tables.text:read_text",
+    "_tables.writing:rewrite_table",
+    options="transpose decimal",
+)
+FIF = Format(
+    ("FIF",), ".fif .fif.gz", _BY_MNE, "_biosignals.mne_formats:write_fif", "_biosignals.edf:obstacle_to_fif"
+)
+OTHER_MNE = Format((), ".ahdr .dap .rs3 .lay .dpa .cef .asc", _BY_MNE)  # and whatever else is binary
+FORMATS = (
+    TEXT,
+    Format(
+        ("spreadsheet",),
+        ".xlsx .xlsm .xlsb .xls .ods",
+        "_tables.typed:read_spreadsheet",
+        options="variable transpose decimal",
+    ),
+    Format(("Parquet",), ".parquet .pq", "_tables.typed:read_parquet", options="decimal"),
+    Format(
+        ("NumPy",),
+        ".npy",
+        "_arrays:read_npy",
+        "_arrays:rewrite_npy",
+        "_arrays:obstacle",
+        options="transpose image_shape",
+    ),
+    Format(("NumPy archive",), ".npz", "_arrays:read_npz", options="variable transpose image_shape"),
+    Format(("MATLAB",), ".mat", "_arrays:read_mat", options="variable transpose image_shape"),
+    Format((), ".wav .flac .ogg .aif .aiff .mp3 .w64 .rf64 .caf", "_audio:read_audio", several=True),
+    Format(("image",), ".png .jpg .jpeg .tif .tiff .bmp .webp", "_images:read_images", several=True),
+    Format(("ENVI",), ".hdr", "_images:read_envi", companions=".img .bil .bip .bsq .raw"),
+    Format(("EDF", "BDF"), ".edf .bdf", "_biosignals.edf:read_edf", "_biosignals.edf:write_edf"),
+    Format(
+        ("WFDB",),
+        ".hea",
+        "_biosignals.wfdb:read_wfdb",
+        "_biosignals.wfdb:write_wfdb",
+        "_biosignals.wfdb:obstacle",
+        companions=".dat",
+    ),
+    Format(
+        ("BrainVision",),
+        ".vhdr",
+        _BY_MNE,
+        "_biosignals.brainvision:write_brainvision",
+        "_biosignals.brainvision:obstacle",
+        companions=".eeg .vmrk .dat",
+    ),
+    Format(
+        ("EEGLAB",),
+        ".set",
+        _BY_MNE,
+        "_biosignals.eeglab:write_eeglab",
+        "_biosignals.eeglab:obstacle",
+        companions=".fdt",
+    ),
+    Format((), ".dap .lay", _BY_MNE, companions=".dat"),
+    FIF,
+    OTHER_MNE,
+)
+_ALSO_ALONE = (".dat", ".eeg", ".raw")  # companions of one format, and main files of another
+
+
+def format_named(name: str) -> Format | None:
+    """The row for a ``Recording.format``."""
+    return next((format for format in FORMATS if name in format.names), None)
+
+
+def has_suffix(path: Path, format: Format) -> bool:
+    return path.name.lower().endswith(tuple(format.suffixes.split()))
+
+
+def main_file(path: Path) -> Path:
+    """The file to open when the user names ``path``, which may be one of its companions."""
+    if not path.exists() and path.with_name(f"{path.name}.hea").exists():  # WFDB records go by this name
+        return path.with_name(f"{path.name}.hea")
+    if not path.exists():
+        raise FileNotFoundError(f"Cannot read {path}. There is no such file.")
+    if path.is_dir() and not path.suffix:
+        raise IsADirectoryError(f"Cannot read {path}. It is a folder: name the files in it.")
+    if path.is_file() and not path.stat().st_size:
+        raise ValueError(f"Cannot read {path}. It is empty.")
+    owners = [format for format in FORMATS if path.suffix.lower() in format.companions.split()]
+    headers = [path.with_suffix(suffix) for format in owners for suffix in format.suffixes.split()]
+    header = next(filter(Path.is_file, headers), None)
+    if header is None and headers and path.suffix.lower() not in _ALSO_ALONE:
+        raise FileNotFoundError(f"Cannot read {path}. Its header {headers[0].name} is missing.")
+    return header or path
+
+
+def format_of(path: Path) -> Format:
+    """The format of a main file: by its suffix or, where formats share that, by its first bytes."""
+    suffix, start = path.suffix.lower(), b""
+    if path.is_file():
+        with reading(path), path.open("rb") as file:
+            start = file.read(4096)
+    if suffix == ".hdr" and not start.startswith(b"ENVI"):
+        return OTHER_MNE
+    if suffix == ".dat" and b"\0" in start and not start.startswith(b"\xff\xfe"):
+        if not start.startswith((b"BCI2000", b"HeaderLen")):
+            raise ValueError(f"Cannot read {path}. It is binary, and its header {path.stem}.hea is missing.")
+        return OTHER_MNE
+    unknown = TEXT if start and b"\0" not in start else OTHER_MNE
+    return next((format for format in FORMATS if has_suffix(path, format)), unknown)
