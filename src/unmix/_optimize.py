@@ -63,7 +63,7 @@ def pair_solver(h: np.ndarray, p: np.ndarray | float = 1.0, q: np.ndarray | None
     """
     determinant = h * h.T - p * p
     if q is None:
-        np.fill_diagonal(determinant, np.inf)
+        determinant.flat[:: len(h) + 1] = np.inf
         along, across = h.T / determinant, p / determinant
         return lambda G: along * G - across * adjoint(G)
     alpha, beta = determinant - abs(q) ** 2, 2 * p * q
@@ -130,8 +130,8 @@ class DescentOptions:
         Scale the approximate Hessian to the curvature that the last step met. Where sources are not
         quite independent it is too stiff, and steps fall short.
     local_memory : bool
-        Forget earlier steps after a long one, and when the gradient falls tenfold. This suits a Hessian
-        that becomes exact at the solution, which old steps would only spoil.
+        Forget earlier steps after one with a residual over 0.2, and when the gradient falls tenfold. This
+        suits a Hessian that becomes exact at the solution, which old steps would only spoil.
     try_gradient : bool
         After a failed line search, try the gradient itself before giving up.
     """
@@ -240,7 +240,7 @@ def descend(
             old_slope, slope = slope, abs(G).max()
             if loss < old_loss - slack or slope < least_slope:
                 last_gain, least_slope = n_iter, min(slope, least_slope)
-            if options.local_memory and (size * abs(D).max() > 0.2 or slope < old_slope / 10):
+            if options.local_memory and (size * residual > 0.2 or slope < old_slope / 10):
                 lbfgs.memory.clear()
             elif not first_order:
                 lbfgs.learn(size * D, G - old_G)
@@ -291,7 +291,13 @@ def minimize_bounded(
         method="L-BFGS-B",
         bounds=optimize.Bounds(lower / unit, upper / unit),
         callback=after_step,
-        options={"maxiter": max_iter, "maxcor": 20, "ftol": 0, "gtol": 0, "maxls": 10},
+        options={
+            "maxiter": max_iter,
+            "maxcor": 20 if len(start) < 200 else 5,
+            "ftol": 0,
+            "gtol": 0,
+            "maxls": 10,
+        },
     )
     if gain >= tol and result.nit < max_iter:  # no step gains anything, which is less than ``tol``
         gain = 0.0

@@ -52,10 +52,11 @@ class Criterion(Objective):
     def residual(self, G: np.ndarray, D: np.ndarray) -> float:
         self._least_slope = min(self._least_slope, abs(G).max())
         self._step = D if self._least_slope >= _FLAT else np.zeros_like(D)
-        return float(abs(self._step).max())
+        self._length = float(abs(self._step).max())
+        return self._length
 
     def shorten(self, G: np.ndarray, D: np.ndarray) -> np.ndarray:
-        if abs(D).max() * len(D) <= 0.5:
+        if self._length * len(D) <= 0.5:
             return D
         D = limited(D)
         if np.vdot(D, G).real < 0:

@@ -19,7 +19,7 @@ def _criterion(stack: np.ndarray, weights: np.ndarray, B: np.ndarray) -> Point:
     d = diagonals.real
     curvature = (weights / d.T) @ d * (1 + DAMPING)
     gradient = adjoint(Y)
-    np.fill_diagonal(gradient, 0)
+    gradient.flat[:: len(B) + 1] = 0
     loss = (weights @ np.log(d)).sum() / 2 - np.linalg.slogdet(B).logabsdet
     return Point(loss, gradient, pair_solver(curvature))
 
