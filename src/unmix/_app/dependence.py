@@ -18,10 +18,8 @@ _FEWEST_ROWS = 6  # for a test at lag one
 
 def _usable(recording: Recording, least: int) -> tuple[np.ndarray, list[str], list[str]]:
     """The samples of the columns that vary, their names, and notes on what was left out."""
-    X, notes = (
-        spread_segments(recording.data, _MOST_VALUES // len(recording.channels)),
-        list(recording.notes),
-    )
+    X = spread_segments(recording.data, _MOST_VALUES // len(recording.channels))
+    notes = list(recording.notes)
     if X.dtype.kind == "c":
         raise ValueError(f"{recording.name} is complex. Test its real and imaginary parts, as columns.")
     require_finite(X, recording.channels, name=recording.name)

@@ -9,10 +9,8 @@ operands there with ``like`` and takes its functions from ``namespace``.
 """
 
 from .chunks import (
-    RowMap,
     Samples,
     add_up,
-    as_tensor,
     cache_chunks,
     centred,
     coarse_to_fine,

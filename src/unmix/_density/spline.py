@@ -233,9 +233,8 @@ class SplineDensities:
         share = self.mass[:, 1:-1].astype(np.float32)
         left, right = score[:, :-2], score[:, 1:-1]
         total = self.mass[0].sum()
-        return np.vecdot(share, (left + right) ** 2) / (4 * total), (
-            share * (right - left)
-        ) @ _PER_NODE / total
+        mean_square = np.vecdot(share, (left + right) ** 2) / (4 * total)
+        return mean_square, (share * (right - left)) @ _PER_NODE / total
 
 
 _PER_CELL = (1 / CELL_WIDTHS).astype(np.float32)

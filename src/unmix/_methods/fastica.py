@@ -35,10 +35,8 @@ def _users_nonlinearity(block: Any, fun: Callable[..., Any]) -> tuple[Any, Any]:
         raise ValueError(
             "fun(x) must return g(x), in the shape of x, and the mean of g'(x) on the last axis."
         )
-    g, slopes = (
-        np.asarray(result[0], Y.dtype).T,
-        len(Y) * np.reshape(result[1], (Y.shape[1], -1)).mean(axis=1),
-    )
+    g = np.asarray(result[0], Y.dtype).T
+    slopes = len(Y) * np.reshape(result[1], (Y.shape[1], -1)).mean(axis=1)
     if not (np.isfinite(g).all() and np.isfinite(slopes).all()):
         raise ValueError(f"fun returned NaN or infinity for values between {Y.min():.3g} and {Y.max():.3g}.")
     return like(block, g), like(block, slopes, float)

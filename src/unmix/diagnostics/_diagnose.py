@@ -35,10 +35,8 @@ def _standardized(S: np.ndarray) -> np.ndarray:
     if (silent := np.flatnonzero(deviation.reshape(-1, S.shape[1]).max(axis=0) == 0)).size:
         raise ValueError(f"Component {silent[0]} is constant on X, so there is nothing to diagnose.")
     if (flat := deviation == 0).any():  # the imaginary part of a real source
-        Y[:, flat], deviation[flat] = (
-            np.roll(Y, S.shape[1], axis=1)[:, flat],
-            np.roll(deviation, S.shape[1])[flat],
-        )
+        Y[:, flat] = np.roll(Y, S.shape[1], axis=1)[:, flat]
+        deviation[flat] = np.roll(deviation, S.shape[1])[flat]
     return np.divide(Y, deviation, out=Y)
 
 

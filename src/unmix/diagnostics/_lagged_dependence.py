@@ -50,11 +50,8 @@ def _peaks(E: np.ndarray, reach: int, level: float) -> LaggedPeaks:
     strength = np.take_along_axis(abs(sums) / overlap, best, axis=0)[0]
     # Between sparse series a few coincidences make the sum, and its tail is longer than a normal one.
     z, squares = -ndtri(level / (2 * reach * n * (n - 1))), (E * E).reshape(n, -1)
-    third, fourth, N = (
-        abs(np.vecdot(squares, E.reshape(n, -1))),
-        np.vecdot(squares, squares),
-        squares.shape[1],
-    )
+    third, fourth = abs(np.vecdot(squares, E.reshape(n, -1))), np.vecdot(squares, squares)
+    N = squares.shape[1]
     tail = (
         N**0.5 * np.outer(third, third) * (z**2 - 1) / 6 + N * np.outer(fourth, fourth) * (z**3 - 3 * z) / 24
     )

@@ -103,11 +103,8 @@ def _mended(B: np.ndarray, matrices: MatrixSet) -> Diagonalization:
         basis = np.linalg.svd(rows, full_matrices=False).Vh[: len(group)]
         with own_threads():
             search = solve_mixed(matrices.transformed(basis), max_iter=2000, tol=_EXACT)
-        B[group], n_iter, converged = (
-            search.estimate @ basis,
-            n_iter + search.n_iter,
-            converged and search.converged,
-        )
+        B[group] = search.estimate @ basis
+        n_iter, converged = n_iter + search.n_iter, converged and search.converged
     return Diagonalization(B.real if is_real else B, n_iter, converged, matrices)
 
 

@@ -115,10 +115,8 @@ def _add_patterns(cards: list[Card], findings: Findings) -> None:
     if recording.kind == "cube":
         caption = "Spectrum"
         if recording.wavelengths is not None:
-            x, ends = (
-                recording.wavelengths,
-                (f"{min(recording.wavelengths):g}", f"{max(recording.wavelengths):g}"),
-            )
+            x = recording.wavelengths
+            ends = f"{min(x):g}", f"{max(x):g}"
     elif recording.kind in ("table", "array"):  # columns need not share a unit
         A = A / np.maximum(
             np.linalg.norm(findings.model.mixing_, axis=1, keepdims=True), np.finfo(float).tiny
