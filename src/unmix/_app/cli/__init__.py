@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from ... import __version__
-from .commands import apply, clean, demo, separate, test
+from .clean import clean
+from .commands import apply, demo, separate, test
 from .conventions import PlainErrors
 
 app = typer.Typer(

@@ -1,15 +1,14 @@
-"""The commands: demo, separate, clean, apply and test."""
+"""The commands: demo, separate, apply and test."""
 
-import ast
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import count
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
-from ..methods import estimator_name, short_names
+from ..methods import estimator_name
 from .conventions import (
     Channels,
     Decimal,
@@ -26,85 +25,13 @@ from .conventions import (
     on_terminal,
     read_input,
     show,
-    split,
-    whole_numbers,
 )
-
-if TYPE_CHECKING:
-    from ..findings import Findings
-
-
-def _fitting(*names: str, help: str, metavar: str, **checks: Any) -> Any:
-    return typer.Option(
-        *names, help=help, metavar=metavar, rich_help_panel="Fitting", show_default=False, **checks
-    )
-
+from .fitting import Components, Highpass, Method, Segments, Settings, parameters_of, show_findings, wrote
 
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", help="The folder to write into.")]
 Format = Annotated[
     str | None, typer.Option(metavar="csv|npy", help="Write the sources like this, not in the input's kind.")
 ]
-Method = Annotated[
-    str | None, _fitting("--method", "-m", help=f"{', '.join(short_names())}.", metavar="NAME")
-]
-Components = Annotated[
-    int | None,
-    _fitting(
-        "--components",
-        "-n",
-        help="How many sources. For most methods, the rank by default.",
-        metavar="COUNT",
-        min=1,
-    ),
-]
-Settings = Annotated[
-    list[str] | None,
-    _fitting("--set", help="A parameter of the method; repeat as needed.", metavar="NAME=VALUE"),
-]
-Highpass = Annotated[
-    float | None,
-    _fitting(help="Fit on a copy filtered so. By default 1 for EEG and MEG, else 0.", metavar="HZ", min=0),
-]
-Segments = Annotated[
-    str | None,
-    _fitting(help="For time-contrastive: how many, or the column of their labels.", metavar="COUNT|COLUMN"),
-]
-
-
-def _value(text: str) -> Any:
-    """A number, boolean, None or list as Python writes it; words stay words."""
-    try:
-        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
-    except (ValueError, SyntaxError):
-        return split(text) if "," in text else text
-
-
-def _parameters(settings: list[str] | None, components: int | None) -> dict[str, Any]:
-    parameters: dict[str, Any] = {} if components is None else {"n_components": components}
-    for setting in settings or []:
-        name, equals, text = setting.partition("=")
-        if not equals:
-            raise ValueError(f"--set takes NAME=VALUE, such as max_iter=500, not {setting!r}.")
-        parameters[name.strip().replace("-", "_")] = _value(text.strip())
-    return parameters
-
-
-def _wrote(files: list[Path]) -> str:
-    names = [path.name for path in files]
-    sources = [name for name in names if name.startswith("source_")]
-    if len(sources) > 3:
-        names = [f"{sources[0]} to {sources[-1]}", *(name for name in names if name not in sources)]
-    folder = files[0].parent
-    return f"Wrote {', '.join(names)}{'' if folder == Path() else f' in {folder}'}."
-
-
-def _show(findings: "Findings", files: list[Path], as_json: bool, diagnosis: bool = True) -> None:
-    lines = [findings.headline(), *findings.components(), *findings.notes]
-    if diagnosis and findings.diagnosis is not None:
-        lines += ["", str(findings.diagnosis), ""]
-    elif findings.diagnosis is not None and findings.diagnosis.shortage:
-        lines.append(findings.diagnosis.shortage)
-    show(findings.to_dict() | {"files": files}, [*lines, _wrote(files)], as_json)
 
 
 def separate(
@@ -129,7 +56,7 @@ def separate(
     image_shape: ImageShape = None,
 ) -> None:
     """Find a recording's sources. Write them in its own kind, with the model and a report."""
-    parameters, column = _parameters(settings, components), None
+    parameters, column = parameters_of(settings, components), None
     method = method if method is None else estimator_name(method)
     if segments is not None and method != "TimeContrastiveICA":
         raise ValueError("--segments goes with --method time-contrastive.")
@@ -163,54 +90,7 @@ def separate(
         command=command_line(context),
         verbose=verbose,
     )
-    _show(findings, files, as_json)
-
-
-def clean(
-    context: typer.Context,
-    recording: Annotated[Path, typer.Argument(metavar="INPUT", help="An EEG or MEG recording.")],
-    output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="A file of the input's format, or FIF.")
-    ],
-    remove: Annotated[
-        str | None,
-        typer.Option(metavar="0,3|none", help="Remove these components, not the automatic choice."),
-    ] = None,
-    report: Report = True,
-    overwrite: Overwrite = False,
-    as_json: Json = False,
-    method: Method = None,
-    components: Components = None,
-    settings: Settings = None,
-    highpass: Highpass = None,
-    channels: Channels = None,
-    ignore: Ignore = None,
-    variable: Variable = None,
-    transpose: Transpose = False,
-    decimal: Decimal = None,
-    rate: Rate = None,
-) -> None:
-    """Write the same recording, in the same format, without eye and heart artefacts."""
-    chosen = None if remove is None else [] if remove.lower() == "none" else whole_numbers(remove, "--remove")
-    parameters, method = _parameters(settings, components), estimator_name(method or "ICA")
-    original = read_input(
-        [recording], channels, ignore, variable=variable, transpose=transpose, decimal=decimal, rate=rate
-    )
-
-    from .. import clean as cleaning
-
-    cleaning.check_output(output, original, report, overwrite)
-    result = cleaning.clean(
-        original,
-        chosen,
-        method=method,
-        parameters=parameters,
-        highpass=highpass,
-        diagnose=report,
-        verbose=on_terminal(),
-    )
-    files = result.save(output, overwrite=overwrite, report=report, command=command_line(context))
-    _show(result, files, as_json, diagnosis=False)
+    show_findings(findings, files, as_json)
 
 
 def apply(
@@ -245,7 +125,7 @@ def apply(
     method, n_sources = type(fitted).__name__, fitted.n_components_
     result = {"method": method, "n_samples": len(recording.data), "n_components": n_sources, "notes": notes}
     headline = f"Applied {model.name} ({method}, {n_sources} sources) to {recording.name}."
-    show(result | {"files": files}, [headline, *notes, _wrote(files)], as_json)
+    show(result | {"files": files}, [headline, *notes, wrote(files)], as_json)
 
 
 def demo(
@@ -274,7 +154,7 @@ def demo(
         *(f"  {name:28}{ours.sir[name]:7.1f} dB{peer.sir[name]:7.1f} dB" for name in ours.sir),
         f"{'Amari error (0 is perfect)':30}{ours.amari_error:10.4f}{peer.amari_error:10.4f}",
         "",
-        _wrote(files),
+        wrote(files),
     ]
     accuracy = {name: score._asdict() for name, score in scores.items()}
     show(findings.to_dict() | {"accuracy": accuracy, "files": files}, lines, as_json)

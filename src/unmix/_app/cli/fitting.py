@@ -1,0 +1,85 @@
+"""What the commands that fit a model share: their options, and how they show the findings."""
+
+import ast
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from ..methods import short_names
+from .conventions import (
+    show,
+    split,
+)
+
+if TYPE_CHECKING:
+    from ..findings import Findings
+
+
+def _fitting(*names: str, help: str, metavar: str, **checks: Any) -> Any:
+    return typer.Option(
+        *names, help=help, metavar=metavar, rich_help_panel="Fitting", show_default=False, **checks
+    )
+
+
+Method = Annotated[
+    str | None, _fitting("--method", "-m", help=f"{', '.join(short_names())}.", metavar="NAME")
+]
+Components = Annotated[
+    int | None,
+    _fitting(
+        "--components",
+        "-n",
+        help="How many sources. For most methods, the rank by default.",
+        metavar="COUNT",
+        min=1,
+    ),
+]
+Settings = Annotated[
+    list[str] | None,
+    _fitting("--set", help="A parameter of the method; repeat as needed.", metavar="NAME=VALUE"),
+]
+Highpass = Annotated[
+    float | None,
+    _fitting(help="Fit on a copy filtered so. By default 1 for EEG and MEG, else 0.", metavar="HZ", min=0),
+]
+Segments = Annotated[
+    str | None,
+    _fitting(help="For time-contrastive: how many, or the column of their labels.", metavar="COUNT|COLUMN"),
+]
+
+
+def _value(text: str) -> Any:
+    """A number, boolean, None or list as Python writes it; words stay words."""
+    try:
+        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError):
+        return split(text) if "," in text else text
+
+
+def parameters_of(settings: list[str] | None, components: int | None) -> dict[str, Any]:
+    parameters: dict[str, Any] = {} if components is None else {"n_components": components}
+    for setting in settings or []:
+        name, equals, text = setting.partition("=")
+        if not equals:
+            raise ValueError(f"--set takes NAME=VALUE, such as max_iter=500, not {setting!r}.")
+        parameters[name.strip().replace("-", "_")] = _value(text.strip())
+    return parameters
+
+
+def wrote(files: list[Path]) -> str:
+    names = [path.name for path in files]
+    sources = [name for name in names if name.startswith("source_")]
+    if len(sources) > 3:
+        names = [f"{sources[0]} to {sources[-1]}", *(name for name in names if name not in sources)]
+    folder = files[0].parent
+    return f"Wrote {', '.join(names)}{'' if folder == Path() else f' in {folder}'}."
+
+
+def show_findings(findings: "Findings", files: list[Path], as_json: bool, diagnosis: bool = True) -> None:
+    lines = [findings.headline(), *findings.components(), *findings.notes]
+    if diagnosis and findings.diagnosis is not None:
+        lines += ["", str(findings.diagnosis), ""]
+    elif findings.diagnosis is not None and findings.diagnosis.shortage:
+        lines.append(findings.diagnosis.shortage)
+    show(findings.to_dict() | {"files": files}, [*lines, wrote(files)], as_json)
