@@ -31,6 +31,7 @@ nav:
       - Command line: command-line.md
       - Files: files.md
       - Cleaning EEG: cleaning-eeg.md
+      - Sound in a room: sound.md
       - Coming from scikit-learn or MNE: from-scikit-learn.md
       - Reading the diagnostics: diagnostics.md
       - Hard input: hard-input.md
@@ -44,7 +45,7 @@ nav:
       - Dharmani's experiments: dharmani.md
       - Information measures: information.md
       - Complex sources and joint diagonalization: joint-diagonalization.md
-      - Noise, rooms and nonlinearity: models.md
+      - Noise and nonlinearity: models.md
   - Benchmarks:
       - Method: benchmarks/index.md
       - The default: benchmarks/default.md
@@ -55,6 +56,7 @@ nav:
       - Classical methods: benchmarks/classical.md
       - Independence: benchmarks/independence.md
       - Joint diagonalization: benchmarks/jointdiag.md
+      - Sound in a room: benchmarks/sound.md
       - Further models: benchmarks/models.md
       - Everything, at three sizes: benchmarks/everything.md
   - Reference:

@@ -1,4 +1,4 @@
-"""Accuracy and speed of the noisy, overcomplete, nonlinear and convolutive models.
+"""Accuracy and speed of the noisy, overcomplete and nonlinear models.
 
 Run ``python -m benchmarks.models [PART ...]``, where the parts are the keys of ``PARTS``.
 """
@@ -14,7 +14,7 @@ from sklearn.decomposition import FastICA
 import unmix
 
 from . import model_data as make
-from .harness import DATA, print_table, timed
+from .harness import print_table
 
 SEEDS = range(100, 112)
 
@@ -103,57 +103,6 @@ def nonlinear(title, estimator, mixture, cases, seeds):
     print_table(title, ["Sources", "Noise", "FastICA, MCC", "MCC", "Fit, s"], (row(*case) for case in cases))
 
 
-def auxiva(X, n, length, hop):
-    """The sources and a function that separates other signals alike, as pyroomacoustics' manual goes."""
-    from pyroomacoustics import bss, hann
-    from pyroomacoustics.transform import stft
-
-    window = hann(length)
-    analyse = partial(stft.analysis, L=length, hop=hop, win=window)
-    synthesize = partial(stft.synthesis, L=length, hop=hop, win=stft.compute_synthesis_window(window, hop))
-    spectra = analyse(X)
-    Y, W = bss.auxiva(spectra, n_src=n, proj_back=False, return_filters=True)
-    gain = bss.projection_back(Y, spectra[:, :, 0]).conj()
-    return synthesize(Y * gain), lambda x: synthesize(gain * np.einsum("fkm,tfm->tfk", W, analyse(x)))
-
-
-def iva(X, n):
-    model = unmix.IVA(n)
-    return model.fit_transform(X), lambda x: model.transform(x + model.mean_)
-
-
-def rooms(cases, seeds):
-    if not DATA.is_dir():
-        return print("The rooms are skipped: the speech recordings are not at hand.")
-    peers = [partial(auxiva, length=4096, hop=2048), partial(auxiva, length=2048, hop=512)]
-
-    def row(n, m, repeats):
-        signals, rows = [np.tile(signal, repeats) for signal in make.speech(DATA)[:n]], []
-        for seed in seeds:
-            images = make.room(
-                seed, [np.roll(s, k * len(s) // 7 * (repeats > 1)) for k, s in enumerate(signals)], m
-            )
-            X = images.sum(axis=0)
-            results = [timed(method, X, n, repeats=1, warm_up=not rows) for method in (iva, *peers)]
-            rows.append(
-                [[make.separation_sir(separate, images), seconds] for seconds, (_, separate) in results]
-            )
-        sir, seconds = np.transpose(rows)
-        cells = [
-            f"{s.mean():.1f} dB, {1000 * np.median(t):.0f} ms" for s, t in zip(sir, seconds, strict=True)
-        ]
-        wins = f"{np.sum(sir[0] >= sir[1:].max(axis=0))} of {len(rows)}"
-        return [
-            f"{n} x {m} x {len(X) / 16_000:.1f} s",
-            *cells,
-            wins,
-            np.median(seconds[1:].min(axis=0) / seconds[0]),
-        ]
-
-    header = ["Talkers x microphones x length", "`IVA`", "auxiva 4096 / 2048", "auxiva 2048 / 512"]
-    print_table("Rooms", [*header, "Best SIR", "Speed over the faster"], (row(*case) for case in cases))
-
-
 NONLINEAR_CASES = [(3, 0), (3, 0.01), (3, 0.1), (5, 0), (5, 0.01), (5, 0.1)]
 post_nonlinear = partial(nonlinear, "Post-nonlinear", unmix.PostNonlinearICA(), make.post_nonlinear)
 time_contrastive = partial(nonlinear, "Time-contrastive", unmix.TimeContrastiveICA(), make.segmented)
@@ -163,8 +112,6 @@ PARTS = {
     "post-nonlinear": partial(post_nonlinear, NONLINEAR_CASES, SEEDS),
     "time-contrastive-3": partial(time_contrastive, [(3, 0), (3, 0.1)], SEEDS[:10]),
     "time-contrastive-5": partial(time_contrastive, [(5, 0), (5, 0.1)], SEEDS[:10]),
-    "rooms": partial(rooms, [(2, 2, 1), (3, 3, 1), (2, 4, 1)], SEEDS),
-    "long-rooms": partial(rooms, [(2, 2, 8), (3, 3, 8)], SEEDS[:3]),
 }
 
 if __name__ == "__main__":

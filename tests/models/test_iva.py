@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 from scipy.signal import ShortTimeFFT, fftconvolve
 from threadpoolctl import threadpool_limits
 
+from benchmarks.model_data import speech
+from benchmarks.rooms import separation_sir
 from unmix import IVA
 from unmix._methods.iva import stft as spectra
 from unmix._methods.iva.auxiva import update_rows
@@ -32,8 +34,8 @@ def bursts(n, seed, N=40_000):
     return rng.normal(size=(n, N)) * rng.exponential(size=(n, N // 1000)).repeat(1000, axis=1)
 
 
-def sir(make, model, images):
-    return make.separation_sir(lambda image: model.transform(image + model.mean_), images)
+def sir(model, images):
+    return separation_sir(lambda image: model.transform(image + model.mean_), images)
 
 
 @given(st.integers(1, 6), st.integers(0, 100))
@@ -106,10 +108,10 @@ def test_alignment_undoes_scattered_swaps():
 
 
 @pytest.mark.parametrize(("n", "m"), [(2, 2), (3, 3), (2, 4)])
-def test_filters_separate_another_recording_of_the_same_room(make, n, m):
+def test_filters_separate_another_recording_of_the_same_room(n, m):
     X = echoes(bursts(n, 0), m, seed=0).sum(axis=0)
     model = IVA(n, frame_length=512).fit(X + 1e-3 * np.random.default_rng(0).normal(size=X.shape))
-    assert sir(make, model, echoes(bursts(n, 1), m, seed=0)) > 20
+    assert sir(model, echoes(bursts(n, 1), m, seed=0)) > 20
 
 
 @pytest.mark.parametrize(("m", "reference"), [(2, 0), (2, 1), (4, 3)])
@@ -120,10 +122,10 @@ def test_outputs_are_the_sources_as_the_reference_hears_them_loudest_first(m, re
     assert ((Y - heard).std(axis=0) < 0.15 * heard.std(axis=0)).all()
 
 
-def test_short_sounds_in_a_quiet_recording_are_no_glitches(make):
+def test_short_sounds_in_a_quiet_recording_are_no_glitches():
     images = np.pad(echoes(bursts(2, 0, 20_000), 2, seed=0), ((0, 0), (0, 300_000), (0, 0)))
     X = images.sum(axis=0) + 1e-3 * np.random.default_rng(0).normal(size=images.shape[1:])
-    assert sir(make, IVA(frame_length=512).fit(X), images) > 20
+    assert sir(IVA(frame_length=512).fit(X), images) > 20
 
 
 def test_a_fit_holds_little_more_than_the_spectra():
@@ -138,23 +140,20 @@ def test_a_fit_holds_little_more_than_the_spectra():
     assert peak < 1.4 * X.nbytes
 
 
-def test_dropouts_are_no_sounds(make):
+def test_dropouts_are_no_sounds():
     images = echoes(bursts(2, 0), 2, seed=0)
     X = images.sum(axis=0)
     X[5000:5300] = -9999
     model = IVA(frame_length=512).fit(X)
-    assert model.n_glitches_ == 300 and sir(make, model, images) > 20
+    assert model.n_glitches_ == 300 and sir(model, images) > 20
 
 
-def test_speech_with_delays_of_a_sample_or_two(make, recordings):
+def test_speech_with_delays_of_a_sample_or_two(recordings):
     gains = np.array([[1, 0.6, 0.4], [0.5, 1, 0.7], [0.3, 0.8, 1]])
     images = np.array(
-        [
-            [gains[i, j] * np.roll(s, abs(i - j)) for i in range(3)]
-            for j, s in enumerate(make.speech(recordings))
-        ]
+        [[gains[i, j] * np.roll(s, abs(i - j)) for i in range(3)] for j, s in enumerate(speech(recordings))]
     ).mT
-    assert sir(make, IVA().fit(images.sum(axis=0)), images) > 15
+    assert sir(IVA().fit(images.sum(axis=0)), images) > 15
 
 
 def test_frames_follow_the_sample_rate_the_length_and_the_echoes():
