@@ -350,7 +350,7 @@ JITTERED = np.cumsum(np.random.default_rng(0).uniform(0.009, 0.011, 2000))
         ("unix_time", 1.7e9 + JITTERED, "time", "time"),
         ("t", JITTERED + 500 * (ROWS > 700), "time", "time"),
         ("t", ROWS % 50 / 50, "time", None),
-        ("sample", ROWS % 256, "index", None),
+        ("sample", ROWS % 256, "index", "index"),
         ("user_id", ROWS * 7 % 13, "codes", None),
     ],
 )

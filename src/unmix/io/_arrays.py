@@ -1,6 +1,8 @@
 """Arrays: .npy, .npz and MATLAB files."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,9 @@ import numpy as np
 from .._backend import Samples, read_in_chunks, select_columns
 from .._utils.progress import Progress, silent
 from .._utils.wording import argument, quoted
-from ._clocks import is_clock, rate_of
+from ._channel_names import role_beside_eeg, types_of_columns
+from ._clocks import role_of, wraps
+from ._rates import timing_of
 from ._recording import (
     MOST_LOADED_VALUES,
     Changes,
@@ -24,7 +28,9 @@ from ._recording import (
 )
 
 MAX_ARCHIVE_GIB = 16
-_RATE_NAMES = ("fs", "sfreq", "srate", "rate", "sampling_rate", "samplerate")
+_RATE_NAME = re.compile(
+    r"fs|sr|sfreq|srate|rate|fsample|sampl(?:e|ing)_?(?:rate|freq(?:uency)?)", re.IGNORECASE
+)
 
 
 def read_npy(path: Path, options: Options) -> Recording:
@@ -55,10 +61,10 @@ def read_mat(path: Path, options: Options) -> Recording:
     import pymatreader
     import scipy.io
 
-    is_hdf5 = (
-        scipy.io.matlab.matfile_version(str(path))[0] == 2
-    )  # pymatreader would copy all that SciPy reads
-    variables = pymatreader.read_mat(path) if is_hdf5 else scipy.io.loadmat(path, simplify_cells=True)
+    from ._matlab import is_hdf5
+
+    # For older formats, pymatreader would copy all that SciPy reads.
+    variables = pymatreader.read_mat(path) if is_hdf5(path) else scipy.io.loadmat(path, simplify_cells=True)
     return _from_variables(_fields(variables), options, "MATLAB")
 
 
@@ -70,7 +76,20 @@ def _fields(struct: dict[str, Any], prefix: str = "") -> dict[str, np.ndarray]:
             arrays |= _fields(value, f"{prefix}{name}.")
         elif isinstance(value, np.ndarray | np.number | int | float):
             arrays[prefix + name] = np.asarray(value)
+        elif isinstance(value, list) and value and all(isinstance(item, str) for item in value):
+            arrays[prefix + name] = np.array(value)
     return arrays
+
+
+def _labels(variables: dict[str, np.ndarray], count: int) -> list[str] | None:
+    """The one list of ``count`` different names among the variables, if there is just one."""
+    lists = [
+        [str(name).strip() for name in array.flat]
+        for array in variables.values()
+        if array.size == count and array.dtype.kind in "UO" and all(isinstance(x, str) for x in array.flat)
+    ]
+    lists = [names for names in lists if len(set(names)) == count]
+    return lists[0] if len(lists) == 1 else None
 
 
 def _from_variables(variables: dict[str, np.ndarray], options: Options, format: str) -> Recording:
@@ -78,7 +97,7 @@ def _from_variables(variables: dict[str, np.ndarray], options: Options, format: 
     matrices = {name: array for name, array in numeric.items() if np.squeeze(array).ndim in (2, 3)}
     choices = ", ".join(f"{name!r} ({' x '.join(map(str, a.shape))})" for name, a in matrices.items())
     rates = [
-        a.item() for key, a in numeric.items() if key.split(".")[-1].lower() in _RATE_NAMES and a.size == 1
+        a.item() for key, a in numeric.items() if _RATE_NAME.fullmatch(key.split(".")[-1]) and a.size == 1
     ]
     rate = float(rates[0]) if len(rates) == 1 and rates[0] > 0 else None
     if not matrices and options.variable is None:
@@ -92,24 +111,32 @@ def _from_variables(variables: dict[str, np.ndarray], options: Options, format: 
     name = options.variable or next(iter(matrices))
     if name not in matrices:
         raise Unreadable(f"It has no matrix {name!r}, only {choices or 'vectors and the like'}.")
-    recording = from_array(np.squeeze(matrices[name]), options, format, rate)
+    matrix, header = np.squeeze(matrices[name]), None
+    if matrix.ndim == 2 and not options.image_shape:
+        rows = _labels(variables, len(matrix)) if options.transpose or len(matrix) < matrix.shape[1] else None
+        if rows and types_of_columns(rows):  # electrodes are never samples
+            options = replace(options, transpose=True)
+        header = rows if options.transpose else _labels(variables, matrix.shape[1])
+    recording = from_array(matrix, options, format, rate, header)
+    recording = replace(recording, transposed=options.transpose, origin=name)
     if options.variable is None and sum(array.size > 1 for array in numeric.values()) > 1:
         recording.notes.append(f"Read the matrix {name!r}, and not the vectors beside it.")
     return recording
 
 
-def _role(place: int, column: np.ndarray) -> str | None:
+def _role(at_edge: bool, column: np.ndarray) -> str | None:
     """Whether a column is a time or an index, judged by a few thousand of its values."""
-    if (
-        len(column) <= 20
-        or column.dtype.kind == "c"
-        or not is_clock(place, column[:: len(column) // 1000 + 1])
-    ):
+    if len(column) <= 20 or column.dtype.kind == "c":
+        return None
+    if wraps(column) and not (column[:1000] % 1).any():
+        return "index"
+    role = role_of(None, at_edge, column[:: len(column) // 1000 + 1])
+    if role is None:
         return None
     head = column[:1000].astype(float)
-    if np.ptp(np.sign(np.diff(head))) == 2:  # a signal with a trend goes both ways
+    if (np.diff(head) * np.sign(float(column[-1]) - head[0]) < 0).mean() > 0.1:  # a signal with a trend
         return None
-    return "time" if (head % 1).any() else "index"
+    return "time" if role == "time" or (head % 1).any() else "index"
 
 
 def from_array(
@@ -138,15 +165,17 @@ def from_array(
             f"If its rows are the channels, pass {argument('transpose', True)}."
         )
     names = header or numbered("column", array.shape[1])
-    roles = options.roles(names, [_role(j, column) for j, column in enumerate(array.T)])
-    signals, aside = sort_out(names, roles, array.T.__getitem__)
-    rates = [rate_of(None, column.values[:10_000]) for column in aside if column.role == "time"]
+    found = [_role(j in (0, len(names) - 1), column) for j, column in enumerate(array.T)]
+    if types := types_of_columns(header or []):
+        found = [role or role_beside_eeg(kind) for role, kind in zip(found, types, strict=True)]
+    signals, aside = sort_out(names, options.roles(names, found), array.T.__getitem__)
+    clocks = [timing_of(None, column.values[:10_000]) for column in aside if column.role == "time"]
     return Recording(
         select_columns(array, signals),
         [names[j] for j in signals],
         "array",
         format,
-        rate=rate or next(filter(None, rates), None),
+        rate=rate or next((clock.rate for clock in clocks if clock), None),
         named=header is not None,
         aside=aside,
     )
@@ -200,3 +229,28 @@ def rewrite_npy(recording: Recording, changes: Changes, path: Path) -> None:
     write_npy(path, changed_data(recording, changes), recording.aside)
     if recording.transposed:
         np.save(path, np.load(path).T)
+
+
+def obstacle_to_mat(recording: Recording, path: Path) -> str | None:
+    """Why this MATLAB file cannot be written back, if it cannot."""
+    from ._matlab import is_hdf5, is_level_5
+
+    if not (is_level_5(recording.paths[0]) or is_hdf5(recording.paths[0])):
+        return "its MATLAB format is older than version 5, or big-endian"
+    return obstacle(recording, path) or (None if recording.origin else "it holds vectors, and no matrix")
+
+
+def rewrite_mat(recording: Recording, changes: Changes, path: Path) -> None:
+    """Write a MATLAB file back, with some channels of its matrix changed and all else as it was."""
+    from ._matlab import is_hdf5, rewrite, rewrite_hdf5
+
+    signals = changed_data(recording, changes)
+    matrix = np.empty((len(signals), signals.shape[1] + len(recording.aside)), signals.dtype)
+    matrix[:, recording.places] = signals
+    for column in recording.aside:
+        matrix[:, column.place] = column.values
+    source, matrix = recording.paths[0], matrix.T if recording.transposed else matrix
+    if is_hdf5(source):
+        rewrite_hdf5(source, path, recording.origin, matrix)
+    else:
+        rewrite(source, path, {recording.origin: matrix})

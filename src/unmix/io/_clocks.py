@@ -1,6 +1,7 @@
 """Telling a column of times, indices or codes from a signal."""
 
 import re
+from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +13,7 @@ _UNIT = rf"(?:[\s_.]*[(\[]?(?P<unit>{'|'.join(_SECONDS)}|utc|unix)[)\]]?)?"
 _SURELY_TIME = re.compile(rf"(?:times?|time[\s_]?stamps?|date|date[\s_]?time|zeit){_UNIT}")
 _MAYBE_TIME = re.compile(rf"(?:t|ts|temps|secs?|seconds|ms|elapsed(?:[\s_]time)?|epoch){_UNIT}")
 _HINT_OF_TIME = re.compile(r"time|stamp|clock|^years?$")
-_COUNTER = re.compile(r"|#|n|no|nr|(?:index|idx|row|sample|frame)(?:[\s_].*)?")
+_COUNTER = re.compile(r"|#|n|no|nr|(?:index|idx|row|sample|frame)(?:[\s_].*)?|.*counter")
 _CODE = re.compile(
     r"(?:.*[\s_])?id|index|unnamed: 0|__index_level_\d+__|year|quarter|month|week|day|hour|minute|second"
     r"|epoch|trial|segment|subject|session|label|class|condition|trigger|marker|event|status"
@@ -46,32 +47,74 @@ def _are_whole(values: np.ndarray) -> bool:
     return not (values % 1).any()
 
 
-def is_clock(place: int, values: np.ndarray) -> bool:
-    """Whether a column without a name counts or times the rows. Only the first may do so unevenly."""
-    ticks = place == 0 and len(values) >= 20 and (values[1:] > values[:-1]).all() and _keeps_pace(values)
-    return bool(ticks or even_step(values))
+def _never_falls_back(values: np.ndarray) -> bool:
+    """Whether values rise, but for a jitter of a hundredth of their range."""
+    first, middle, last = (float(values[k]) for k in (0, len(values) // 2, -1))
+    if len(values) < 20 or not first < middle < last:
+        return False
+    return bool((np.maximum.accumulate(values) - values).max() <= (last - first) / 100)
 
 
-def role_of(name: str | None, place: int, values: np.ndarray) -> str | None:
-    """``"time"``, ``"index"`` or ``"codes"``; None for a signal. ``name`` is None without a header."""
+def _unix_tick(values: np.ndarray) -> float:
+    """The unit, in seconds, in which the first value is a time since 1970 in this century; else 0."""
+    return next((tick for tick in (1, 1e-3, 1e-6, 1e-9) if 1e9 <= float(values[0]) * tick < 4.1e9), 0)
+
+
+def wraps(values: np.ndarray) -> bool:
+    """Whether values rise in equal steps and start anew, like a counter of packets in any unit."""
+    if len(values) < 20 or values.dtype.kind == "c":
+        return False
+    if sum(after < before for before, after in pairwise(values[:20].tolist())) > 3:  # nearly every signal
+        return False
+    steps = np.diff(values[:5000].astype(float))
+    forward, n_backward = steps[steps > 0], np.count_nonzero(steps < 0)
+    if len(forward) < 0.4 * len(steps) or not 0 < n_backward <= len(forward) / 7:
+        return False
+    return bool((abs(forward / np.median(forward) - 1) < 0.1).mean() >= 0.9)
+
+
+def _is_unix_clock(values: np.ndarray) -> bool:
+    """Whether values are times since 1970 within a hundredth of each other: weeks, and no growth curve."""
+    near = _unix_tick(values) and abs(float(values[-1]) / float(values[0]) - 1) < 0.01
+    return bool(near and _never_falls_back(values) and _keeps_pace(values))
+
+
+def role_of(name: str | None, at_edge: bool, values: np.ndarray) -> str | None:
+    """``"time"``, ``"index"`` or ``"codes"``; None for a signal.
+
+    ``name`` is None without a header. Then only a column ``at_edge``, the first or the last, may count or
+    time the rows unevenly.
+    """
+    if _is_unix_clock(values):
+        return "time"
     if name is None:
-        return ("index" if _are_whole(values) else "time") if is_clock(place, values) else None
+        if even_step(values) or (at_edge and _never_falls_back(values) and _keeps_pace(values)):
+            return "index" if _are_whole(values) else "time"
+        return "index" if wraps(values) and _are_whole(values) else None
     word = name.strip().lower()
     maybe_time = _MAYBE_TIME.fullmatch(word) or _HINT_OF_TIME.search(word)
     if _SURELY_TIME.fullmatch(word) or (maybe_time and _keeps_pace(values)):
         return "time"
     if even_step(values) or (_COUNTER.fullmatch(word) and _are_whole(values) and _keeps_pace(values)):
         return "index"
-    return "codes" if _CODE.fullmatch(word) and _are_whole(values) else None
+    if _CODE.fullmatch(word) and _are_whole(values):
+        return "codes"
+    return "index" if wraps(values) and _are_whole(values) else None
 
 
-def rate_of(name: str | None, times: np.ndarray) -> float | None:
-    """The sampling rate that evenly spaced times imply: in seconds, unless ``name`` has a unit."""
-    step, word = even_step(times), (name or "time").strip().lower()
+def may_count_rows(name: str, place: int) -> bool:
+    """Whether a column may hold times or an index, to judge by its name or, if it has none, its place."""
+    word = name.strip().lower()
+    if not word:
+        return place == 0
+    return any(pattern.fullmatch(word) for pattern in (_SURELY_TIME, _MAYBE_TIME, _COUNTER)) or "time" in word
+
+
+def seconds_per_tick(name: str | None, times: np.ndarray) -> tuple[float, bool]:
+    """The unit of a column of times, and whether its name says so. It is 0 for years and the like."""
+    word = (name or "time").strip().lower()
     match = _SURELY_TIME.fullmatch(word) or _MAYBE_TIME.fullmatch(word)
-    if step <= 0 or not match:
-        return None
-    unit = match["unit"] or word
-    if step >= 1 and unit not in _SECONDS:  # whole steps may be days, years or ticks
-        return None
-    return float(f"{1 / (step * _SECONDS.get(unit, 1)):.6g}")
+    unit = match and (match["unit"] or word)
+    if unit in _SECONDS:
+        return _SECONDS[unit], True
+    return _unix_tick(times) or float(bool(match) or "timestamp" in word), False

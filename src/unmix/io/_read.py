@@ -87,7 +87,7 @@ def read(
         recording,
         paths=(*files, *(path for path in dict.fromkeys(recording.paths) if not path.samefile(files[0]))),
         notes=recording.notes + aside_notes(recording),
-        transposed=transpose,
+        transposed=transpose or recording.transposed,
     ).at_rate(rate)
 
 

@@ -83,7 +83,7 @@ class SetAside(NamedTuple):
 
 
 class Annotation(NamedTuple):
-    """A marked moment or segment, in seconds from the first sample."""
+    """A marked moment or segment, in seconds from the first sample; in samples if the rate is unknown."""
 
     onset: float
     duration: float
@@ -170,7 +170,12 @@ class Recording:
             return self
         if require_positive(rate, "rate") != self.rate and self.kind in ("audio", "biosignal"):
             raise ValueError(f"The sampling rate of {self.name} is {self.rate:g} Hz, not {rate:g}.")
-        return replace(self, rate=float(rate))
+        stretch = (self.rate or 1) / rate  # the annotations of a table mark rows
+        marks = [
+            Annotation(onset * stretch, duration * stretch, text)
+            for onset, duration, text in self.annotations
+        ]
+        return replace(self, rate=float(rate), annotations=marks)
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> np.ndarray:
         return np.array(self.data, dtype, copy=copy)

@@ -1,6 +1,5 @@
 """What a channel's name, unit and position say about it."""
 
-import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,31 +10,14 @@ import numpy as np
 
 from ..._utils.extras import require
 from ..._utils.threads import parallel_map
+from .._channel_names import LEADS, electrode_of, types_of_columns, without_strangers
+from .._clocks import wraps
 from .._recording import BRAIN_TYPES, Annotation, Options, Recording, sort_out
 
 VOLTS = {"v": 1.0, "mv": 1e-3, "uv": 1e-6, "µv": 1e-6, "μv": 1e-6, "nv": 1e-9}
 VOLTS["µv".encode().decode("latin-1").lower()] = 1e-6  # in UTF-8, where EDF allows only ASCII
 
-_TYPES = {
-    "stim": r"^(?:status|trig|sti\b|sti\d|stim|event|marker|mk$)",
-    "eog": r"eog|^(?:[lr]oc|eye)(?![a-z])",
-    "ecg": r"e[ck]g",
-    "emg": r"emg|^(?:chin|(?:[lr][\s_-]?)?legs?[lr]?)(?![a-z])",
-    "misc": r"^(?:exg|gsr|erg|aux|dc)\s?\d|^(?:snor|resp|plet|spo2|sao2|pulse|photic|gyro|flow|thor|abd)"
-    r"|^(?:temp(?:erature)?|acc(?:el[a-z]*|[xyz])?)(?![a-z])",
-}
-_ECG_LEAD = re.compile(r"i|ii|iii|av[rlf]|v[1-6xyz]|ml(?:i|ii|iii)")
-# Names such as F1 to F9 may also be those of features.
-_SURELY_ELECTRODE = re.compile(r"(?<![a-z])(?:fp[12z]|af[3478]|[fcpo]z)(?![a-z\d])", re.IGNORECASE)
-_LEADS = ("eog", "ecg", "emg")
 _RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
-
-
-def type_by_name(name: str, otherwise: str = "eeg", *, lead_names: bool = True) -> str:
-    """The type of a channel in a format that records none. With ``lead_names``, V1 or aVR is ECG."""
-    if lead_names and _ECG_LEAD.fullmatch(name.lower()):
-        return "ecg"
-    return next((kind for kind, pattern in _TYPES.items() if re.search(pattern, name.lower())), otherwise)
 
 
 @cache
@@ -46,12 +28,8 @@ def _standard_places() -> dict[str, np.ndarray]:
 
 def _standard_place(name: str) -> np.ndarray:
     """Where an electrode such as ``Fpz.`` or ``EEG T3-REF`` lies in the 10-05 system."""
-    electrode = re.split(r"[-.:_\s]", name.lower().removeprefix("eeg").strip(" -_."))[0]
+    electrode = electrode_of(name)
     return _standard_places().get(_RENAMED.get(electrode, electrode), np.full(3, np.nan))
-
-
-def is_electrode(name: str) -> bool:
-    return bool(np.isfinite(_standard_place(name)).all())
 
 
 def _from_above(places: np.ndarray) -> np.ndarray:
@@ -96,22 +74,31 @@ def assemble(
     unusable: dict[int, str],
     measured: np.ndarray | None = None,
     annotations: Sequence[Annotation] = (),
+    guessed: bool = True,
     **fields: Any,
 ) -> Recording:
     """The recording whose channel at each place has ``values(place)``.
 
     Beside brain channels only EOG, ECG and EMG are signals. Without any, all but triggers are.
+    Types that are ``guessed``, because the format records none, are checked against the other names.
     """
+    if guessed and options.channels is None:
+        types = without_strangers(names, types)
     brain = any(kind in BRAIN_TYPES for kind in types)
     found = [
         unusable.get(j, "trigger" if kind == "stim" else kind)
-        if j in unusable or kind == "stim" or (brain and kind not in BRAIN_TYPES + _LEADS)
+        if j in unusable or kind == "stim" or (brain and kind not in BRAIN_TYPES + LEADS)
         else None
         for j, kind in enumerate(types)
     ]
     signals, aside = sort_out(names, options.roles(names, found), values)
     data = np.empty((len(values(signals[0])), len(signals)), order="F")
     parallel_map(lambda column: np.copyto(data[:, column], values(signals[column])), range(len(signals)))
+    counters = [j for j, column in zip(signals.tolist(), data.T, strict=True) if wraps(column)]
+    if counters and options.channels is None:
+        found = ["index" if j in counters else role for j, role in enumerate(found)]
+        data = np.asfortranarray(data[:, ~np.isin(signals, counters)])
+        signals, aside = sort_out(names, options.roles(names, found), values)
     channels, kinds = [names[j] for j in signals], [types[j] for j in signals]
     return Recording(
         data,
@@ -127,16 +114,10 @@ def assemble(
 
 
 def typed_by_name(recording: Recording) -> Recording:
-    """A table that is surely named after electrodes, with types and positions; any other as it is."""
-    if recording.types or not any(map(_SURELY_ELECTRODE.search, recording.channels)):
+    """A table that is surely one of EEG, with types and positions; any other as it is."""
+    if recording.types or not (types := types_of_columns(recording.channels)):
         return recording
-    types = [type_by_name(name) for name in recording.channels]
-    positions = scalp_positions(recording.channels, types)
-    if positions is None:
-        return recording
-    placed = np.isfinite(positions).all(axis=1)
-    types = [kind if kind != "eeg" or known else "misc" for kind, known in zip(types, placed, strict=True)]
-    return replace(recording, types=types, positions=positions)
+    return replace(recording, types=types, positions=scalp_positions(recording.channels, types))
 
 
 def typed_if_possible(recording: Recording) -> Recording:

@@ -9,9 +9,10 @@ import numpy as np
 
 from ..._utils.extras import require
 from ..._utils.wording import quoted
+from .._channel_names import is_electrode, type_by_name
 from .._recording import Annotation, Changes, Options, Recording, Unreadable
 from . import rounded
-from .channels import VOLTS, assemble, is_electrode, type_by_name
+from .channels import VOLTS, assemble
 
 
 def _open(path: Path) -> Any:

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..._utils.extras import require
+from .._channel_names import is_electrode, type_by_name
 from .._recording import Annotation, Changes, Options, Recording, Unreadable
 from . import brainvision, eeglab
-from .channels import assemble, is_electrode, type_by_name
+from .channels import assemble
 
 _FORMATS = {
     "Raw": "FIF",
@@ -76,6 +77,7 @@ def from_mne(instance: Any, options: Options) -> Recording:
         unusable={info["ch_names"].index(name): "bad" for name in info["bads"]},
         measured=np.array([channel["loc"][:3] for channel in info["chs"]]),
         annotations=annotations,
+        guessed=format not in ("FIF", "MNE"),
         format=format,
         rate=rate,
         origin=instance,

@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from ..._utils.extras import require
+from .._channel_names import type_by_name
 from .._recording import Changes, Options, Recording, require_size
 from . import rounded
-from .channels import VOLTS, assemble, type_by_name
+from .channels import VOLTS, assemble
 
 _BITS = {"80": 8, "212": 12, "16": 16, "24": 24, "32": 32}  # of the formats that can be written
 _ANNOTATIONS = (".atr", ".qrs", ".ecg", ".ann", ".st", ".apn", ".arousal")

@@ -45,6 +45,10 @@ class Texts(Sequence[str]):
         return bool(pc.any(pc.match_substring_regex(self.cells, pattern)).as_py())
 
 
+Column = np.ndarray | Sequence[str]
+"""Numbers where the format has them, else the cells' text."""
+
+
 def as_numpy(chunks: Sequence[pa.Array]) -> np.ndarray:
     """The numbers of all chunks. Arrow's ``to_numpy`` would import pandas."""
     return np.concatenate([np.from_dlpack(chunk) for chunk in chunks])

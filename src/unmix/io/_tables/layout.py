@@ -36,13 +36,19 @@ class Row(NamedTuple):
 
 
 class Layout(NamedTuple):
-    """The column names if there are any, the rows above the data, the cells in a row, and the rows below."""
+    """The column names if there are any, the rows above the data, the cells in a row, and the rows below.
+
+    ``titles`` are the rows above that are no header. In a table that is ``open_ended``, a row whose last
+    cell is empty ends before it.
+    """
 
     names: list[str] | None
     above: Sequence[Row]
     width: int
     notes: list[str]
     below: Sequence[Row] = ()
+    titles: Sequence[Row] = ()
+    open_ended: bool = False
 
     @classmethod
     def of(cls, labels: Iterable[object]) -> "Layout":
@@ -145,7 +151,7 @@ def find_layout(head: Sequence[Row]) -> Layout:
     if start:
         _refuse_split_numbers(head[start - 1], head[start:] or body)
     skipped = [row for row in head[:start] if row not in used]
-    return Layout(names, head[:start], width, skipped_note(skipped, "above the data") + notes)
+    return Layout(names, head[:start], width, notes, titles=skipped)
 
 
 def transposed(rows: Iterable[Row]) -> list[Row]:

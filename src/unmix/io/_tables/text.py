@@ -22,8 +22,9 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from .._recording import Options, Recording, Unreadable
-from .cells import Texts, are_plain, as_numpy, decimal_mark, holds_numbers, is_number
-from .columns import Column, from_columns, from_rows
+from .cells import Column, Texts, are_plain, as_numpy, decimal_mark, holds_numbers, is_number
+from .columns import from_columns, from_rows
+from .devices import with_device_names
 from .layout import HEAD_ROWS, Layout, Row, find_layout, split_footer
 
 
@@ -67,7 +68,9 @@ def find_separator(lines: Sequence[str]) -> str:
 
     def uncovered(separator: str) -> int:
         rows = [row for line in sample for row in split_rows([line], separator) if len(row.filled) > 1]
-        digits = sum(len("".join(cell.split())) for row in rows for cell in row.cells if is_number(cell))
+        digits = sum(
+            len("".join(cell.split()).rstrip(",")) for row in rows for cell in row.cells if is_number(cell)
+        )
         return digits if 2 * len(rows) > len(sample) else 0
 
     digits = dict.fromkeys("\t;|, ", 0) | {separator: uncovered(separator) for separator in present}
@@ -119,7 +122,7 @@ class _Block(NamedTuple):
     def _texts(self, column: pa.ChunkedArray) -> Texts:
         """Arrow lets an open quotation mark take in the rows below, and knows no comments."""
         texts = Texts(pc.ascii_ltrim(column, " "))
-        if self.may_hide_rows and texts.contain(r'["\n\r]|^#( |$)'):
+        if self.may_hide_rows and texts.contain(r'["\n\r]|^#( |$)|\d\s+#'):
             raise ValueError("A quotation mark or a comment needs a closer look.")
         return texts
 
@@ -151,7 +154,7 @@ def read_regular(content: bytes, head: list[str], separator: str, options: Optio
 
 def _find_block(content: bytes, top: list[str], others: list[str], separator: str) -> _Block:
     rows = list(split_rows(top + others, separator))
-    layout = find_layout(rows)
+    layout = with_device_names(find_layout(rows))
     sample = rows[len(layout.above) :]
     if not sample or sample[0].number > len(top):
         raise ValueError("The data starts further down.")
@@ -228,7 +231,10 @@ def read_text(path: Path, options: Options) -> Recording:
     head = list(islice(lines_of(content), HEAD_ROWS)) or [""]
     separator, newline = find_separator(head), head[0][len(head[0].rstrip("\r\n")) :] or "\n"
     recording = read_regular(content, head, separator, options)
-    recording = recording or from_rows(list(split_rows(list(lines_of(content)), separator)), options, "text")
+    if recording is None:
+        recording = from_rows(
+            list(split_rows(list(lines_of(content)), separator)), options, "text", separator
+        )
     dialect = recording.origin._replace(separator=separator, encoding=encoding, newline=newline)
     return replace(recording, origin=dialect)
 

@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from ..._utils.wording import argument, quoted
 from .._recording import Options, Recording, Unreadable, require_unpacked_within
-from .cells import Texts, is_number
-from .columns import Column, from_columns, from_rows
+from .cells import Column, Texts, is_number
+from .columns import from_columns, from_rows
 from .layout import HEAD_ROWS, Layout, Row
 
 MAX_SPREADSHEET_GIB = 2

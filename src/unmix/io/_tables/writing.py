@@ -13,8 +13,8 @@ from ..._backend import Samples, read_in_chunks
 from ..._utils.progress import Progress, silent
 from ..._utils.threads import parallel_map
 from .._recording import Changes, Recording, SetAside, changed_data
-from .cells import Texts, is_number
-from .columns import Column, Dialect
+from .cells import Column, Texts, is_number
+from .columns import Dialect
 from .layout import Row
 
 _PIECE_VALUES = 2**17
@@ -36,6 +36,7 @@ def write_table(
     """
     separator, newline = dialect.separator, dialect.newline
     above, below = ([_cells(row, separator) for row in rows] for rows in (dialect.above, dialect.below))
+    between = [(at, separator.join(_cells(row, separator))) for at, row in dialect.between]
 
     def columns(first: int, chunk: np.ndarray) -> list[pa.Array]:
         text = _text(chunk.ravel("F"), dialect)
@@ -50,7 +51,17 @@ def write_table(
         return columns
 
     def lines(chunk: tuple[int, np.ndarray]) -> str:
-        return _joined(pc.binary_join_element_wise(*columns(*chunk), separator), newline)
+        first, cells = chunk[0], columns(*chunk)
+        if dialect.open_ended:
+            cells[-1] = pc.if_else(pc.is_in(cells[-1], pa.array(["", '""'])), None, cells[-1])
+        rows = pc.binary_join_element_wise(*cells, separator, null_handling="skip")
+        inserted = [(at - first, line) for at, line in between if first <= at < first + len(rows)]
+        if not inserted:
+            return _joined(rows, newline)
+        texts = rows.to_pylist()
+        for at, line in reversed(inserted):
+            texts.insert(at, line)
+        return newline.join(texts)
 
     with path.open("w", encoding=dialect.encoding, newline="") as file:
         if transposed:
@@ -64,6 +75,7 @@ def write_table(
             chunks = [(rows.start + at, block[at : at + step]) for at in range(0, len(block), step)]
             for text in parallel_map(lines, chunks):
                 file.writelines([text, newline])
+        file.writelines(line + newline for at, line in between if at == len(samples))
         file.writelines(separator.join(row) + newline for row in below)
 
 
