@@ -76,3 +76,13 @@ def test_a_fault_that_recurs_is_no_source(fault, n):
     X[bad] = X[bad] + rng.uniform(300, 900, (len(bad), 1)) if fault == "common spikes" else X[bad]
     X[bad, 1] = X[bad, 1] if fault == "common spikes" else -9999
     assert np.array_equal(whiten(X).outlier_rows, bad)
+
+
+@pytest.mark.parametrize(("n", "n_events"), [(3, 10), (4, 5), (4, 30), (8, 10)])
+@pytest.mark.parametrize("freedom", [1, 1.5, 30])
+def test_a_rare_source_keeps_its_direction_beside_heavy_tails(n, n_events, freedom):
+    for seed in range(8):
+        rng = np.random.default_rng([seed, n])
+        S = np.column_stack([np.zeros(6000), rng.standard_t(freedom, (6000, n - 1))])
+        S[rng.choice(len(S), n_events, replace=False), 0] = rng.normal(size=n_events)
+        assert whiten(S / S.std(axis=0) @ rng.normal(size=(n, n))).whitening.rank == n

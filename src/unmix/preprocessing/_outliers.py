@@ -21,6 +21,7 @@ from ._whitening import Whitening, find_whitening, measure_moments, typical_row
 _FAIR_PART = 0.25  # of a direction's variance: inliers that hold less are dominated
 _MOST_OUTLIERS = 0.08  # of the samples; more are part of the signal
 _ABSURD = 1e8  # deviations: no source reaches this far
+_LEAST_LEEWAY = 1e-3  # deviations, outside the span of the inliers: less could be rounding
 _CROWD = 20  # extreme samples
 _MOST_EXAMINED = 500  # extreme samples, beside twenty times as many of the bulk
 
@@ -55,6 +56,10 @@ class OutlierRule:
         Z = (X - self.inliers.mean) @ self.inliers.matrix.T
         with np.errstate(over="ignore"):
             return Z, np.sqrt(np.vecdot(Z, Z).real)
+
+    def beyond(self, X: np.ndarray) -> np.ndarray:
+        """The parts of the samples that lie outside the inliers' span, in deviations of the channels."""
+        return (X - self.inliers.mean - self.whitened(X)[0] @ self.inliers.basis.T) / self.inliers.scale
 
     def misalignment(self, Z: np.ndarray, others: np.ndarray) -> np.ndarray:
         """Entry (i, j) is below 1 if extreme samples i and j lie on one line, but for an inlier each."""
@@ -145,14 +150,18 @@ def _inlier_whitening(rows: np.ndarray, overall: Whitening, at_most: int | None)
     return None
 
 
-def _recurrence_pvalue(rule: OutlierRule, Z: np.ndarray, distance: np.ndarray) -> np.ndarray:
+def _recurrence_pvalue(rule: OutlierRule, Z: np.ndarray, beyond: np.ndarray | None = None) -> np.ndarray:
     """For each extreme sample, the chance that so many scattered others would lie in line with it.
 
     Of those within a cone some times wider than the leeway, they would do so in proportion to volume.
+    Their parts ``beyond`` the inliers' span add a dimension.
     """
-    apart, wider = rule.misalignment(Z, Z), np.clip(distance / (2 * rule.radius), 3, 10)
+    n = max(Z.shape[1] + (beyond is not None), 2)
+    Z = Z if beyond is None else np.hstack([Z, beyond])
+    apart = rule.misalignment(Z, Z)
+    wider = np.clip(np.linalg.norm(Z, axis=1) / (2 * rule.radius), 3, 10)
     in_line, near = (apart < 1).sum(axis=0) - 1, (apart < wider**2).sum(axis=0) - 1
-    return bdtrc(in_line - 1, near, wider ** (1 - max(Z.shape[1], 2)))
+    return bdtrc(in_line - 1, near, wider ** (1 - n))
 
 
 def _independent(bulk: np.ndarray, extremes: np.ndarray) -> np.ndarray:
@@ -194,16 +203,20 @@ def _keeping_sources(rule: OutlierRule, X: Samples, extremes: np.ndarray) -> Out
         no_gap = 0.02 * len(rows) < is_extreme.sum() < 10 * np.count_nonzero(bulk_distance > rule.radius)
         if no_gap or independent.mean() > 0.9:
             return replace(rule, keep_extremes=True)
-    pvalue = _recurrence_pvalue(rule, Z, distance)
     in_a_tail = (abs(bulk @ adjoint(unit_rows(Z))).max(axis=0) > rule.radius) | (
         distance**2 < len(X) / _CROWD
     )
+    kept = independent & in_a_tail
+    # A rare source recurs among the rest: the tails of other sources are no evidence against it.
+    rest = replace(rule, sources=Z[kept]).mask(extremes)
+    recurs = _recurrence_pvalue(rule, Z[rest]) * np.count_nonzero(rest) < 0.005
+    kept[rest] = recurs & (independent & ~one_channel)[rest]
     # A source that is exactly zero in all inliers lies outside their span. After a reduction, so do pops.
-    beyond = abs(offsets - Z @ inliers.basis.T) / inliers.scale
-    outside = beyond.max(axis=1) > 0.02 * abs(offsets / inliers.scale).max(axis=1)
-    outside &= ~one_channel | (inliers.rank == Z.shape[1])
-    rare_source = ~one_channel & (pvalue < 0.005 / len(Z))
-    return replace(rule, sources=Z[(independent & (in_a_tail | rare_source)) | (outside & (pvalue < 0.02))])
+    leeway = np.quantile(np.linalg.norm(rule.beyond(rows[~is_extreme]), axis=1), 0.9) + _LEAST_LEEWAY
+    beyond = rule.beyond(extremes) / leeway
+    outside = (np.linalg.norm(beyond, axis=1) > rule.radius) & (~one_channel | (inliers.rank == Z.shape[1]))
+    kept[outside] |= _recurrence_pvalue(rule, Z[outside], beyond[outside]) < 0.02
+    return replace(rule, sources=Z[kept])
 
 
 def find_outliers(
