@@ -2,6 +2,7 @@
 
 import tracemalloc
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -12,7 +13,8 @@ from sklearn.utils.estimator_checks import check_estimator
 import unmix
 from unmix import AMUSE, JADE, PUT, SOBI, SUT, FastICA, JointDiagonalizationBSS, NonstationaryBSS, jointdiag
 from unmix._methods import complex_fastica
-from unmix._methods.diagonalizing import statistics
+from unmix._methods.diagonalizing import higher_order, statistics
+from unmix._moments.cumulants import cross_cumulant_slices
 from unmix.datasets import make_mixture
 from unmix.jointdiag import NotUniqueWarning
 from unmix.metrics import amari_error, match_sources, sir
@@ -151,6 +153,62 @@ def test_the_two_sources_that_are_alike_are_named(model, sources):
         assert np.flatnonzero(~model.identifiable_).tolist() in (pair, [])
         assert sorted(np.unravel_index(model.collinearity_.argmax(), (4, 4))) == pair
     assert named >= 9
+
+
+def unbalanced_qpsk(rng, n):
+    return rng.choice([-1, 1], (1000, n, 2)).repeat(3, axis=0) @ [1, 0.6j]
+
+
+@pytest.mark.parametrize(
+    ("model", "sources"),
+    [
+        (JointDiagonalizationBSS(tol=1e-3), lambda rng, n: normal(rng, 3000, n)),
+        (JointDiagonalizationBSS(tol=1e-3), lambda rng, n: improper(rng, 3000, *[0.9] * n)),
+        (SUT(), unbalanced_qpsk),
+        (PUT(), unbalanced_qpsk),
+        (SOBI(), lambda rng, n: autoregressive(rng, 3000, *[0.3] * n) + 0j),
+        (NonstationaryBSS(), lambda rng, n: rng.uniform(-1, 1, (6000, n))),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::unmix.jointdiag.NotUniqueWarning")
+def test_sources_that_are_all_alike_form_one_group(model, sources):
+    sizes = [2] * 8 + [3, 5]
+    fits = (model.fit(mixture(partial(sources, n=n), seed)[0]) for seed, n in enumerate(sizes))
+    assert sum(fit.mixed_groups_ != [list(range(fit.n_components_))] for fit in fits) <= 1
+
+
+def with_clustered_volatility(rng):
+    """White, and Gaussian at any one time."""
+    return autoregressive(rng, 5000, 0.5, 0.5, 0.5) * rng.choice([-1, 1], (5000, 3))
+
+
+@pytest.mark.parametrize(
+    ("sources", "statistic"),
+    [
+        (lambda rng: abs(normal(rng, 5000, 3)) * keyed(rng, 5000, 3, 3, 3), "third-pseudo-cumulant"),
+        (lambda rng: abs(normal(rng, 5000, 3)) * keyed(rng, 5000, 4, 4, 4), "fourth-pseudo-cumulant"),
+        (with_clustered_volatility, "lagged-fourth-cumulant"),
+    ],
+)
+def test_sources_that_only_a_further_cumulant_tells_apart(sources, statistic):
+    X, S, _ = mixture(sources, 0)
+    with pytest.warns(NotUniqueWarning, match="0, 1 and 2"):
+        JADE().fit(X)
+    for names in (None, ["covariance", statistic]):
+        model = JointDiagonalizationBSS(statistics=names).fit(X)
+        assert model.identifiable_.all() and sir(model.transform(X), S).min() > 15
+
+
+@pytest.mark.parametrize(
+    ("conjugate", "lag"), [((0, 0), 0), ((1, 0), -2), ((0, 0, 0), 0), ((0, 0, 1), 0), ((1, 0, 1), 3)]
+)
+def test_cross_cumulants_are_the_slices_of_the_definition(conjugate, lag):
+    Z = normal(np.random.default_rng(0), 4000, 2) ** 2 @ [[1, 0.5], [0.2j, 1]]
+    Z -= Z.mean(axis=0)
+    slices = cross_cumulant_slices(*higher_order.CrossCumulants(conjugate, lag)._arguments(Z))
+    rest = [0, 1][: len(conjugate) - 1] if len(conjugate) == 3 else [1]
+    expected = jointdiag.cumulant_slice(Z, [None, None, *rest], [0, *conjugate], [0, 0, *[lag] * len(rest)])
+    np.testing.assert_allclose(slices[1] / np.sqrt(len(rest)), expected, atol=5e-3 if lag else 1e-10)
 
 
 def test_collinearity_is_that_of_the_diagonals():
@@ -306,8 +364,8 @@ def test_real_only_estimators_name_those_that_take_complex_data():
         statistics.Windowed(7, n_means=3),
         statistics.Windowed(7, pseudo=True),
         statistics.Variances(7),
-        statistics.ThirdCumulants(),
-        statistics.FourthCumulants(),
+        higher_order.ThirdCumulants(),
+        higher_order.FourthCumulants(),
     ],
 )
 def test_the_noise_of_outputs_follows_from_the_sums_over_their_inputs(statistic, real):
@@ -315,7 +373,7 @@ def test_the_noise_of_outputs_follows_from_the_sums_over_their_inputs(statistic,
     Z, W = normal(rng, 900, 3, real=real), normal(rng, 3, 3, real=real)
     direct = statistic.measure(Z @ W.T).spreads(np.eye(3, dtype=W.dtype))
     for found, expected in zip(statistic.measure(Z).spreads(W), direct, strict=True):
-        for part, same in zip(found[:4], expected[:4], strict=True):
+        for part, same in zip(found[:5], expected[:5], strict=True):
             np.testing.assert_allclose(part, same, atol=1e-10 * abs(same).max())
 
 

@@ -26,11 +26,11 @@ def _n_matrices(order: int, n: int, is_complex: bool) -> int:
     return _n_pairs(n, is_complex) if order == 4 else n * (1 + is_complex)
 
 
-def require_room(order: int, n: int, is_complex: bool, advice: str = "") -> None:
-    """Refuse a number of channels whose cumulants of this order would not fit in memory."""
+def require_room(order: int, n: int, is_complex: bool, advice: str = "", n_sets: int = 1) -> None:
+    """Refuse a number of channels of which ``n_sets`` cumulants of this order would not fit in memory."""
 
     def size(count: int) -> float:
-        return _COPIES * _n_matrices(order, count, is_complex) * count**2 * (16 if is_complex else 8)
+        return n_sets * _COPIES * _n_matrices(order, count, is_complex) * count**2 * (16 if is_complex else 8)
 
     if size(n) > _MOST_BYTES:
         most = max(count for count in range(n) if size(count) <= _MOST_BYTES)
@@ -128,3 +128,25 @@ def fourth_cumulant_matrix(Z: np.ndarray) -> np.ndarray:
 def third_cumulant_matrices(Z: np.ndarray) -> np.ndarray:
     """The matrices cum(z, z^H, u), for u each channel's real part and then any imaginary part."""
     return _unpack(_moments(Z, 3), Z.shape[1])
+
+
+def cross_cumulant_slices(a: np.ndarray, b: np.ndarray, *rest: np.ndarray) -> np.ndarray:
+    """The matrices cum(a, b, c_i), or cum(a, b, c_i, d_j) for i <= j, of any arrays ``(n_samples, n)``.
+
+    d must be c or its conjugate, so that i > j would add nothing. The slices with i < j count twice.
+    """
+    (N, n), (i, j) = a.shape, np.triu_indices(a.shape[1])
+
+    def sums(rows: slice) -> np.ndarray:
+        left = rest[0][rows] if len(rest) == 1 else rest[0][rows][:, i] * rest[1][rows][:, j]
+        return left.T @ (a[rows, :, None] * b[rows, None]).reshape(-1, n * n)
+
+    moments = (
+        add_up(sums(rows).astype(working_type(a)) for rows in slices(N, _BLOCK_ROWS)).reshape(-1, n, n) / N
+    )
+    if len(rest) == 1:
+        return moments
+    (ca, cb), (da, db) = ([u.T @ v / N for v in (a, b)] for u in rest)
+    moments -= (rest[0].T @ rest[1] / N)[i, j, None, None] * (a.T @ b / N)
+    moments -= ca[i, :, None] * db[j, None] + da[j, :, None] * cb[i, None]
+    return moments * np.where(i == j, 1, np.sqrt(2))[:, None, None]

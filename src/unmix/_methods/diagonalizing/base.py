@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import dataclass
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -45,6 +46,14 @@ def chosen_windows(n_windows: int | None, shape: tuple[int, int], most: int) -> 
     return require_windows(n_windows, n_samples, minimum=2)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Judged(Solution):
+    """A solution with unit rows, its matrices, and for each pair the collinearity and if it stays mixed."""
+
+    sets: list[MatrixSet]
+    verdict: tuple[np.ndarray, np.ndarray]
+
+
 class DiagonalizingSeparator(LinearSeparator):
     """A linear estimator that makes some statistics diagonal. A subclass names them in ``_statistics``.
 
@@ -67,27 +76,28 @@ class DiagonalizingSeparator(LinearSeparator):
         statistics, Z = self._statistics(data), data.in_order()
         return [statistic.measure(Z) for statistic in statistics]
 
-    def _solve(self, data: Whitened, progress: Progress) -> Solution:
+    def _solve(self, data: Whitened, progress: Progress) -> Judged:
         if data.shape[1] > MAX_COMPONENTS:
             self._statistics(data)  # these may have a lower limit, which is then the one to name
             raise ValueError(
                 f"The data has rank {data.shape[1]:,}, and {type(self).__name__} separates at most "
                 f"{MAX_COMPONENTS:,} components. Set {argument('n_components')}."
             )
-        self._measured = self._measure(data)
-        return self._diagonalize([measured.matrices for measured in self._measured], progress)
+        return self._judged(self._measure(data), progress)
 
-    def _describe(self, data: Whitened, solution: Solution, order: np.ndarray) -> None:
-        unmixing = unit_rows(solution.estimate)[order]
-        self.collinearity_, confused = judge(self._measured, unmixing)
+    def _judged(self, measured: list[Measured], progress: Progress) -> Judged:
+        sets = [statistic.matrices for statistic in measured]
+        found = self._diagonalize(sets, progress)
+        W = unit_rows(found.estimate)
+        return Judged(W, found.n_iter, found.residual, found.status, sets=sets, verdict=judge(measured, W))
+
+    def _describe(self, data: Whitened, solution: Judged, order: np.ndarray) -> None:  # type: ignore[override]
+        self.collinearity_, confused = (pairs[np.ix_(order, order)] for pairs in solution.verdict)
         self.mixed_groups_, self.identifiable_ = linked_groups(confused), ~confused.any(axis=1)
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Estimate the unmixing of ``X``, real or complex, of shape ``(n_samples, n_channels)``."""
-        try:
-            super().fit(X)
-        finally:
-            self.__dict__.pop("_measured", None)  # it holds the whitened samples
+        super().fit(X)
         if self.mixed_groups_:
             groups = "; nor components ".join(map(enumerated, self.mixed_groups_))
             warnings.warn(

@@ -4,12 +4,11 @@ import numpy as np
 
 from ..._diagonalizers.matrices import MatrixSet
 from ..._optimize import Solution
-from ..._utils.linalg import unit_rows
 from ..._utils.progress import Progress
 from ..._utils.validation import require_count
 from ...jointdiag import put, sut
 from ...preprocessing import Whitened
-from .base import DiagonalizingSeparator
+from .base import DiagonalizingSeparator, Judged
 from .statistics import Lagged, Statistic
 
 
@@ -60,10 +59,9 @@ class SUT(DiagonalizingSeparator):
             return Solution(np.eye(len(R)))
         return Solution(sut(C, R).diagonalizer)
 
-    def _describe(self, data: Whitened, solution: Solution, order: np.ndarray) -> None:
-        unmixing = unit_rows(solution.estimate)[order]
+    def _describe(self, data: Whitened, solution: Judged, order: np.ndarray) -> None:  # type: ignore[override]
         super()._describe(data, solution, order)
-        outputs = MatrixSet.joined([measured.matrices for measured in self._measured]).transformed(unmixing)
+        outputs = MatrixSet.joined(solution.sets).transformed(solution.estimate[order])
         power, square = abs(outputs.stack.diagonal(0, 1, 2))
         self.circularity_ = np.minimum(square / power, 1)
 

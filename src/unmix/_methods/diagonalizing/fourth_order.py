@@ -15,7 +15,8 @@ from ..._utils.progress import Progress
 from ..._utils.validation import require_choice
 from ...preprocessing import Whitened
 from .base import DiagonalizingSeparator
-from .statistics import FourthCumulants, Lagged, Statistic
+from .higher_order import FourthCumulants
+from .statistics import Lagged, Statistic
 
 Scatter = str | Callable[[np.ndarray], np.ndarray] | np.ndarray
 
@@ -92,7 +93,7 @@ class FOBI(DiagonalizingSeparator):
         self.outliers = outliers
         self.scatters = scatters
 
-    def _solve(self, data: Whitened, progress: Progress) -> Solution:
+    def _solve(self, data: Whitened, progress: Progress) -> Solution:  # type: ignore[override]
         if not isinstance(self.scatters, tuple | list | np.ndarray) or len(self.scatters) != 2:
             raise ValueError(
                 f"scatters must be a pair, such as ('cauchy', 'covariance'), not {self.scatters!r}."

@@ -1,18 +1,16 @@
-"""The sets of matrices that the joint-diagonalization estimators choose from, for whitened samples."""
+"""What a statistic is to the joint-diagonalization estimators, and those of second order."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from ..._backend import equal_slices, slices
 from ..._diagonalizers.matrices import MatrixSet, congruent, hermitian_part, map_stack, symmetric_part
-from ..._moments.covariances import lagged_covariances, lagged_sums, products_by_segment, require_lags
-from ..._moments.cumulants import fourth_cumulant_matrices, third_cumulant_matrices
-from ..._utils.linalg import adjoint
-from .sampling_noise import N_SEGMENTS, Spread, resolve_pairs
+from ..._moments.covariances import lagged_sums, require_lags
+from .sampling_noise import N_SEGMENTS, Spread, energies, resolve_pairs
 
 _SILENCE = 1e-8  # of its mean: the floor of a variance in a window
 _LEAST_RUN = 8
@@ -34,20 +32,19 @@ class Statistic(Protocol):
         """Those of the recording."""
 
 
-def _energy(terms: np.ndarray) -> np.ndarray:
-    """The squared moduli of ``(_, _, n, n)`` terms, summed over the second axis."""
-    return np.einsum("abkl,abkl->akl", terms, terms.conj()).real
+def _opposed_in_windows(powers: np.ndarray) -> np.ndarray:
+    """Minus the covariance of two outputs' powers ``(n_windows, n_terms, n)`` within windows, if positive.
+
+    Even mixtures of sub-Gaussian sources lack this much energy off the diagonal.
+    """
+    scatter = (powers - powers.mean(axis=1, keepdims=True)).reshape(-1, powers.shape[2])
+    return np.maximum(-scatter.T @ scatter, 0) * powers.shape[1] / (powers.shape[1] - 1)
 
 
 def _of_outputs(terms: np.ndarray, W: np.ndarray, pseudo: bool) -> np.ndarray:
     """Sums of products of two channels, as those of the outputs of ``W``: no second pass is needed."""
     stack = terms.reshape(-1, *W.shape)
     return congruent(stack, W, W if pseudo else W.conj()).reshape(terms.shape)
-
-
-def _single(Z: np.ndarray) -> np.ndarray:
-    """Single precision halves the work of a cumulant, and its rounding is far below the sampling error."""
-    return Z.astype(np.complex64 if Z.dtype.kind == "c" else np.float32, copy=False)
 
 
 @dataclass(frozen=True)
@@ -79,9 +76,11 @@ class Lagged:
 
         def spread(group: tuple[int, ...], W: np.ndarray) -> Spread:
             terms = self._parts(_of_outputs(terms_of(group), W, self.pseudo), np.array(group))
-            d = terms.diagonal(0, 2, 3).sum(axis=0)
+            diagonals = terms.diagonal(0, 2, 3)
+            d = diagonals.sum(axis=0)
             correlations = np.einsum("sakl,al->skl", terms, d.conj())
-            return Spread.unweighted(d, correlations, _energy(terms).sum(axis=0), symmetric)
+            scatter = (diagonals - d / N_SEGMENTS).mT @ d.conj()
+            return Spread.unweighted(d, correlations, *energies(terms, symmetric), symmetric, scatter)
 
         stack = self._parts(np.concatenate([terms_of(group).sum(axis=0) for group in groups]), lags)
         return Measured(
@@ -105,7 +104,7 @@ class Windowed:
 
     def _terms(self, Z: np.ndarray) -> np.ndarray:
         """``(n_windows, n_terms, n, n)``: each covariance as a sum over parts of its window."""
-        length, n, n_terms = len(Z) // self.n_windows, Z.shape[1], -(-N_SEGMENTS // self.n_windows)
+        length, n, n_terms = len(Z) // self.n_windows, Z.shape[1], max(-(-N_SEGMENTS // self.n_windows), 2)
         windows = Z[: self.n_windows * length].reshape(-1, length, n)
         n_means = max(min(self.n_means, length // _LEAST_RUN), 1)
         part = np.arange(length) * n_means // length
@@ -129,7 +128,10 @@ class Windowed:
             terms = _of_outputs(sums, W, self.pseudo)
             d = terms.diagonal(0, 2, 3).sum(axis=1)
             correlations = _gathered(terms * d.conj()[:, None, None])
-            return [Spread.unweighted(d, correlations, _energy(terms).sum(axis=0), self.pseudo)]
+            energy, on_diagonal = energies(terms, self.pseudo)
+            if not self.pseudo:
+                on_diagonal = on_diagonal + _opposed_in_windows(terms.diagonal(0, 2, 3).real)
+            return [Spread.unweighted(d, correlations, energy, on_diagonal, self.pseudo)]
 
         part = symmetric_part if self.pseudo else hermitian_part
         return Measured(MatrixSet.of(part(sums.sum(axis=1)), symmetric=self.pseudo), spreads)
@@ -153,10 +155,14 @@ class Variances(Windowed):
             terms = _of_outputs(sums, W, pseudo=False)
             variances = terms.diagonal(0, 2, 3).sum(axis=1).real
             d = variances + _SILENCE
-            precision = _audible(variances)[:, None] / d
-            energy = np.einsum("akl,akl->kl", _energy(terms), precision[:, :, None] / d[:, None])
+            weights = _audible(variances)[:, None]
+            precision = weights / d
             correlations = _gathered(terms * precision[:, None, :, None])
-            return [Spread(precision.T @ d, np.ones_like(energy), correlations, energy)]
+            unit = np.sqrt(np.sqrt(weights) / d)[:, None]
+            terms *= unit[..., None] * unit[..., None, :]
+            energy, on_diagonal = energies(terms)
+            on_diagonal = on_diagonal + _opposed_in_windows(terms.diagonal(0, 2, 3).real)
+            return [Spread(precision.T @ d, np.ones_like(energy), correlations, energy, on_diagonal)]
 
         return Measured(MatrixSet.of(hermitian_part(sums.sum(axis=1))), spreads)
 
@@ -171,65 +177,6 @@ def _audible(variances: np.ndarray) -> np.ndarray:
     power = variances.mean(axis=1) + np.finfo(float).tiny
     weights = power / (power + 1000 * _SILENCE)
     return weights / weights.sum()
-
-
-def _own_slices(
-    feature: Callable[[np.ndarray], np.ndarray], Z: np.ndarray, W: np.ndarray, weight: float
-) -> Spread:
-    """The spread of the slice of a cumulant along each output k, whose row k is E feature(y_k) y^H.
-
-    Independent outputs give no other slice a diagonal, and this one no other entry that bears on B.
-    """
-
-    def factors(times: slice) -> list[tuple[np.ndarray, np.ndarray]]:
-        Y = Z[times] @ np.ascontiguousarray(W.T)
-        return [(feature(Y), Y.conj())]
-
-    rows = products_by_segment(factors, Z, N_SEGMENTS, 1)[:, 0] * (weight / len(Z))
-    own, energy = rows.diagonal(0, 1, 2).sum(axis=0).real, (abs(rows) ** 2).sum(axis=0)
-    return Spread.unweighted(np.diag(own), adjoint(rows) * own, energy + energy.T)
-
-
-def _real_cube(y: np.ndarray) -> np.ndarray:
-    return (y * y - 3) * y
-
-
-def _complex_cube(y: np.ndarray, square: np.ndarray) -> np.ndarray:
-    """|y|^2 y, less what a Gaussian of unit variance and with E y^2 = ``square`` would give."""
-    return (y.real**2 + y.imag**2 - 2) * y - square * y.conj()
-
-
-@dataclass(frozen=True)
-class FourthCumulants:
-    """The matrices of JADE."""
-
-    weight: float = 1
-
-    def measure(self, Z: np.ndarray) -> Measured:
-        stack = fourth_cumulant_matrices(_single(Z))
-        stack *= self.weight
-        if Z.dtype.kind != "c":
-            return Measured(MatrixSet.of(stack), lambda W: [_own_slices(_real_cube, Z, W, self.weight)])
-        R = lagged_covariances(Z, [0], pseudo=True)[0]
-
-        def spreads(W: np.ndarray) -> list[Spread]:
-            return [_own_slices(partial(_complex_cube, square=(W @ R * W).sum(axis=1)), Z, W, self.weight)]
-
-        return Measured(MatrixSet.of(stack), spreads)
-
-
-@dataclass(frozen=True)
-class ThirdCumulants:
-    """The slices of cum(z, z^H, z), which see skewed sources."""
-
-    weight: float = 1
-
-    def measure(self, Z: np.ndarray) -> Measured:
-        features = [lambda y: y * y.real, lambda y: y * y.imag] if Z.dtype.kind == "c" else [np.square]
-        return Measured(
-            MatrixSet.of(third_cumulant_matrices(_single(Z)) * self.weight),
-            lambda W: [_own_slices(feature, Z, W, self.weight) for feature in features],
-        )
 
 
 def judge(statistics: Sequence[Measured], W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
