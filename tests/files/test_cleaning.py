@@ -221,7 +221,7 @@ def test_real_eeglab_keeps_its_fields_and_names_its_missing_companion(refused, r
     path = recordings / "eeg/eeglab_data.set"
     clean(path, [0], parameters={"n_components": 3}).save("c.set")
     before, after = (scipy.io.loadmat(file, simplify_cells=True, mat_dtype=True) for file in (path, "c.set"))
-    for field in ("event", "urevent", "chanlocs", "history"):
+    for field in ("event", "urevent", "chanlocs"):
         assert mne.utils.object_diff(*(fields.get("EEG", fields)[field] for fields in (before, after))) == ""
     shutil.copy(path, "alone.set")
     assert "eeglab_data.fdt is missing" in refused("clean", "alone.set", "-o", "d.set")

@@ -28,6 +28,7 @@ from ._recording import (
 )
 
 MAX_ARCHIVE_GIB = 16
+_FIELDTRIP = {"label", "trial", "time"}
 _RATE_NAME = re.compile(
     r"fs|sr|sfreq|srate|rate|fsample|sampl(?:e|ing)_?(?:rate|freq(?:uency)?)", re.IGNORECASE
 )
@@ -65,6 +66,18 @@ def read_mat(path: Path, options: Options) -> Recording:
 
     # For older formats, pymatreader would copy all that SciPy reads.
     variables = pymatreader.read_mat(path) if is_hdf5(path) else scipy.io.loadmat(path, simplify_cells=True)
+    structs = [
+        name for name, value in variables.items() if isinstance(value, dict) and value.keys() >= _FIELDTRIP
+    ]
+    chosen = [name for name in structs if options.variable in (None, name)]
+    if len(chosen) > 1:
+        raise Unreadable(
+            f"It holds the FieldTrip structures {quoted(chosen)}. Name one with {argument('variable=')}."
+        )
+    if chosen and not options.transpose:
+        from ._biosignals.vendors import read_fieldtrip
+
+        return read_fieldtrip(path, chosen[0], variables[chosen[0]], options)
     return _from_variables(_fields(variables), options, "MATLAB")
 
 

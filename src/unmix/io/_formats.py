@@ -31,6 +31,8 @@ class Format:
         Which of ``variable``, ``transpose``, ``decimal`` and ``image_shape`` its reader takes.
     several : bool
         Whether each channel may be a file of its own.
+    facts : str, optional
+        ``facts(recording)``: what else of the file belongs in a FIF file, such as its start and its filters.
     """
 
     names: tuple[str, ...]
@@ -41,6 +43,7 @@ class Format:
     companions: str = ""
     options: str = ""
     several: bool = False
+    facts: str | None = None
 
 
 def load(function: str) -> Callable[..., Any]:
@@ -49,7 +52,7 @@ def load(function: str) -> Callable[..., Any]:
     return getattr(import_module(f".{module}", __package__), name)
 
 
-_BY_MNE = "_biosignals.mne_formats:read_mne"
+_BY_MNE = "_biosignals.vendors:read_by_mne"
 TEXT = Format(
     ("text",),
     ".csv .tsv .txt .tab .dat",
@@ -58,7 +61,11 @@ TEXT = Format(
     options="transpose decimal",
 )
 FIF = Format(
-    ("FIF",), ".fif .fif.gz", _BY_MNE, "_biosignals.mne_formats:write_fif", "_biosignals.edf:obstacle_to_fif"
+    ("FIF",),
+    ".fif .fif.gz",
+    "_biosignals.fif:read_fif",
+    "_biosignals.fif:write_fif",
+    "_biosignals.fif:obstacle",
 )
 OTHER_MNE = Format((), ".ahdr .dap .rs3 .lay .dpa .cef .asc", _BY_MNE)  # and whatever else is binary
 FORMATS = (
@@ -90,7 +97,13 @@ FORMATS = (
     Format((), ".wav .flac .ogg .aif .aiff .mp3 .w64 .rf64 .caf", "_audio:read_audio", several=True),
     Format(("image",), ".png .jpg .jpeg .tif .tiff .bmp .webp", "_images:read_images", several=True),
     Format(("ENVI",), ".hdr", "_images:read_envi", companions=".img .bil .bip .bsq .raw"),
-    Format(("EDF", "BDF"), ".edf .bdf", "_biosignals.edf:read_edf", "_biosignals.edf:write_edf"),
+    Format(
+        ("EDF", "BDF"),
+        ".edf .bdf",
+        "_biosignals.edf:read_edf",
+        "_biosignals.edf:write_edf",
+        facts="_biosignals.edf:facts",
+    ),
     Format(
         ("WFDB",),
         ".hea",
@@ -98,11 +111,12 @@ FORMATS = (
         "_biosignals.wfdb:write_wfdb",
         "_biosignals.wfdb:obstacle",
         companions=".dat",
+        facts="_biosignals.wfdb:facts",
     ),
     Format(
         ("BrainVision",),
         ".vhdr",
-        _BY_MNE,
+        "_biosignals.brainvision:read_brainvision",
         "_biosignals.brainvision:write_brainvision",
         "_biosignals.brainvision:obstacle",
         companions=".eeg .vmrk .dat",
@@ -110,12 +124,13 @@ FORMATS = (
     Format(
         ("EEGLAB",),
         ".set",
-        _BY_MNE,
+        "_biosignals.eeglab:read_eeglab",
         "_biosignals.eeglab:write_eeglab",
         "_biosignals.eeglab:obstacle",
         companions=".fdt",
     ),
     Format((), ".dap .lay", _BY_MNE, companions=".dat"),
+    Format(("XDF",), ".xdf .xdfz .xdf.gz", "_biosignals.xdf:read_xdf", options="variable"),
     FIF,
     OTHER_MNE,
 )

@@ -8,7 +8,7 @@ import io
 import shutil
 import struct
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,9 @@ import scipy.io
 
 _HEADER = 128
 _SUBSYSTEM = slice(116, 124)  # where the data of function handles and objects begins
-_MATRIX, _COMPRESSED = 14, 15
+_INT8, _INT32, _MATRIX, _COMPRESSED = 1, 5, 14, 15  # types of element
+_STRUCT = 2  # a class of matrix
+_NO_NAME = memoryview(struct.pack("<II", _INT8, 0))
 
 
 def is_hdf5(path: Path) -> bool:
@@ -57,28 +59,49 @@ def _matrix(value: Any, name: memoryview) -> bytes:
     return _tagged(_MATRIX, flags, shape, name, *values)
 
 
-def _updated(matrix: memoryview, key: str, updates: Mapping[str, Any]) -> Any:
+def _is_one_struct(parts: list[memoryview]) -> bool:
+    return len(parts) > 4 and parts[0][8] == _STRUCT and _content(parts[1]) == struct.pack("<2i", 1, 1)
+
+
+def _updated(matrix: memoryview, key: str, updates: Mapping[str, Any], added: Collection[str]) -> Any:
     """The matrix that goes by ``key``, after the updates to it or to its fields."""
     if key not in updates and not any(other.startswith(f"{key}.") for other in updates):
         return matrix
-    parts = list(_elements(matrix[8:])) or [memoryview(_tagged(1))] * 3  # an empty field has no parts
+    parts = list(_elements(matrix[8:]))
     if key in updates:
-        return _matrix(updates[key], parts[2])
+        return _matrix(updates[key], parts[2] if parts else _NO_NAME)  # an empty field may have no parts
+    if not _is_one_struct(parts):
+        return matrix
     width, names = int.from_bytes(_content(parts[3]), "little"), _content(parts[4])
-    fields = [names[at : at + width].split(b"\0")[0].decode() for at in range(0, len(names), width)]
+    fields = [names[at : at + width].split(b"\0")[0].decode() for at in range(0, len(names), width or 1)]
     values = [
-        _updated(part, f"{key}.{field}", updates) for field, part in zip(fields, parts[5:], strict=True)
+        _updated(part, f"{key}.{field}", updates, added)
+        for field, part in zip(fields, parts[5:], strict=True)
     ]
-    return _tagged(_MATRIX, *parts[:5], *values)
+    for field in _lacking(key, fields, updates, added):
+        fields.append(field)
+        values.append(_matrix(updates[f"{key}.{field}"], _NO_NAME))
+    width = max([width, *(len(field) + 1 for field in fields)])
+    names = b"".join(field.encode().ljust(width, b"\0") for field in fields)
+    width_element, padding = struct.pack("<HHi", _INT32, 4, width), bytes(-len(names) % 8)
+    return _tagged(_MATRIX, *parts[:3], width_element, _tagged(_INT8, names), padding, *values)
 
 
-def rewrite(source: Path, target: Path, updates: Mapping[str, Any]) -> None:
+def _lacking(
+    parent: str, present: Collection[str], updates: Mapping[str, Any], added: Collection[str]
+) -> list[str]:
+    """The names that are to be added to the struct ``parent``, or to the file if that is empty."""
+    wanted = (key.rpartition(".") for key in added if key in updates)
+    return [name for owner, _, name in wanted if owner == parent and name not in present]
+
+
+def rewrite(source: Path, target: Path, updates: Mapping[str, Any], added: Collection[str] = ()) -> None:
     """Copy a level 5 file, with new values under names such as ``X`` or ``EEG.data``.
 
-    A variable that the file lacks is added. A field that its struct lacks is not.
+    An update to something that the file lacks is passed over, unless its name is among ``added``.
     """
     content = memoryview(source.read_bytes())
-    header, lacking = bytearray(content[:_HEADER]), {key for key in updates if "." not in key}
+    header, names = bytearray(content[:_HEADER]), []
     subsystem, last, offset = int.from_bytes(header[_SUBSYSTEM], "little"), b"", _HEADER
     with target.open("wb") as file:
         file.write(header)
@@ -89,13 +112,15 @@ def rewrite(source: Path, target: Path, updates: Mapping[str, Any]) -> None:
                 continue
             packed = element[0] == _COMPRESSED
             matrix = memoryview(zlib.decompress(element[8:])) if packed else element
-            name = _content(list(_elements(matrix[8:]))[2]).decode("latin-1")
-            lacking.discard(name)
-            new = _updated(matrix, name, updates)
-            file.write(
-                element if new is matrix else _tagged(_COMPRESSED, zlib.compress(new, 1)) if packed else new
-            )
-        scipy.io.savemat(file, {name: updates[name] for name in sorted(lacking)})  # it appends
+            names.append(_content(list(_elements(matrix[8:]))[2]).decode("latin-1"))
+            new = _updated(matrix, names[-1], updates, added)
+            if new is matrix:
+                file.write(element)
+            else:
+                file.write(_tagged(_COMPRESSED, zlib.compress(new, 1)) if packed else new)
+        scipy.io.savemat(
+            file, {name: updates[name] for name in _lacking("", names, updates, added)}
+        )  # appends
         if last:
             header[_SUBSYSTEM] = file.tell().to_bytes(8, "little")
             file.write(last)

@@ -20,6 +20,9 @@ class Unreadable(ValueError):
     """A reader's own account of what is wrong with its file. ``reading`` adds the file's name."""
 
 
+_MISSING_PACKAGE = re.compile(r"pip install ([\w-]+)")  # MNE says so in a RuntimeError
+
+
 @contextmanager
 def reading(path: Path) -> Iterator[None]:
     """Put the name of ``path`` on whatever a reader raises. Libraries raise anything at a damaged file."""
@@ -36,6 +39,13 @@ def reading(path: Path) -> Iterator[None]:
         raise PermissionError(f"Cannot read {error.filename or path}. Permission is denied.") from error
     except Exception as error:
         cause = " ".join(str(error).split())[:200] or type(error).__name__
+        if package := _MISSING_PACKAGE.search(str(error)):
+            advice = f"It needs a package that is not installed. Run: pip install {package[1]}"
+            raise ModuleNotFoundError(f"Cannot read {path}. {advice}", name=package[1]) from error
+        if isinstance(error, NotImplementedError):
+            raise ValueError(
+                f"Cannot read {path}. This variant of its format is not supported ({cause})."
+            ) from error
         raise ValueError(
             f"Cannot read {path}. It is damaged, truncated or not of the format that its name says ({cause})."
         ) from error
@@ -90,6 +100,13 @@ class Annotation(NamedTuple):
     text: str
 
 
+class Epoching(NamedTuple):
+    """The samples in each epoch, and those over which every epoch has a mean of zero, if there are such."""
+
+    length: int
+    baseline: slice | None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording:
     """The signals of a file, and what is known about them.
@@ -118,6 +135,8 @@ class Recording:
     positions : array of shape (n_channels, 2), or None
         Sensors as seen from above, nose up, with the head's outline at radius 1. NaN where unknown.
     annotations : list of Annotation
+    epoching : Epoching or None
+        For epochs, which follow one another in ``data``, their ``length`` and ``baseline``.
     image_shape : tuple of int, or None
         For images and cubes, the shape that one channel's samples fill.
     wavelengths : array of shape (n_channels,), or None
@@ -143,6 +162,7 @@ class Recording:
     wavelengths: np.ndarray | None = None
     transposed: bool = False
     origin: Any = None
+    epoching: Epoching | None = None
 
     @property
     def name(self) -> str:
@@ -254,10 +274,20 @@ def good_segments(recording: Recording) -> list[slice]:
     return segments
 
 
+def keeping_baseline(recording: Recording, changes: Changes) -> Changes:
+    """The changes, shifted so that epochs which were baseline-corrected still are."""
+    length, baseline = recording.epoching or (0, None)
+    for place, values in changes:
+        if baseline is not None:
+            epochs = values.reshape(-1, length)
+            values = (epochs - epochs[:, baseline].mean(axis=1, keepdims=True)).ravel()
+        yield place, values
+
+
 def changed_data(recording: Recording, changes: Changes) -> np.ndarray:
     """The recording's ``data`` as a new array, with the changes made."""
     data = np.array(recording.data, np.result_type(recording.data.dtype, np.float32))
     places = recording.places.tolist()
-    for place, values in changes:
+    for place, values in keeping_baseline(recording, changes):
         data[:, places.index(place)] = values
     return data

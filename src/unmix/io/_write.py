@@ -12,7 +12,7 @@ from .._backend import Samples
 from .._utils.progress import Progress, silent
 from .._utils.validation import require_choice
 from ._formats import FIF, TEXT, Format, format_named, has_suffix, load
-from ._recording import BRAIN_TYPES, Changes, Recording, SetAside
+from ._recording import BRAIN_TYPES, Changes, Recording, SetAside, keeping_baseline
 from ._tables.cells import with_point
 from ._tables.columns import Dialect
 from ._tables.layout import Row
@@ -22,6 +22,10 @@ Writer = Callable[[Recording, Changes, Path], None]
 
 def _copy(recording: Recording, changes: Changes, path: Path) -> None:
     shutil.copyfile(recording.paths[0], path)
+
+
+def _keeping_baseline(write: Writer) -> Writer:
+    return lambda recording, changes, path: write(recording, keeping_baseline(recording, changes), path)
 
 
 def _obstacle(format: Format | None, recording: Recording, path: Path) -> str | None:
@@ -43,10 +47,11 @@ def writer_for(recording: Recording, path: Path, unchanged: bool = False) -> Wri
     if biosignal and has_suffix(path, FIF):
         if obstacle := _obstacle(FIF, recording, path):
             raise ValueError(f"Cannot write {path.name}: {obstacle}. Keep the input's format.")
-        return load(FIF.writer or "")
+        return _keeping_baseline(load(FIF.writer or ""))
     if recording.kind == "table" and own is not TEXT and path.suffix.lower() == ".csv":
         return load(TEXT.writer or "")
-    other = path.with_name(path.stem + ("_raw.fif" if biosignal else ".csv"))
+    ending = "-epo.fif" if recording.epoching else "_raw.fif" if biosignal else ".csv"
+    other = path.with_name(path.stem + ending)
     if obstacle := _obstacle(own, recording, path):
         offer = f"Name the output {other} to get {'FIF' if biosignal else 'a text table'}."
         offer = offer if biosignal or recording.kind == "table" else "Use unmix separate for this input."
@@ -56,7 +61,7 @@ def writer_for(recording: Recording, path: Path, unchanged: bool = False) -> Wri
         same = path.with_suffix(recording.paths[0].suffix)
         raise ValueError(f"The output keeps the input's format. Name it {same}{offer}.")
     assert own is not None and own.writer is not None
-    return _copy if unchanged and not own.companions else load(own.writer)
+    return _copy if unchanged and not own.companions else _keeping_baseline(load(own.writer))
 
 
 def companions_of(recording: Recording, path: Path) -> list[Path]:
@@ -70,7 +75,7 @@ def as_mne(recording: Recording, changes: Changes = ()) -> Any:
     """The whole recording as a new ``mne.io.Raw``, or ``mne.Epochs``, with the changes made."""
     if not recording.types or not recording.rate:
         raise ValueError(f"The sampling rate and channel types of {recording.name} are not known.")
-    return load("_biosignals.mne_formats:to_mne_object")(recording, changes)
+    return load("_biosignals.fif:to_mne_object")(recording, keeping_baseline(recording, changes))
 
 
 _USUAL = {"table": "csv", "array": "npy", "audio": "wav", "images": "png", "cube": "png"}
@@ -137,13 +142,9 @@ def write_sources(
 
         write_images(folder, np.asarray(sources), recording)
     elif format == "fif":
-        from ._biosignals.mne_formats import new_raw
+        from ._biosignals import fif
 
-        triggers = copied[1:]
-        data = np.vstack([np.asarray(sources).T, *(column.values for column in triggers)])
-        types = ["misc"] * len(names) + ["stim"] * len(triggers)
-        raw = new_raw(recording, names + [column.name for column in triggers], types, data)
-        raw.save(folder / "sources_raw.fif", verbose="error")
+        fif.write_sources(folder / "sources_raw.fif", np.asarray(sources), names, recording)
     elif format == "npy":
         from ._arrays import write_npy
 

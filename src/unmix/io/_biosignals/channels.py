@@ -14,9 +14,6 @@ from .._channel_names import LEADS, electrode_of, types_of_columns, without_stra
 from .._clocks import wraps
 from .._recording import BRAIN_TYPES, Annotation, Options, Recording, sort_out
 
-VOLTS = {"v": 1.0, "mv": 1e-3, "uv": 1e-6, "µv": 1e-6, "μv": 1e-6, "nv": 1e-9}
-VOLTS["µv".encode().decode("latin-1").lower()] = 1e-6  # in UTF-8, where EDF allows only ASCII
-
 _RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
 
 
@@ -92,7 +89,8 @@ def assemble(
         for j, kind in enumerate(types)
     ]
     signals, aside = sort_out(names, options.roles(names, found), values)
-    data = np.empty((len(values(signals[0])), len(signals)), order="F")
+    first = values(signals[0])
+    data = np.empty((len(first), len(signals)), np.result_type(first, float), order="F")
     parallel_map(lambda column: np.copyto(data[:, column], values(signals[column])), range(len(signals)))
     counters = [j for j, column in zip(signals.tolist(), data.T, strict=True) if wraps(column)]
     if counters and options.channels is None:

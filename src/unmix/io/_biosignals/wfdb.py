@@ -1,8 +1,10 @@
 """WFDB records, the format of PhysioNet."""
 
+import datetime
 import re
 import shutil
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,10 @@ import numpy as np
 
 from ..._utils.extras import require
 from .._channel_names import type_by_name
-from .._recording import Changes, Options, Recording, require_size
+from .._recording import Annotation, Changes, Options, Recording, require_size
 from . import rounded
-from .channels import VOLTS, assemble
+from .signals import Signal, from_signals, require_own_rate
+from .units import volts_per
 
 _BITS = {"80": 8, "212": 12, "16": 16, "24": 24, "32": 32}  # of the formats that can be written
 _ANNOTATIONS = (".atr", ".qrs", ".ecg", ".ann", ".st", ".apn", ".arousal")
@@ -20,7 +23,26 @@ _ANNOTATIONS = (".atr", ".qrs", ".ecg", ".ann", ".st", ".apn", ".arousal")
 
 def _open(path: Path, kind: str) -> Any:
     wfdb = require("wfdb", "eeg")
-    return wfdb.read_record(path.absolute(), layout="uniform", kind=kind).to_legacy_record()
+    return wfdb.read_record(path.absolute(), layout="expanded", kind=kind).to_legacy_record()
+
+
+def _signal(record: Any, place: int) -> Signal:
+    name, unit = record.sig_name[place] or f"channel {place}", str(record.units[place] or "")
+    volts = volts_per(unit)
+    kind = type_by_name(name, "eeg" if volts and (volts < 1e-3 or "eeg" in name.lower()) else "misc")
+    rate = float(record.fs * record.samps_per_frame[place])
+    return Signal(name, kind, unit, rate, lambda: record.e_p_signal[place])
+
+
+def _with_gaps_marked(recording: Recording) -> Recording:
+    """The recording with an annotation, which keeps them from the fit, on each run of invalid samples."""
+    invalid, rate = np.isnan(recording.data).any(axis=1), recording.rate or 1
+    if not invalid.any():
+        return recording
+    runs = np.flatnonzero(np.diff(invalid, prepend=False, append=False)).reshape(-1, 2).tolist()
+    marks = [Annotation(start / rate, (stop - start) / rate, "BAD invalid samples") for start, stop in runs]
+    note = f"{invalid.sum():,} samples are marked as invalid, and stay so."
+    return replace(recording, annotations=marks, notes=[*recording.notes, note])
 
 
 def read_wfdb(path: Path, options: Options) -> Recording:
@@ -31,51 +53,72 @@ def read_wfdb(path: Path, options: Options) -> Recording:
     for name in bits:
         require_size(path.with_name(name), bits[name] * (header.n_frames or 0) // 8)
     record = _open(path, "physical")
-    names = [name or f"channel {place}" for place, name in enumerate(record.sig_name)]
-    volts = [VOLTS.get(str(unit).lower()) for unit in record.units]
-    types = [
-        type_by_name(name, "eeg" if factor and (factor < 1e-3 or "eeg" in name.lower()) else "misc")
-        for name, factor in zip(names, volts, strict=True)
-    ]
-    return assemble(
-        names,
-        types,
-        lambda place: record.p_signal[:, place] * (volts[place] or 1),
+    recording = from_signals(
+        [_signal(record, place) for place in range(record.n_sig)],
+        record.sig_len / record.fs,
         options,
-        unusable={},
+        {j: "mostly invalid" for j, values in enumerate(record.e_p_signal) if np.isnan(values).mean() > 0.5},
+        header,
         format="WFDB",
-        rate=float(record.fs),
         paths=tuple(map(path.with_name, bits)),
-        origin=header,
     )
+    return _with_gaps_marked(recording)
+
+
+def facts(recording: Recording) -> dict[str, Any]:
+    """The start, the comments, and the annotations in the files beside the record."""
+    wfdb, header, path = require("wfdb", "eeg"), recording.origin.header, recording.paths[0].absolute()
+    marks = []
+    for suffix in _ANNOTATIONS:
+        if path.with_suffix(suffix).is_file():
+            found = wfdb.rdann(str(path.with_suffix("")), suffix[1:])
+            for sample, symbol, remark in zip(found.sample, found.symbol, found.aux_note, strict=True):
+                marks.append(
+                    Annotation(sample / (found.fs or header.fs), 0.0, f"{symbol} {remark}".strip(" \0"))
+                )
+    start = header.base_datetime and header.base_datetime.replace(tzinfo=datetime.UTC)
+    return {"meas_date": start, "description": "\n".join(header.comments) or None, "annotations": marks}
 
 
 def obstacle(recording: Recording, path: Path) -> str | None:
     """Why this record cannot be written to ``path``, if it cannot."""
-    header = recording.origin
+    header = recording.origin.header
     if not re.fullmatch(r"[-\w]+", path.stem, re.ASCII):
         return "a WFDB record's name may have only letters, digits, hyphens and underscores"
-    if hasattr(header, "segments") or any(s.skew or s.samples_per_frame > 1 for s in header.signals):
-        return "this WFDB record has several segments or rates, or skewed channels"
+    if hasattr(header, "segments") or any(signal.skew for signal in header.signals):
+        return "this WFDB record has several segments, or skewed channels"
     return None
+
+
+def _write_with_any_names(record: Any, path: Path) -> None:
+    """The format allows two signals one name, and the library's writer does not."""
+    names, record.sig_name = record.sig_name, [f"<signal{place}>" for place in range(record.n_sig)]
+    record.write(path.with_suffix(""))
+    header = path.with_suffix(".hea")
+    named = re.sub(
+        r" <signal(\d+)>", lambda match: f" {names[int(match[1])] or ''}".rstrip(), header.read_text("utf-8")
+    )
+    header.write_text(named, "utf-8")
 
 
 def write_wfdb(recording: Recording, changes: Changes, path: Path) -> None:
     source = recording.paths[0]
     record = _open(source, "digital")
-    gaps = np.isnan(record.dac())
+    gaps = [np.isnan(values) for values in record.dac(expanded=True)]
+    digital = record.e_d_signal
     for place, volts in changes:
-        physical = np.nan_to_num(volts) / VOLTS.get(str(record.units[place]).lower(), 1)
-        record.d_signal[:, place] = rounded(physical * record.adc_gain[place] + record.baseline[place])
+        require_own_rate(record.sig_name[place], volts, len(digital[place]))
+        physical = np.nan_to_num(volts) / recording.origin.volts[place]
+        digital[place] = rounded(physical * record.adc_gain[place] + record.baseline[place]).astype(np.int64)
     for name in dict.fromkeys(record.file_name):
         places = [place for place, other in enumerate(record.file_name) if other == name]
-        peak = abs(np.where(gaps[:, places], 0, record.d_signal[:, places])).max()
+        peak = max(abs(digital[place][~gaps[place]]).max(initial=0) for place in places)
         formats = (record.fmt[places[0]], "16", "24", "32")
         fmt = next((fmt for fmt in formats if fmt in _BITS and peak < 2 ** (_BITS[fmt] - 1)), "32")
         for place in places:
             record.fmt[place] = fmt
-            record.d_signal[gaps[:, place], place] = -(2 ** (_BITS[fmt] - 1))  # the mark of a gap
-    record.write(path.with_suffix(""))
+            digital[place][gaps[place]] = -(2 ** (_BITS[fmt] - 1))  # the mark of a gap
+    _write_with_any_names(record, path)
     for suffix in _ANNOTATIONS:
         if source.with_suffix(suffix).is_file() and not path.with_suffix(suffix).exists():
             shutil.copyfile(source.with_suffix(suffix), path.with_suffix(suffix))
