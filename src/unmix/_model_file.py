@@ -2,6 +2,7 @@
 
 import json
 import os
+import warnings
 import zipfile
 from pathlib import Path
 from typing import Any
@@ -96,6 +97,17 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         return json.loads(str(arrays["header"])), dict(arrays)
 
 
+def _require_finite_output(model: Any) -> None:
+    """Refuse a model whose NaN or infinity is in its weights, and not just among the facts of its fit."""
+    probe = np.random.default_rng(0).normal(
+        size=(min(2**14, 2**22 // model.n_features_in_), model.n_features_in_)
+    )
+    with warnings.catch_warnings(action="ignore"):
+        results = [model.transform(probe), getattr(model, "mixing_", 0)]
+    if not all(np.isfinite(result).all() for result in results):
+        raise ValueError("its weights hold NaN or infinity, so it is damaged. Fit it again")
+
+
 def load_model(path: str | os.PathLike[str]) -> Any:
     """Open a model that ``save`` wrote, in this or any earlier release. No code in the file is run."""
     try:
@@ -114,6 +126,8 @@ def load_model(path: str | os.PathLike[str]) -> Any:
             raise KeyError("n_components_")
         if header["format_version"] == 1:
             _from_format_1(model)
+        if not all(np.isfinite(array).all() for array in arrays.values() if array.dtype.kind in "fc"):
+            _require_finite_output(model)
     except (zipfile.BadZipFile, EOFError, RuntimeError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(f"{path} is not an unmix model file, or is damaged ({error}).") from error
     except ValueError as error:

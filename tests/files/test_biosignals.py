@@ -565,9 +565,7 @@ def test_invalid_samples_stay_out_of_the_fit_and_are_gaps_in_the_sources(run):
     assert np.flatnonzero(np.isnan(sources).any(axis=1)).tolist() == list(range(200, 230))
 
 
-@pytest.mark.parametrize(
-    ("name", "package"), [("x.cnt", "antio"), ("x.xdf", "pyxdf")]
-)
+@pytest.mark.parametrize(("name", "package"), [("x.cnt", "antio"), ("x.xdf", "pyxdf")])
 def test_a_missing_package_is_named_and_the_file_is_not_blamed(refused, monkeypatch, name, package):
     monkeypatch.setitem(sys.modules, package, None)
     Path(name).write_bytes(b"RIFF" + bytes(500))

@@ -315,7 +315,7 @@ def test_replacing_a_result_leaves_no_report_of_the_old_one(run, refused, make_e
     write_edf(make_eeg()[0], "x.edf")
     assert "is a folder" in refused("clean", "x.edf", "-o", ".")
     run("clean", "x.edf", "-o", "c.edf", QUICK)
-    Path("c.report.html").write_text("Removed 1 of 16 components")
+    Path("c.report.html").write_text("<title>unmix: x.edf</title>")
     run("clean", "x.edf", "-o", "c.edf", "--remove", "none", "--overwrite", QUICK)
     assert not Path("c.report.html").exists()
 

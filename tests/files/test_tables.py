@@ -409,3 +409,16 @@ def test_cleaning_keeps_a_tables_spelling_and_the_sources_have_points(run, separ
 def test_a_name_that_two_columns_share_chooses_neither():
     with pytest.raises(ValueError, match="Several channels are named 'a'"):
         read(["a,a,b", *lines(values(30))[1:]], ignore="a")
+
+
+@pytest.mark.parametrize("n_rows", [4, 1200])
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_a_point_that_may_mark_thousands_is_not_guessed(separator, n_rows):
+    rows = [line.replace(",", separator) for line in ["a,b", *(f"{k % 7},980" for k in range(n_rows))]]
+    rows[-1] = f"5{separator}1.204"
+    assert f"Row {n_rows + 1}, column 'b' holds '1.204', whose point" in by_both_parsers(lambda: read(rows))
+    assert read(rows, decimal=",").data[-1, 1] == 1204
+    assert read(rows, decimal=".").data[-1, 1] == 1.204
+    assert read([*rows, f"0,5{separator}7"]).data[-2, 1] == 1204
+    assert read([*rows, f"0.5{separator}7"]).data[-2, 1] == 1.204
+    assert read([row.replace(separator, ",") for row in rows]).data[-1, 1] == 1.204

@@ -25,6 +25,7 @@ from ..io import (
     typed_by_name,
     writer_for,
 )
+from .earlier_output import is_report, replacement_notes
 from .findings import Findings, examine
 from .fitting import fit, training_samples
 from .methods import make_estimator
@@ -69,13 +70,15 @@ class Cleaning(Findings):
         """
         path = Path(path)
         write = writer_for(self.recording, path, unchanged=not self.removed)
-        stale = [_report_path(path)] if overwrite and path.exists() else []  # it tells of the replaced file
+        replaces = overwrite and path.exists()
+        stale = [_report_path(path)] if replaces and is_report(_report_path(path)) else []  # of the old file
         with staged(path.parent, input_files(self.recording), overwrite, stale) as draft:
             write(self.recording, self._changes(), draft.folder / path.name)
             if report:
                 from .report.page import write_report
 
                 write_report(draft.folder / _report_path(path).name, self, command=command)
+        self.notes.extend(replacement_notes(draft.deleted))
         return draft.files
 
     def _changes(self) -> Iterator[tuple[int, np.ndarray]]:

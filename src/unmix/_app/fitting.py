@@ -13,7 +13,7 @@ from .._base import Separator
 from .._utils.validation import require_finite
 from .._utils.wording import quoted
 from ..eeg import default_highpass, highpassed, stored_rank
-from ..io import Recording
+from ..io import Recording, bad_samples
 from ..preprocessing import whiten
 
 
@@ -140,10 +140,14 @@ def sources_of(model: Any, recording: Recording) -> Samples:
     if not model.is_linear:
         return model.transform(data)
 
+    bad = bad_samples(recording) if recording.annotations else None  # these may have gaps, which stay gaps
+
     def fetch(rows: slice) -> np.ndarray:
         block = np.asarray(data[rows])
+        gaps = None if bad is None else (bad[rows] & np.isnan(block).any(axis=1))[:, None]
+        block = block if gaps is None else np.where(gaps, 0, block)
         require_finite(block, recording.channels, name=recording.name, first_row=rows.start)
-        return model.transform(block)
+        return model.transform(block) if gaps is None else np.where(gaps, np.nan, model.transform(block))
 
     return LazyRows((len(data), model.n_components_), fetch(slice(0, 1)).dtype, fetch)
 

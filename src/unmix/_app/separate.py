@@ -16,12 +16,14 @@ from .._utils.wording import argument
 from ..io import (
     Recording,
     as_recording,
-    earlier_sources,
+    holds_one_sound,
     input_files,
+    named_like_sources,
     source_format,
     typed_if_possible,
     write_sources,
 )
+from .earlier_output import MODEL, record_output, recorded_output, replacement_notes
 from .findings import Findings, examine
 from .fitting import (
     count_above_noise,
@@ -69,17 +71,20 @@ class Separation(Findings):
         """Write the sources and ``model.npz`` into ``folder``, and return the files' paths.
 
         The sources are of the recording's own kind, unless ``format`` is "csv" or "npy". With ``report``,
-        ``report.html`` goes beside them.
+        ``report.html`` goes beside them. With ``overwrite``, the files that an earlier run wrote there are
+        deleted, unless they have been changed since.
         """
         folder, format = Path(folder), source_format(self.recording, format)
-        with staged(folder, input_files(self.recording), overwrite, _earlier_output(folder, format)) as draft:
+        with staged(folder, input_files(self.recording), overwrite, recorded_output(folder)) as draft:
             notes = _write_sources(self.model, self.recording, draft.folder, format, verbose)
             self.notes.extend(note for note in notes if note not in self.notes)
-            self.model.save(draft.folder / "model.npz")
+            self.model.save(draft.folder / MODEL)
             if report:
                 from .report.page import write_report
 
                 write_report(draft.folder / "report.html", self, command=command)
+            record_output(draft.folder)
+        self.notes.extend(replacement_notes(draft.deleted, _strangers(folder, draft.files)))
         return draft.files
 
 
@@ -129,6 +134,12 @@ def separate(
     if n_channels < 2:
         more = "Give one file for each channel, or a file with several." if not recording.aside else notes[-1]
         raise ValueError(f"{recording.name} has one signal, and separation needs at least two. {more}")
+    if recording.kind == "audio" and method is None and not parameters and holds_one_sound(recording):
+        raise ValueError(
+            f"The channels of {recording.name} hold the same sound, apart from its level and faint noise. "
+            "That is a mono recording, and there is nothing to separate: it takes microphones in several "
+            "places."
+        )
     name = method or "ICA"
     if method is None and recording.data.dtype.kind == "c":
         name = "JointDiagonalizationBSS" if n_channels <= 12 else "FastICA"
@@ -161,17 +172,19 @@ def separate(
     return Separation(**vars(replace(findings, warnings=doubts)))
 
 
-def _earlier_output(folder: Path, format: str) -> list[Path]:
-    """What a new run supersedes. Sources of another kind are taken for ours only beside a model."""
-    model = folder / "model.npz"
-    own = [model, folder / "report.html"] if model.exists() else []
-    return own + earlier_sources(folder, None if own else format)
+def _strangers(folder: Path, written: list[Path]) -> list[Path]:
+    """The files that are named like sources, and that this run has neither written nor deleted."""
+    return [path for path in named_like_sources(folder) if path not in written]
 
 
-def check_output(folder: Path, recording: Recording, format: str | None, overwrite: bool) -> None:
+def check_output(
+    folder: Path, recording: Recording, format: str | None, report: bool, overwrite: bool
+) -> None:
     """Raise now, before any fit, whatever would keep ``Separation.save`` from writing."""
     nearest_folder(folder)
-    require_free(_earlier_output(folder, source_format(recording, format)), recording.paths, overwrite)
+    sources = named_like_sources(folder, source_format(recording, format), len(recording.channels))
+    targets = [*sources, folder / MODEL, *[folder / "report.html"] * report]
+    require_free([*targets, *recorded_output(folder)], recording.paths, overwrite)
 
 
 def _write_sources(model: Any, recording: Recording, folder: Path, format: str, verbose: bool) -> list[str]:
@@ -191,6 +204,6 @@ def apply(
     """Write the sources that a fitted model finds in ``recording``. Return their paths, and notes."""
     model, recording = matched(model, recording)
     format = source_format(recording, format)
-    with staged(folder, recording.paths, overwrite, earlier_sources(folder, format)) as draft:
+    with staged(folder, recording.paths, overwrite) as draft:
         notes = _write_sources(model, recording, draft.folder, format, verbose)
-    return draft.files, recording.notes + notes
+    return draft.files, recording.notes + notes + replacement_notes([], _strangers(folder, draft.files))

@@ -1,12 +1,17 @@
 """Output that appears whole or not at all, and replaces nothing unless asked."""
 
+import os
+import shutil
+import sys
 import tempfile
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from .._utils.wording import argument
+
+_DRAFT = ".unmix-"
 
 
 def require_free(targets: Collection[Path], inputs: Collection[Path], overwrite: bool) -> None:
@@ -33,10 +38,68 @@ def nearest_folder(folder: Path) -> Path:
 
 
 class Draft(NamedTuple):
-    """A hidden folder to write into. ``files`` lists where they went."""
+    """A hidden folder to write into. ``files`` lists where they went, and ``deleted`` what else is gone."""
 
     folder: Path
     files: list[Path]
+    deleted: list[Path]
+
+
+def _lock(file: IO[bytes]) -> None:
+    """Lock a file until it is closed or its process dies. Raises OSError if another run has locked it."""
+    if sys.platform == "win32":
+        import msvcrt
+
+        msvcrt.locking(file.fileno(), msvcrt.LK_NBLCK, 1)
+    else:
+        import fcntl
+
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+
+
+def _clear_abandoned(home: Path) -> None:
+    """Delete the drafts of runs that were killed. Earlier output that one had just moved away comes back."""
+    for scratch in home.glob(f"{_DRAFT}*"):
+        with suppress(OSError):
+            parts = {path.name for path in scratch.iterdir()}
+            if scratch.is_symlink() or not (parts <= {"lock", "new", "old"} and parts - {"lock"}):
+                continue
+            with (scratch / "lock").open("ab") as lock:
+                _lock(lock)
+                for path in scratch.glob("old/*") if any(scratch.glob("new/*")) else ():
+                    if not (home / path.name).exists():
+                        path.rename(home / path.name)
+            shutil.rmtree(scratch)
+
+
+@contextmanager
+def _scratch(home: Path) -> Iterator[Path]:
+    """A hidden folder in ``home``, with the folders new and old, that is locked while it is in use."""
+    _clear_abandoned(home)
+    try:
+        scratch = tempfile.TemporaryDirectory(dir=home, prefix=_DRAFT)
+    except OSError as error:
+        raise OSError(f"Cannot write in {home}: {error.strerror}.") from error
+    with scratch, Path(scratch.name, "lock").open("ab") as lock:
+        with suppress(OSError):  # where nothing can be locked, nothing is cleared either
+            _lock(lock)
+        Path(scratch.name, "new").mkdir()
+        Path(scratch.name, "old").mkdir()
+        yield Path(scratch.name)
+
+
+def _require_room(file: Path, n_bytes: int, folder: Path) -> None:
+    """Raise the system's reason if ``file`` cannot grow.
+
+    Libraries report a full disk as a failed assertion or a "System error", or lose a file's end unsaid.
+    """
+    try:
+        with file.open("ab") as stream:
+            stream.write(os.urandom(n_bytes))
+    except OSError as error:
+        raise OSError(
+            f"Cannot write in {folder}: {error.strerror}. Nothing was written or replaced."
+        ) from error
 
 
 @contextmanager
@@ -46,16 +109,17 @@ def staged(
     """Yield a draft whose files all move into ``folder`` on success, in place of the ``superseded``."""
     home = nearest_folder(folder)
     require_free(superseded, inputs, overwrite)
-    try:
-        scratch = tempfile.TemporaryDirectory(dir=home, prefix=".unmix-")
-    except OSError as error:
-        raise OSError(f"Cannot write in {home}: {error.strerror}.") from error
-    with scratch:
-        draft, old = Draft(Path(scratch.name, "new"), []), Path(scratch.name, "old")
-        draft.folder.mkdir()
-        old.mkdir()
-        yield draft
+    with _scratch(home) as scratch:
+        draft, old, probe = Draft(scratch / "new", [], []), scratch / "old", scratch / "lock"
+        try:
+            yield draft
+        except Exception:
+            written = filter(Path.is_file, draft.folder.rglob("*"))
+            _require_room(max(written, key=lambda path: path.stat().st_size, default=probe), 2**16, folder)
+            raise
         files = sorted(draft.folder.iterdir(), key=lambda path: (len(path.name), path.name))
+        _require_room(old / _DRAFT, 1, folder)
+        (old / _DRAFT).unlink()
         draft.files.extend(folder / path.name for path in files)
         require_free(draft.files, inputs, overwrite)
         if not folder.exists():
@@ -64,6 +128,7 @@ def staged(
             return
         replaced = [path for path in {*superseded, *draft.files} if path.exists()]
         _move_all([(path, old / path.name) for path in replaced] + list(zip(files, draft.files, strict=True)))
+        draft.deleted.extend(sorted(set(replaced) - set(draft.files)))
 
 
 def _move_all(moves: list[tuple[Path, Path]]) -> None:

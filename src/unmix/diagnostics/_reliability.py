@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
+from scipy.sparse.linalg import aslinearoperator
 from sklearn.base import clone
 
 from .._utils.linalg import adjoint
@@ -36,6 +37,12 @@ def _refitted(model: Any, X: np.ndarray) -> np.ndarray:
             return np.empty((0, X.shape[1]))
 
 
+def _covariance(X: np.ndarray) -> Any:
+    """That of centred rows. For wide data it is an operator, as the matrix would be far larger than X."""
+    left, right = X.T, X.conj() / len(X)
+    return left @ right if len(X) >= X.shape[1] else aslinearoperator(left) @ aslinearoperator(right)
+
+
 def split_half_reliability(model: Any, X: np.ndarray, ordinary: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Per component, its mean correlation with its match in the refits; and their root mean square crosstalk.
 
@@ -43,8 +50,7 @@ def split_half_reliability(model: Any, X: np.ndarray, ordinary: np.ndarray) -> t
     """
     size = abs(ordinary[:: max(len(ordinary) // 256, 1)]).max(axis=0)
     size[size == 0] = 1
-    standardized = ordinary / size
-    C, W = standardized.T @ standardized.conj() / len(ordinary), model.components_ * size
+    C, W = _covariance(ordinary / size), model.components_ * size
     deviation = np.sqrt(np.vecdot(W, W @ C).real)[:, None]
     W, A = W / deviation, model.mixing_ / size[:, None] * deviation.T
     correlations, crosstalk = [], []

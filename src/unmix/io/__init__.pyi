@@ -1,4 +1,5 @@
 from ._audio import HEADROOM as HEADROOM
+from ._audio import holds_one_sound as holds_one_sound
 from ._biosignals.channels import typed_by_name as typed_by_name
 from ._biosignals.channels import typed_if_possible as typed_if_possible
 from ._images import to_levels as to_levels
@@ -7,11 +8,12 @@ from ._read import input_files as input_files
 from ._read import read as read
 from ._recording import BRAIN_TYPES as BRAIN_TYPES
 from ._recording import Recording as Recording
+from ._recording import bad_samples as bad_samples
 from ._recording import changed_data as changed_data
 from ._recording import good_segments as good_segments
 from ._write import as_mne as as_mne
 from ._write import companions_of as companions_of
-from ._write import earlier_sources as earlier_sources
+from ._write import named_like_sources as named_like_sources
 from ._write import source_format as source_format
 from ._write import write_sources as write_sources
 from ._write import writer_for as writer_for

@@ -203,8 +203,10 @@ def from_cube(
 ) -> Recording:
     """A cube of rows x columns x bands, of which each pixel is a sample."""
     names, pixels = numbered("band", cube.shape[2]), cube.reshape(-1, cube.shape[2])
-    roles = options.roles(names, [None if good else "bad" for good in usable or [1] * len(names)])
-    bands, aside = sort_out(names, roles, pixels.T.__getitem__)
+    found = [None if good else "bad" for good in usable or [1] * len(names)]
+    for band in np.flatnonzero(np.isnan(pixels[:: len(pixels) // 100 + 1]).all(axis=0)):
+        found[band] = "empty" if np.isnan(pixels[:, band]).all() else found[band]
+    bands, aside = sort_out(names, options.roles(names, found), pixels.T.__getitem__)
     return Recording(
         select_columns(pixels, bands),
         [names[j] for j in bands],

@@ -1,37 +1,25 @@
 """Sound: one file with several channels, or several files."""
 
-import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import soundfile
 
-from .._backend import LazyRows, Samples, read_in_chunks, select_columns
+from .._backend import LazyRows, Samples, read_in_chunks, select_columns, spread_segments
 from .._utils.progress import Progress, silent
 from .._utils.threads import parallel_map
-from ._recording import MOST_LOADED_VALUES, Options, Recording, Unreadable, numbered, reading, sort_out
+from ._recording import MOST_LOADED_VALUES, Options, Recording, numbered, sort_out
+from ._sound_files import open_sound
 
 HEADROOM = 0.98
-_SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
-_UNKNOWN_LENGTH = 2**31 - 2**13  # programs that write to a pipe promise this much, or more
-
-
-def _info(path: Path) -> Any:
-    with reading(path):
-        info = soundfile.info(path)
-        short = _SHORT_CHUNK.search(info.extra_info)  # libsndfile reads on, and says so only in its log
-        if short and int(short[2]) < int(short[1]) < _UNKNOWN_LENGTH:
-            raise Unreadable(
-                f"It is truncated: it holds {int(short[2]):,} of {int(short[1]):,} bytes of sound."
-            )
-    return info
+_LOSSY = ("VORBIS", "OPUS", "MPEG_LAYER_III")
 
 
 def read_audio(paths: Sequence[Path], options: Options) -> Recording:
-    infos = [_info(path) for path in paths]
+    sounds = [open_sound(path) for path in paths]
+    infos = [sound.info for sound in sounds]
     first, names = infos[0], []
     for path, info in zip(paths, infos, strict=True):
         if info.samplerate != first.samplerate:
@@ -43,22 +31,15 @@ def read_audio(paths: Sequence[Path], options: Options) -> Recording:
         names += [path.stem] if info.channels == 1 else numbered(prefix, info.channels)
     dtype = np.dtype(np.float64 if {"PCM_32", "DOUBLE"} & {info.subtype for info in infos} else np.float32)
 
-    length, shortest = min(zip((info.frames for info in infos), paths, strict=True))
-    surplus = max(info.frames for info in infos) - length
+    length, shortest = min(zip((sound.frames for sound in sounds), paths, strict=True))
+    surplus = max(sound.frames for sound in sounds) - length
     cut = (
         f"The sounds were taken to start together, and cut to the {length / first.samplerate:.2f} s of "
         f"{shortest.name}. That leaves out up to {surplus:,} samples at the end."
     )
 
     def fetch(rows: slice) -> np.ndarray:
-        start, stop, parts = rows.start, rows.stop, []
-        for path in paths:
-            with reading(path):
-                parts.append(
-                    soundfile.read(path, start=start, stop=stop, dtype=dtype.name, always_2d=True)[0]
-                )
-                if len(parts[-1]) < stop - start:
-                    raise Unreadable(f"It is truncated: it ends after {start + len(parts[-1]):,} samples.")
+        parts = [sound.read(rows.start, rows.stop, dtype.name) for sound in sounds]
         return np.hstack(parts) if len(parts) > 1 else parts[0]
 
     rows = LazyRows((length, len(names)), dtype, fetch)
@@ -73,6 +54,25 @@ def read_audio(paths: Sequence[Path], options: Options) -> Recording:
         notes=[cut] if surplus else [],
         origin=first.subtype,
     )
+
+
+def holds_one_sound(recording: Recording) -> bool:
+    """Whether the channels are copies of one track, apart from their levels and from faint noise.
+
+    What the strongest principal component leaves counts as noise if it is no more than the rounding of
+    16 bits, or is 30 dB down and Gaussian or uniform, or is 20 dB down after lossy compression. A faint
+    voice, or two from nearly one direction, leave something else.
+    """
+    X = spread_segments(recording.data, 2**18).astype(float)
+    X -= X.mean(axis=0)
+    if not (X.any() and np.isfinite(X).all()):
+        return False
+    power, axes = np.linalg.eigh(X.T @ X / len(X))
+    left = power[-2] / power[-1]
+    if left < 1e-7 or (left < 1e-3 and power[-2] < 2.0**-30) or (left < 1e-2 and recording.origin in _LOSSY):
+        return True
+    kurtosis = np.mean((X @ axes[:, -2]) ** 4) / power[-2] ** 2 - 3
+    return bool(left < 1e-3 and -1.3 < kurtosis < 0.5)
 
 
 def write_sounds(

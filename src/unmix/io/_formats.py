@@ -96,7 +96,7 @@ FORMATS = (
     ),
     Format((), ".wav .flac .ogg .aif .aiff .mp3 .w64 .rf64 .caf", "_audio:read_audio", several=True),
     Format(("image",), ".png .jpg .jpeg .tif .tiff .bmp .webp", "_images:read_images", several=True),
-    Format(("ENVI",), ".hdr", "_images:read_envi", companions=".img .bil .bip .bsq .raw"),
+    Format(("ENVI",), ".hdr", "_images:read_envi", companions=".img .bil .bip .bsq .raw .dat"),
     Format(
         ("EDF", "BDF"),
         ".edf .bdf",
@@ -158,7 +158,8 @@ def main_file(path: Path) -> Path:
         raise ValueError(f"Cannot read {path}. It is empty.")
     owners = [format for format in FORMATS if path.suffix.lower() in format.companions.split()]
     headers = [path.with_suffix(suffix) for format in owners for suffix in format.suffixes.split()]
-    header = next(filter(Path.is_file, headers), None)
+    beside = path.with_name(f"{path.name}.hdr")  # ENVI's other convention, as in x.img.hdr
+    header = next(filter(Path.is_file, [*headers, beside] if headers or not path.suffix else []), None)
     if header is None and headers and path.suffix.lower() not in _ALSO_ALONE:
         raise FileNotFoundError(f"Cannot read {path}. Its header {headers[0].name} is missing.")
     return header or path
@@ -174,7 +175,10 @@ def format_of(path: Path) -> Format:
         return OTHER_MNE
     if suffix == ".dat" and b"\0" in start and not start.startswith(b"\xff\xfe"):
         if not start.startswith((b"BCI2000", b"HeaderLen")):
-            raise ValueError(f"Cannot read {path}. It is binary, and its header {path.stem}.hea is missing.")
+            raise ValueError(
+                f"Cannot read {path}. It is binary, and its header, "
+                f"such as {path.stem}.hea or {path.stem}.hdr, is missing."
+            )
         return OTHER_MNE
     unknown = TEXT if start and b"\0" not in start else OTHER_MNE
     return next((format for format in FORMATS if has_suffix(path, format)), unknown)

@@ -256,19 +256,34 @@ def sort_out(
 _JOINT = re.compile(r"edge|boundary|new segment", re.IGNORECASE)
 
 
+def _rows(mark: Annotation, recording: Recording) -> tuple[int, int]:
+    """The first sample of an annotation, and the first after it."""
+    times = (mark.onset, mark.onset + mark.duration)
+    start, stop = (min(max(round(time * (recording.rate or 1)), 0), len(recording.data)) for time in times)
+    return start, stop
+
+
+def _is_bad(mark: Annotation) -> bool:
+    return mark.text.lower().startswith("bad")
+
+
+def bad_samples(recording: Recording) -> np.ndarray:
+    """Which samples an annotation starting with "bad" covers."""
+    bad = np.zeros(len(recording.data), bool)
+    for mark in filter(_is_bad, recording.annotations):
+        bad[slice(*_rows(mark, recording))] = True
+    return bad
+
+
 def good_segments(recording: Recording) -> list[slice]:
-    """Slices of samples that no annotation starting with "bad" covers, and that no joint interrupts."""
-    n_samples = len(recording.data)
-    good, joints = np.ones(n_samples, bool), {0, n_samples}
-    for onset, duration, text in recording.annotations:
-        times = np.array([onset, onset + duration]) * (recording.rate or 1)
-        start, stop = np.clip(np.rint(times), 0, n_samples).astype(int).tolist()
-        if text.lower().startswith("bad"):
-            good[start:stop] = False
-            joints |= {start, stop}
-        elif _JOINT.match(text):
-            joints.add(start)
-    segments = [slice(start, stop) for start, stop in pairwise(sorted(joints)) if good[start]]
+    """Slices of samples that are not marked as bad, and that no joint interrupts."""
+    bad, joints = bad_samples(recording), {0, len(recording.data)}
+    for mark in recording.annotations:
+        if _is_bad(mark):
+            joints.update(_rows(mark, recording))
+        elif _JOINT.match(mark.text):
+            joints.add(_rows(mark, recording)[0])
+    segments = [slice(start, stop) for start, stop in pairwise(sorted(joints)) if not bad[start]]
     if not segments:
         raise ValueError(f"All of {recording.name} is marked as bad, so there is nothing to learn from.")
     return segments

@@ -97,10 +97,11 @@ def source_format(recording: Recording, wanted: str | None = None) -> str:
     return require_choice(wanted or usual, "format", dict.fromkeys((usual, "csv", "npy")))
 
 
-def earlier_sources(folder: Path, format: str | None) -> list[Path]:
-    """The files in ``folder`` that are named like sources in this format, or in any."""
+def named_like_sources(folder: Path, format: str | None = None, count: float = np.inf) -> list[Path]:
+    """The files in ``folder`` that are named like one of ``count`` sources in this format, or in any."""
     pattern = _FILES[format] if format else "|".join(_FILES.values())
-    return sorted(path for path in folder.glob("source*") if re.fullmatch(pattern, path.name))
+    named = [path for path in folder.glob("source*") if re.fullmatch(pattern, path.name)]
+    return sorted(path for path in named if int(re.sub(r"\D", "", path.stem) or 0) < count)
 
 
 def _copied(recording: Recording) -> list[SetAside]:

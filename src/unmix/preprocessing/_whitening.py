@@ -24,6 +24,50 @@ class Moments:
     correlation: np.ndarray
     n_samples: int
 
+    def principal_axes(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The variances and axes of the standardized channels times ``weight``, the strongest first."""
+        values, vectors = np.linalg.eigh(self.correlation * weight * weight[:, None])
+        return values[::-1], vectors[:, ::-1] / leading_phase(vectors[:, ::-1])
+
+    def correlated(self, channels: np.ndarray, level: float) -> bool:
+        """Whether any of these channels correlates with another channel above ``level``."""
+        return any(np.delete(abs(self.row(j)), j).max() > level for j in channels)
+
+    def row(self, channel: int) -> np.ndarray:
+        """A row of the correlation."""
+        return self.correlation[channel]
+
+    def times(self, matrix: np.ndarray) -> np.ndarray:
+        """The product of the correlation and ``matrix``."""
+        return self.correlation @ matrix
+
+
+class WideMoments(Moments):
+    """The moments of fewer samples than channels, whose correlation would be far larger than the data.
+
+    In its place stands a factor G of shape ``(n_channels, n_samples)``, so that the correlation is G G^H.
+    """
+
+    @classmethod
+    def of(cls, X: np.ndarray, origin: np.ndarray) -> "WideMoments":
+        with np.errstate(all="ignore"):  # the caller finds bad values in the result
+            shift = (X - origin).mean(axis=0)
+            G = (X - origin - shift).T
+            unit = abs(G).max(axis=1)
+            deviation = unit * (G / np.where(unit == 0, 1, unit)[:, None]).std(axis=1)
+            G /= np.where(deviation == 0, np.inf, deviation * np.sqrt(len(X)))[:, None]
+        return cls(origin + shift, deviation, G, len(X))
+
+    def principal_axes(self, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        vectors, roots, _ = np.linalg.svd(self.correlation * weight[:, None], full_matrices=False)
+        return roots**2, vectors / leading_phase(vectors)
+
+    def row(self, channel: int) -> np.ndarray:
+        return (self.correlation @ self.correlation[channel].conj()).conj()
+
+    def times(self, matrix: np.ndarray) -> np.ndarray:
+        return self.correlation @ (adjoint(self.correlation) @ matrix)
+
 
 def typical_row(rows: np.ndarray) -> np.ndarray:
     """A row near the median of ``rows``, in double precision.
@@ -54,6 +98,8 @@ def _spread(X: Any, origin: np.ndarray) -> Any:
 
 def measure_moments(X: Samples, origin: np.ndarray) -> Moments:
     """The moments of ``X``, accumulated about a ``typical_row``. Bad values give NaN."""
+    if isinstance(X, np.ndarray) and len(X) < X.shape[1]:
+        return WideMoments.of(X, origin)
     first, second = sum_chunks(partial(_sums, origin=origin, unit=None), X)
     size, unit = second.diagonal().real, np.ones(len(origin))
     with np.errstate(all="ignore"):
@@ -123,33 +169,27 @@ def shared_scale(moments: Moments) -> np.ndarray:
     groups: list[np.ndarray] = []
     for group in np.split(live, gaps):  # one that is itself too wide for a unit gives no clue
         groups += list(group[:, None]) if _too_wide(deviation[group]) else [group]
-    correlation = abs(moments.correlation) * (1 - np.eye(len(deviation)))
     for group in groups:
-        if group[0] == live[0] or correlation[group].max() > max(0.1, 4.5 / np.sqrt(moments.n_samples)):
+        if group[0] == live[0] or moments.correlated(group, max(0.1, 4.5 / np.sqrt(moments.n_samples))):
             size = deviation[group[len(group) // 2]]
         scale[group] = size
     return scale
 
 
-def _principal_axes(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    values, vectors = np.linalg.eigh(matrix)
-    return values[::-1], vectors[:, ::-1] / leading_phase(vectors[:, ::-1])
-
-
 def _full_whitening(moments: Moments, rows: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
     """For standardized channels, the matrix and basis of all directions above quantization noise."""
-    correlation, live = moments.correlation, moments.deviation > 0
-    values, vectors = np.linalg.eigh(correlation)
+    live = moments.deviation > 0
+    values, vectors = moments.principal_axes(np.ones(len(live)))
 
     def noise_by(step_of: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
         step = (0 if rows is None else step_of(rows)) / np.where(live, moments.deviation, 1)
         return np.sqrt(
-            np.minimum(_ABOVE_QUANTIZATION * step**2 / 12, _BEYOND_QUANTIZATION) + _RESOLVED * values[-1]
+            np.minimum(_ABOVE_QUANTIZATION * step**2 / 12, _BEYOND_QUANTIZATION) + _RESOLVED * values[0]
         )
 
-    if values[0] < _BEYOND_QUANTIZATION and values[0] <= noise_by(largest_step).max() ** 2:
+    if values[-1] < _BEYOND_QUANTIZATION and values[-1] <= noise_by(largest_step).max() ** 2:
         noise = noise_by(quantization_step)
-        power, axes = _principal_axes(correlation / noise / noise[:, None])
+        power, axes = moments.principal_axes(1 / noise)
         if power[-1] <= 1:
             axes, root = axes[:, power > 1] * live[:, None], np.sqrt(power[power > 1])
             return adjoint(axes / root) / noise, noise[:, None] * axes * root
@@ -169,9 +209,9 @@ def find_whitening(moments: Moments, at_most: int | None = None, rows: np.ndarra
     rank, scale = len(matrix), shared_scale(moments)
     if at_most is not None and at_most < rank:
         weight = moments.deviation / scale
-        power, axes = _principal_axes(moments.correlation * weight * weight[:, None])
+        power, axes = moments.principal_axes(weight)
         matrix = adjoint(axes[:, :at_most] / np.sqrt(power[:at_most])) * weight
-        basis = moments.correlation @ adjoint(matrix)
+        basis = moments.times(adjoint(matrix))
     deviation = np.where(moments.deviation > 0, moments.deviation, 1)
     return Whitening(
         moments.mean, matrix / deviation, basis * deviation[:, None], moments.deviation, scale, rank

@@ -42,10 +42,21 @@ def _unmix(
     """Separate mixed recordings into their sources, and say how far each can be trusted."""
 
 
+_ENDINGS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
+
+
+def _leave(number: int, _: object) -> None:
+    """Leave by an exception, so that unfinished output is cleared away. A closed terminal signals twice."""
+    for ending in _ENDINGS:
+        signal.signal(ending, signal.SIG_IGN)
+    sys.exit(128 + number)
+
+
 def main() -> None:
     """Run the command line."""
-    # Leaving by an exception lets unfinished output be cleared away.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    for number in _ENDINGS:
+        if signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, _leave)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     # Importing the numerical libraries makes a million objects and little garbage. Searching them

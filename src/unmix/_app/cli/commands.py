@@ -77,7 +77,7 @@ def separate(
 
     from .. import separate as separation
 
-    separation.check_output(output, recording, format, overwrite)
+    separation.check_output(output, recording, format, report, overwrite)
     verbose = on_terminal()
     findings = separation.separate(
         recording, method=method, parameters=parameters, highpass=highpass, segments=column, verbose=verbose

@@ -6,6 +6,7 @@ bodies, which keeps ``--help`` quick.
 """
 
 import json
+import os
 import re
 import shlex
 import sys
@@ -83,8 +84,16 @@ def on_terminal() -> bool:
 
 
 def command_line(context: typer.Context) -> str:
-    """The command that repeats this run."""
-    return shlex.join(["unmix", *context.meta["unmix.arguments"]])
+    """The command of this run, for the report. Paths lose their folders, which may name a patient."""
+    words = context.meta["unmix.arguments"]
+
+    def shortened(before: str, word: str) -> str:
+        joined = re.match(r"--[\w-]+=|-o(?=.)", word)
+        option, value = (joined[0], word[joined.end() :]) if joined else ("", word)
+        is_path = (option or before).rstrip("=") in ("-o", "--output") or os.path.lexists(Path(value).parent)
+        return option + (Path(value).name or value) if is_path else word
+
+    return shlex.join(["unmix", *map(shortened, ["", *words], words)])
 
 
 def printable(text: str) -> str:

@@ -76,6 +76,7 @@ _SIGNED = re.compile(rf"[-+\u2212]?([{_SIGNS}]?).*?(\s?[{_SIGNS}]|)")
 _WITH_POINT = {mark: str.maketrans(mark, ".", _OTHER[mark] + _GROUPING) for mark in ".,"}
 _MISSING = re.compile(r"|[-+]?(?:nan|inf|infinity)|n/?a|null|none|[-?.]|#\S+", re.IGNORECASE)
 _COMPLEX = re.compile(r"\(?[-+]?\d[-+\d.eE ]*[ij]\)?")
+_PROVING_NOTHING = r"^ *[-+]?(\d+|[1-9]\d{0,2}[.,]\d{3}) *$"
 _DRESSED = re.compile(
     r"[<>≤≥]=? ?-?[\d.,]+|\([\d.,]+\)|[\d.,]+-|[-+]?[\d.,]+ [^\d\s]+|[-+]?\d+[.,]\d+[^\d\s.,]+"
 )
@@ -126,6 +127,29 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
     readings = (_marks(cell) for cell in cells if "." in cell or "," in cell)
     votes = Counter(islice((marks[0] for marks in readings if len(marks) == 1), 11))
     return max(votes, key=votes.__getitem__, default=None)
+
+
+def column_mark(cells: Sequence[str]) -> str | None:
+    """``decimal_mark`` of a whole column. Arrow passes over the many cells that may prove nothing."""
+    if len(cells) <= _BATCH:
+        return decimal_mark(cells)
+    if mark := decimal_mark(cells[:_BATCH]):
+        return mark
+    text = Texts.of(cells).cells
+    return decimal_mark(Texts(text.filter(pc.invert(pc.match_substring_regex(text, _PROVING_NOTHING)))))
+
+
+def first_unsure_point(cells: Sequence[str], separator: str) -> int | None:
+    """The row of a number such as ``1.204`` that may be 1204, in a table that proves no decimal mark.
+
+    That is so between semicolons, as German spreadsheets write them, and beside numbers without a point.
+    Between commas a point marks decimals.
+    """
+    texts = Texts.of(cells)
+    if separator == "," or not (separator == ";" or texts.contain(r"^[^.]*\d[^.]*$")):
+        return None
+    row = pc.index(pc.match_substring_regex(texts.cells, r"\d\.\d{3}"), True).as_py()
+    return row if row >= 0 and is_number(cells[row]) else None
 
 
 def signs_around(cell: str) -> tuple[str, str]:

@@ -13,7 +13,16 @@ from .._clocks import role_of
 from .._rates import Timing, timing_of
 from .._recording import Annotation, Options, Recording, Unreadable, numbered, sort_out
 from . import devices
-from .cells import Column, Texts, decimal_mark, holds_numbers, is_number, signs_around, to_numbers
+from .cells import (
+    Column,
+    Texts,
+    column_mark,
+    first_unsure_point,
+    holds_numbers,
+    is_number,
+    signs_around,
+    to_numbers,
+)
 from .layout import HEAD_ROWS, Layout, Row, find_layout, skipped_note, split_footer, transposed
 
 RowNumbers = np.ndarray | Sequence[int]
@@ -34,13 +43,13 @@ class Dialect(NamedTuple):
     open_ended: bool = False  # whether a row ends before its last cell, if that is empty
 
 
-def from_rows(rows: list[Row], options: Options, format: str, separator: str = " ") -> Recording:
+def from_rows(rows: list[Row], options: Options, format: str, separator: str = ",") -> Recording:
     """The recording in ``rows``, which start at the top of the sheet."""
     rows = transposed(rows) if options.transpose else rows
     layout = devices.with_device_names(find_layout(rows[:HEAD_ROWS]))
     body, footer = split_footer(rows[len(layout.above) :])
     body, blocks = devices.split_blocks(body, layout)
-    body, layout = devices.with_comments_apart(body, layout, separator)
+    body, layout = devices.with_comments_apart(body, layout._replace(separator=separator))
     for row in body:
         if len(row.cells) > layout.width and any(map(str.strip, row.cells[layout.width :])):
             raise Unreadable(f"Row {row.number} has {len(row.cells)} cells, and the others {layout.width}.")
@@ -79,7 +88,7 @@ def from_columns(
     names = [name or default for name, default in zip(header, numbered("column", len(kept)), strict=True)]
     ruled = options.roles(names, [""] * len(names))  # "" where the user has not ruled
     marks = {
-        j: options.decimal or decimal_mark(column)
+        j: options.decimal or column_mark(column)
         for j, column in enumerate(columns)
         if not isinstance(column, np.ndarray) and holds_numbers(column)
     }
@@ -100,7 +109,7 @@ def from_columns(
         place = _Place(header[j] or j, row_numbers, options.transpose)
         left_out = ruled[j] or (ruled[j] is not None and no_eeg.get(j))
         with suppress(*[ValueError] if left_out else []):  # what is left out may be faulty, or the clock
-            values[j] = _numbers(column, marks.get(j) or usual, place)
+            values[j] = _numbers(column, marks.get(j) or usual, layout.separator, place)
             found[j] = role_of(header[j], j in edges, values[j])
         found[j] = "trigger" if no_eeg.get(j) == "trigger" else found[j] or no_eeg.get(j)
 
@@ -212,14 +221,16 @@ def _sums_up(data: np.ndarray) -> bool:
     return sums and bool((abs(last) > abs(above).max(axis=0)).any())
 
 
-def _numbers(column: Column, mark: str | None, place: _Place) -> np.ndarray:
+def _numbers(column: Column, mark: str | None, separator: str, place: _Place) -> np.ndarray:
     if isinstance(column, np.ndarray):
         values = column
     else:
         unsure = (row for row, cell in enumerate(column) if "," in cell and is_number(cell))
-        if mark is None and (row := next(unsure, None)) is not None:
+        row = None if mark else next(unsure, first_unsure_point(column, separator))
+        if row is not None:
+            sign = "comma" if "," in column[row] else "point"
             raise Unreadable(
-                f"{place(row)} holds {column[row]!r}, whose comma may mark decimals or thousands. "
+                f"{place(row)} holds {column[row]!r}, whose {sign} may mark decimals or thousands. "
                 f"Say which is the decimal mark, with {argument('decimal', ',')} or "
                 f"{argument('decimal', '.')}."
             )

@@ -93,7 +93,7 @@ def split_blocks(body: list[Row], layout: Layout) -> tuple[list[Row], Between]:
     return samples, between
 
 
-def with_comments_apart(body: list[Row], layout: Layout, separator: str) -> tuple[list[Row], Layout]:
+def with_comments_apart(body: list[Row], layout: Layout) -> tuple[list[Row], Layout]:
     """The rows and their layout, with the comments that end some rows in a column of their own."""
     width, rows, found = layout.width, list(body), False
     ends_in_number = bool(body) and is_number(body[len(body) // 2].cell(width - 1))
@@ -104,7 +104,7 @@ def with_comments_apart(body: list[Row], layout: Layout, separator: str) -> tupl
         elif len(row.cells) > width:
             extra = row.cell(width)
             is_comment = extra.startswith("#") or (ends_in_number and is_word(extra) and extra[0].isalpha())
-            cells = [*row.cells[:width], separator.join(row.cells[width:])] if is_comment else None
+            cells = [*row.cells[:width], layout.separator.join(row.cells[width:])] if is_comment else None
         else:
             continue
         if cells:

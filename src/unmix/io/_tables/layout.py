@@ -49,6 +49,7 @@ class Layout(NamedTuple):
     below: Sequence[Row] = ()
     titles: Sequence[Row] = ()
     open_ended: bool = False
+    separator: str = ","
 
     @classmethod
     def of(cls, labels: Iterable[object]) -> "Layout":

@@ -163,7 +163,7 @@ def _find_block(content: bytes, top: list[str], others: list[str], separator: st
     body, quoted = pa.py_buffer(content)[start:end], content.find(b'"', start) >= 0
     body = _squeezed(body) if separator == " " and not quoted else body
     may_hide_rows = quoted or content.find(b"#", start) >= 0
-    return _Block(body, sample, layout._replace(below=footer), separator, may_hide_rows)
+    return _Block(body, sample, layout._replace(below=footer, separator=separator), separator, may_hide_rows)
 
 
 def _with_numbers(block: _Block, options: Options) -> Recording:
@@ -173,6 +173,8 @@ def _with_numbers(block: _Block, options: Options) -> Recording:
         cell for column in filter(holds_numbers, cells) for cell in column
     )
     mark = proven or "."
+    if not proven and block.separator != "," and b"." in block.body.to_pybytes():
+        raise ValueError("A point may mark thousands, which only the cells' text can show.")
     # What is set aside gets copied, so it keeps its spelling: 007, or every digit of a time in nanoseconds.
     # To expect that of a column that rises spares most tables the second pass.
     numeric = [are_plain(column, mark) and not (proven == "." and _rises(column)) for column in cells]

@@ -10,6 +10,7 @@ from .._recording import Options, Recording, Unreadable, require_unpacked_within
 from .cells import Column, Texts, is_number
 from .columns import from_columns, from_rows
 from .layout import HEAD_ROWS, Layout, Row
+from .sizes import read_parquet_within_limit, require_compact_sheets
 
 MAX_SPREADSHEET_GIB = 2
 
@@ -27,6 +28,7 @@ def read_spreadsheet(path: Path, options: Options) -> Recording:
     from python_calamine import CalamineWorkbook
 
     require_unpacked_within(path, MAX_SPREADSHEET_GIB)
+    require_compact_sheets(path)
     sheets = {}
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
@@ -34,9 +36,8 @@ def read_spreadsheet(path: Path, options: Options) -> Recording:
             raise Unreadable(f"It has no sheet {options.variable!r}, only {quoted(book.sheet_names, 20)}.")
         for name in [options.variable] if options.variable else book.sheet_names:
             grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
-            rows = [
-                Row(number, _spelled(cells, options.decimal or ".")) for number, cells in enumerate(grid, 1)
-            ]
+            filled = ((number, cells) for number, cells in enumerate(grid, 1) if cells.count("") < len(cells))
+            rows = [Row(number, _spelled(cells, options.decimal or ".")) for number, cells in filled]
             sheets[name] = [row for row in rows if any(map(str.strip, row.cells))]
     tables = [name for name, rows in sheets.items() if _is_table(rows)] or list(sheets)[:1]
     if len(tables) > 1:
@@ -54,10 +55,8 @@ def _is_table(rows: list[Row]) -> bool:
 
 
 def read_parquet(path: Path, options: Options) -> Recording:
-    from pyarrow import parquet
-
     with pa.OSFile(str(path)) as file:
-        table = parquet.ParquetFile(file).read()
+        table = read_parquet_within_limit(file)
     if not len(table):
         raise Unreadable("It has no rows.")
     layout = Layout.of(table.column_names)
@@ -68,6 +67,8 @@ def read_parquet(path: Path, options: Options) -> Recording:
 
 def _column(column: pa.ChunkedArray) -> Column:
     """Numbers in their own type, or as text if gaps would cost a long whole number its digits."""
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
     if pa.types.is_floating(column.type) or (pa.types.is_integer(column.type) and not column.null_count):
         return column.to_numpy()
     try:
