@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
@@ -22,6 +23,8 @@ Preconditioner = Callable[[np.ndarray], np.ndarray]
 """Applies the inverse of a positive definite approximate Hessian."""
 
 SOLVERS = ("lbfgs", "natural-gradient", "gradient")
+_BOUNDED_STEP_SIZES = tuple(0.3**k for k in range(10))
+_ARMIJO = 1e-4  # the share of the promised gain that a step must reach (Nocedal and Wright 2006)
 _STEPS_WITHOUT_GAIN = 20  # after so many, only rounding is left
 
 
@@ -263,42 +266,33 @@ def minimize_bounded(
     tol: float,
     progress: Progress = silent,
 ) -> Solution[np.ndarray]:
-    """SciPy's L-BFGS-B on a vector, until the last three steps have each gained less than ``tol`` on average.
+    """Projected L-BFGS on a vector, until the last three steps have each gained less than ``tol`` on average.
 
     ``function`` returns the loss and its gradient. ``unit`` is each parameter's natural step, in which
-    the curvatures should be alike.
+    the curvatures should be alike. SciPy's L-BFGS-B spends more on a call and a step than these functions do.
     """
-    from scipy import optimize
-
-    losses, gain = list[float](), np.inf
-
-    def in_units(u: np.ndarray) -> tuple[float, np.ndarray]:
-        loss, gradient = function(u * unit)
-        return loss, gradient * unit
-
-    def after_step(intermediate_result: optimize.OptimizeResult) -> None:
-        nonlocal gain
-        losses.append(intermediate_result.fun)
-        gain = (losses[-4] - losses[-1]) / 3 if len(losses) > 3 else np.inf
+    x, lbfgs = np.clip(start, lower, upper), LBFGS(DescentOptions(memory=20))
+    loss, gradient = function(x)
+    losses, gain = [loss], np.inf
+    scale = 1 / (np.linalg.norm(gradient * unit) or 1)  # of the first inverse Hessian
+    while gain >= tol and len(losses) <= max_iter:
+        free = np.where(gradient > 0, x > lower, x < upper)
+        direction = free * lbfgs.direction(free * gradient, partial(np.multiply, scale * unit**2))
+        for size in _BOUNDED_STEP_SIZES:
+            trial = np.clip(x + size * direction, lower, upper)
+            loss, new_gradient = function(trial)
+            if loss < losses[-1] + _ARMIJO * min(gradient @ (trial - x), 0):
+                break
+        else:
+            if not lbfgs.memory:  # no step gains anything, which is less than ``tol``
+                return Solution(x, max(len(losses) - 1, 1))
+            lbfgs.memory.clear()
+            continue
+        step, change = trial - x, free * (new_gradient - gradient)
+        lbfgs.learn(step, change)
+        scale = step @ change / np.sum((change * unit) ** 2) if step @ change > 0 else 2 * scale
+        x, gradient = trial, new_gradient
+        losses.append(loss)
+        gain = (losses[-4] - loss) / 3 if len(losses) > 3 else np.inf
         progress(f"gain {gain:.1e}")
-        if gain < tol:
-            raise StopIteration
-
-    result = optimize.minimize(
-        in_units,
-        start / unit,
-        jac=True,
-        method="L-BFGS-B",
-        bounds=optimize.Bounds(lower / unit, upper / unit),
-        callback=after_step,
-        options={
-            "maxiter": max_iter,
-            "maxcor": 20 if len(start) < 200 else 5,
-            "ftol": 0,
-            "gtol": 0,
-            "maxls": 10,
-        },
-    )
-    if gain >= tol and result.nit < max_iter:  # no step gains anything, which is less than ``tol``
-        gain = 0.0
-    return Solution(result.x * unit, max(result.nit, 1), gain, Status.at_end(gain, tol))
+    return Solution(x, len(losses) - 1, gain, Status.at_end(gain, tol))

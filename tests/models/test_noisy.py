@@ -118,6 +118,29 @@ def test_round_trip_denoises_and_removal_subtracts_one_source(make, route):
     np.testing.assert_allclose(X - model.remove(X, [1]), np.outer(Y[:, 1], model.mixing_[:, 1]), atol=1e-12)
 
 
+@pytest.mark.parametrize(("m", "n"), [(3, 2), (4, 3)])
+def test_a_noisy_channel_is_no_source_and_a_faint_source_is_counted(make, m, n):
+    angles = []
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        S, A = make.draw(("laplace", "uniform"), n, 10_000, rng), 3 * make.mixing(m, n, 3, rng)
+        model = NoisyICA(route="cumulant").fit(
+            S @ A.T + rng.normal(size=(len(S), m)) * rng.uniform(0.4, 1.4, m)
+        )
+        assert model.n_components_ == n
+        angles.append(make.angle(model.mixing_, A))
+    assert max(angles) < 12
+
+
+@pytest.mark.parametrize(
+    ("laws", "m", "expected"), [("buu", 7, [1, 0, 0]), ("bcu", 7, [1, 1, 1]), ("bu", 3, [1, 0])]
+)
+def test_gaussian_sources_are_marked_unless_the_covariance_places_them(laws, m, expected):
+    X, S, *_ = make_mixture(laws, 8000, n_channels=m, noise=0.5, random_state=0)
+    model = NoisyICA(len(laws), route="cumulant").fit(X)
+    assert model.identifiable_[match_sources(model.transform(X), S).order].tolist() == expected
+
+
 def test_what_cannot_be_identified_is_refused():
     X = make_mixture("bc", random_state=0).X
     for n in (2, None):

@@ -20,12 +20,15 @@ from scipy.special import chdtri
 from ..._density.gaussian import NORMAL_ENTROPY
 from ..._ica.densities import OutputEntropy
 from ..._ica.solver import minimize_mutual_information
+from ..._ica.time_structure import gaussian_outputs, serial_inflation, smooth_test
 from ..._optimize import Solution, Status, minimize_bounded
 from ..._utils.linalg import unit_rows
 from ..._utils.progress import Progress, silent
 
 _START_ROWS = 20_000
 _FREE_STEPS = 5
+_FALSE_SOURCE = 1e-5  # the level of a test for one more; bounds on psi make the true level higher
+_SURE_FREEDOM = 5  # with fewer degrees of freedom, factor analysis often ends on a bound (a Heywood case)
 _SHARPEST = 30  # caps a direction's precision, which a discrete source without noise would make infinite
 
 NOISE_PRICE = 3.0
@@ -84,6 +87,11 @@ def _factor_analysis(G: np.ndarray, n: int, n_samples: int) -> NoisyModel:
     return _fit_moments(NoisyModel(A, np.full(G.shape[1], min(share, 1))), G, np.zeros_like(A), n_samples)
 
 
+def _factor_freedom(m: int, n: int) -> float:
+    """How many more entries the covariance of m channels has than n factors and the noise have unknowns."""
+    return ((m - n) ** 2 - m - n) / 2
+
+
 def count_sources(Z: np.ndarray, G: np.ndarray) -> int:
     """As many as there are non-Gaussian components, or as the covariance needs factors, whichever is more."""
     (N, m), rows = Z.shape, Z[: 4 * _START_ROWS]
@@ -94,20 +102,28 @@ def count_sources(Z: np.ndarray, G: np.ndarray) -> int:
     low, high = max(int(np.sum(evidence > by_chance)), 1), m
     while low < high:
         n = (low + high) // 2
-        freedom = ((m - n) ** 2 - m - n) / 2
+        freedom = _factor_freedom(m, n)
         enough = freedom < 1 or (
-            _chi_square(_factor_analysis(G, n, N), G, np.zeros((m, n)), N) < chdtri(freedom, 1e-5)
+            _chi_square(_factor_analysis(G, n, N), G, np.zeros((m, n)), N) < chdtri(freedom, _FALSE_SOURCE)
         )
         low, high = (low, n) if enough else (n + 1, high)
     return low
 
 
-def _start(Z: np.ndarray, G: np.ndarray, n: int) -> NoisyModel:
-    """ICA within the space that factor analysis assigns to the sources."""
+def first_model(Z: np.ndarray, G: np.ndarray, n: int) -> NoisyModel:
+    """ICA within the space that factor analysis assigns to the sources.
+
+    With few spare channels that space is arbitrary, and a noisy channel can take a source's place in it.
+    The least Gaussian outputs of a full ICA are taken instead.
+    """
+    m, rows = len(G), Z[: max(_START_ROWS, 200 * n)]
+    if n < m and _factor_freedom(m, n) < _SURE_FREEDOM:
+        full = minimize_mutual_information(rows, max_iter=100, tol=0.1)
+        patterns = np.linalg.inv(unit_rows(full.estimate))[:, np.argsort(full.entropy)[:n]]
+        return NoisyModel(0.8 * patterns, np.full(G.shape[1], 0.5))
     factors = _factor_analysis(G, n, len(Z))
     axes = np.linalg.qr(factors.mixing)[0]
-    rows = Z[: max(_START_ROWS, 200 * n)] @ axes.astype(np.float32)
-    W = unit_rows(minimize_mutual_information(rows, max_iter=100, tol=0.1).estimate)
+    W = unit_rows(minimize_mutual_information(rows @ axes.astype(np.float32), max_iter=100, tol=0.1).estimate)
     return NoisyModel(0.9 * axes @ np.linalg.pinv(W), factors.noise)
 
 
@@ -121,12 +137,12 @@ def _measured_directions(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
 
 
 def match_cumulants(
-    Z: np.ndarray, G: np.ndarray, n: int, *, max_iter: int, tol: float, progress: Progress = silent
+    Z: np.ndarray, G: np.ndarray, start: NoisyModel, *, max_iter: int, tol: float, progress: Progress = silent
 ) -> Solution[NoisyModel]:
-    """Fit n sources to whitened float32 samples. ``tol`` bounds the squared step in units of its error."""
-    model, n_iter, residual, gain, size = _start(Z, G, n), 0, np.inf, np.inf, 1.0
+    """Fit a model to whitened float32 samples. ``tol`` bounds the squared step in units of its error."""
+    model, n_iter, residual, gain, size = start, 0, np.inf, np.inf, 1.0
     while residual >= tol and n_iter < max_iter:
-        directions = _measured_directions(Z, unit_rows(np.linalg.pinv(model.mixing)))
+        directions = _measured_directions(Z, _filters(model))
         target, last_gain = _fit_moments(model, G, directions, len(Z)), gain
         gain = abs(_chi_square(model, G, directions, len(Z)) - _chi_square(target, G, directions, len(Z)))
         if gain > last_gain and n_iter >= _FREE_STEPS:  # the scores of very sharp densities make it circle
@@ -136,3 +152,43 @@ def match_cumulants(
         model, n_iter, residual = NoisyModel(A, psi), n_iter + 1, size**2 * gain / A.size
         progress(f"residual {residual:.1e}")
     return Solution(model, n_iter, residual, Status.at_end(residual, tol))
+
+
+def _filters(model: NoisyModel) -> np.ndarray:
+    """For each source, the filter of unit variance that passes no other and the least noise."""
+    return unit_rows(np.linalg.pinv(model.mixing))
+
+
+def lacks_a_source(Z: np.ndarray, G: np.ndarray, model: NoisyModel) -> bool:
+    """Whether the covariance contradicts the model, now that the sources' directions are measured.
+
+    Those take away the freedom of factor analysis, so this sees sources too faint to look non-Gaussian.
+    """
+    m, n = model.mixing.shape
+    freedom = m * (m - 1) // 2 - n
+    if n == m or freedom < 1:
+        return False
+    directions = _measured_directions(Z, _filters(model))
+    chi_square = _chi_square(_fit_moments(model, G, directions, len(Z)), G, directions, len(Z))
+    return chi_square > chdtri(freedom, _FALSE_SOURCE)
+
+
+def with_one_more_source(model: NoisyModel, G: np.ndarray) -> NoisyModel:
+    """A start in which half of the noise has become a source, along its strongest direction."""
+    A, psi = model.mixing, model.noise / 2
+    values, vectors = np.linalg.eigh(np.eye(len(A)) - A @ A.T - (G * psi) @ G.T)
+    return NoisyModel(np.column_stack([A, vectors[:, -1] * np.sqrt(abs(values[-1]))]), psi)
+
+
+def identifiable_sources(Z: np.ndarray, segment: np.ndarray, model: NoisyModel) -> np.ndarray:
+    """Which columns of A are determined, given shuffled samples and some consecutive ones.
+
+    Gaussian sources can be rotated among themselves. A single one is left to the covariance, which must then
+    have entries to spare beside its column, the noise and the other sources' variances.
+    """
+    (m, n), W = model.mixing.shape, _filters(model)
+    mass, outputs = OutputEntropy(Z[:_START_ROWS]).move(W).densities.mass, segment @ W.T
+    identifiable = ~np.isin(np.arange(n), gaussian_outputs(mass, outputs))
+    if m * (m - 3) // 2 - (n - 1) < _SURE_FREEDOM:
+        identifiable &= smooth_test(mass) / serial_inflation(outputs) > chdtri(6, 0.01)
+    return identifiable

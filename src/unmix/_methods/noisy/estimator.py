@@ -1,16 +1,25 @@
 """ICA with noise on every channel."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from ..._backend import like, to_numpy
 from ..._base import MixingFirstSeparator
+from ..._ica.time_structure import SHORT_SEGMENT, middle
 from ..._optimize import Solution
 from ..._utils.progress import Progress
 from ..._utils.validation import Names, require_choice
 from ...preprocessing import Whitened, Whitening
-from .cumulants import count_sources, match_cumulants
+from .cumulants import (
+    count_sources,
+    first_model,
+    identifiable_sources,
+    lacks_a_source,
+    match_cumulants,
+    with_one_more_source,
+)
 from .likelihood import Posterior, maximize_likelihood, noise_covariance, unbiased_unmixing
 
 FEW_SOURCES = 4
@@ -37,7 +46,7 @@ class NoisyICA(MixingFirstSeparator):
     ----------
     n_components : int, optional
         The number of sources: at most the rank of X, and only 1 for two channels. By default it is the
-        number of non-Gaussian components, or of factors that the covariance needs, whichever is more.
+        number of non-Gaussian components, and then as many more as the covariance needs.
     outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     route : {"auto", "likelihood", "cumulant"}
         The likelihood route learns each source's density, with which it denoises better than any linear
@@ -63,6 +72,8 @@ class NoisyICA(MixingFirstSeparator):
         The inverse of ``mixing_`` that lets least noise through: no source leaks into another.
     error_covariance_ : ndarray of shape (n_components_, n_components_)
         The covariance of that noise.
+    identifiable_ : ndarray of bool, shape (n_components_,)
+        False for sources that pass for Gaussian, if there are several, or too few channels to place one.
     route_ : str
         The route that was taken.
     densities_ : ndarray of shape (3, n_components_, 3) or None
@@ -121,7 +132,14 @@ class NoisyICA(MixingFirstSeparator):
         Z, (G, length) = data.shuffled(), _channel_directions(data.whitening)
         n = self.n_components or count_sources(Z, G)
         self._check_count(n, len(G))
-        found = match_cumulants(Z, G, n, max_iter=self.max_iter, tol=self.tol, progress=progress)
+        match = partial(match_cumulants, Z, G, max_iter=self.max_iter, tol=self.tol, progress=progress)
+        found = match(first_model(Z, G, n))
+        while self.n_components is None and lacks_a_source(Z, G, found.estimate):
+            n += 1
+            fewer, found = found, match(first_model(Z, G, n))
+            if lacks_a_source(Z, G, found.estimate):  # ICA may have had too little to go by
+                found = match(with_one_more_source(fewer.estimate, G))
+        self._check_count(n, len(G))
         model = found.estimate
         self.route_, self.densities_ = self.route, None
         if self.route == "auto":
@@ -133,6 +151,7 @@ class NoisyICA(MixingFirstSeparator):
             )
             model = found.estimate
         self.noise_variance_, self.noise_share_ = model.noise * length**2, model.noise
+        self.identifiable_ = identifiable_sources(Z, data.in_order(middle(len(Z), SHORT_SEGMENT)), model)
         return Solution(np.linalg.pinv(model.mixing), found.n_iter, found.residual, found.status)
 
     def _adopt_estimate(
@@ -142,6 +161,7 @@ class NoisyICA(MixingFirstSeparator):
         self.components_ = np.linalg.solve(A @ A.T + noise, A).T @ whitening.matrix
         unbiased, self.error_covariance_ = unbiased_unmixing(A, noise)
         self.unbiased_components_ = unbiased @ whitening.matrix
+        self.identifiable_ = self.identifiable_[order]
         if self.densities_ is not None:
             self.densities_ = self.densities_[:, order]
             self.densities_[1] *= sign[:, None]

@@ -18,6 +18,7 @@ from ..._backend import add_up, slices, worker_chunks
 from ..._optimize import Solution, minimize_bounded
 from ..._utils.progress import Progress, silent
 from ..._utils.threads import parallel_map
+from ..._utils.validation import skewness_and_kurtosis
 from .cumulants import NOISE_PRICE, NoisyModel
 
 N_PARTS = 3
@@ -158,10 +159,14 @@ def maximize_likelihood(
         gradient[-len(by_parts) :] += by_parts
         return N * (value + penalty) + price @ x, N * gradient + price
 
+    # A search that had to pass through the normal density, where the loss is flat, would end there.
+    heavy = skewness_and_kurtosis(Z @ np.linalg.pinv(start.mixing).T)[1][:, None] > 0
+    first_means = np.where(heavy, [-0.5, 0, 0.5], [-0.9, 0, 0.9])
+    first_variances = np.where(heavy, [1.15, 0.2, 1.15], 0.46)
     price = stacked(0, NOISE_PRICE, 0, 0, 0)
     search = minimize_bounded(
         penalized,
-        stacked(start.mixing, np.maximum(start.noise, 0.01), 0, np.array([-0.9, 0, 0.9]), np.log(0.46)),
+        stacked(start.mixing, np.maximum(start.noise, 0.01), 0, first_means, np.log(first_variances)),
         lower=stacked(-10, 0, -10, -100, np.log(_LEAST_VARIANCE)),
         upper=stacked(10, 1, 10, 100, 10),
         unit=stacked(0.3, 0.5, 3, 1, 3),
