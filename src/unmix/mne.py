@@ -1,39 +1,63 @@
 """unmix inside MNE-Python: a fitted ``mne.preprocessing.ICA`` on which MNE's own tools work."""
 
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.linalg
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
 from ._ica.estimator import ICA
 from ._utils.extras import require
+from ._utils.validation import require_count, require_positive
+from .io import mne_segments
 from .preprocessing import whiten
 
 
 def fit_ica(
     instance: Any,
-    n_components: int | None = None,
+    n_components: int | float | None = None,
     *,
     estimator: Any = None,
     picks: Any = None,
+    start: float | None = None,
+    stop: float | None = None,
+    decim: int | None = None,
+    reject: dict[str, float] | None = None,
+    flat: dict[str, float] | None = None,
+    tstep: float = 2.0,
     reject_by_annotation: bool = True,
+    random_state: int | None = None,
 ) -> Any:
     """Fit unmix to a ``Raw`` or ``Epochs``, in place of ``mne.preprocessing.ICA().fit``.
 
     As with MNE's own fit, pass a copy that is high-passed at about 1 Hz. ``instance`` is not changed.
+    The arguments mean what they do in MNE.
 
     Parameters
     ----------
     instance : mne.io.Raw or mne.Epochs
-    n_components : int, optional
-        By default, the rank of the data.
+    n_components : int or float, optional
+        A number, or the fraction of the variance that they must exceed. By default, the rank of the data.
     estimator : linear estimator, optional
         By default ``unmix.ICA``. A copy of it is fitted.
     picks : optional
-        Channels, as MNE names them. By default, the good data channels of every type.
+        Channels, as MNE names them, in any order. By default, the good data channels of every type.
+    start, stop : int or float, optional
+        The part of a Raw to fit: in samples if whole numbers, and else in seconds.
+    decim : int, optional
+        Fit on every so many samples. No filter is needed: aliasing moves a source's frequencies, but not
+        its pattern.
+    reject, flat : dict, optional
+        For each type of channel, the largest and the smallest peak-to-peak amplitude. Epochs, or
+        windows of a Raw, that lie outside are left out.
+    tstep : float
+        The length of those windows, in seconds.
     reject_by_annotation : bool
         Leave out the segments of a Raw that are marked as bad.
+    random_state : int, optional
+        For the estimator.
 
     Returns
     -------
@@ -42,17 +66,30 @@ def fit_ica(
     mne = require("mne", "eeg")
     if not isinstance(instance, mne.io.BaseRaw | mne.BaseEpochs):
         raise TypeError(f"fit_ica takes an mne.io.Raw or mne.Epochs, not {type(instance).__name__}.")
-    is_raw = isinstance(instance, mne.io.BaseRaw)
+    is_raw, decim = (
+        isinstance(instance, mne.io.BaseRaw),
+        1 if decim is None else require_count(decim, "decim"),
+    )
     with mne.use_log_level("error"):
-        chosen = instance.copy().load_data().pick("data" if picks is None else picks, exclude="bads")
-        if picks is None:
-            chosen.pick(np.flatnonzero(np.array(chosen.get_channel_types()) != "ref_meg"))
+        chosen = _picked(instance, picks)
         if is_raw:
-            X = chosen.get_data(reject_by_annotation="omit" if reject_by_annotation else None).T
+            samples = _samples_of_raw(chosen, start, stop, decim, reject_by_annotation)
+            window = int(np.ceil(np.ceil(require_positive(tstep, "tstep") * chosen.info["sfreq"]) / decim))
         else:
-            X = np.hstack(chosen.get_data()).T
+            epochs = chosen.get_data()[:, :, ::decim]
+            window = epochs.shape[2]
+            samples = _Samples(np.hstack(epochs).T, np.arange(len(epochs)).repeat(window))
+    types, dropped = chosen.get_channel_types(), None
+    if reject is not None or flat is not None:
+        samples, dropped = _within_limits(samples, types, window, reject or {}, flat or {})
+    X = samples.X
+
     model = ICA() if estimator is None else clone(estimator)
-    if n_components is not None:
+    if random_state is not None and "random_state" in model.get_params():
+        model.set_params(random_state=random_state)
+    if isinstance(n_components, Real) and not isinstance(n_components, Integral):
+        model.set_params(n_components=_count_explaining(X, types, float(n_components)))
+    elif n_components is not None:
         model.set_params(n_components=n_components)
     elif model.n_components is None and len(X) > X.shape[1]:
         # Projections and Maxwell filtering lower the rank in ways that only the header records exactly.
@@ -62,15 +99,79 @@ def fit_ica(
         if stated < X.shape[1] and picks is None and stated < whiten(X).shape[1]:
             model.set_params(n_components=stated)
     # Every type of channel gets the same say in a reduction. Powers of two keep the values' rounding.
-    scale = 2 ** np.round(np.log2(_size_of_type(X.var(axis=0), chosen.get_channel_types())))
-    model.fit(X / scale)
+    scale = 2 ** np.round(np.log2(_size_of_type(X.var(axis=0), types)))
+    model.fit(X / scale, **({"edges": samples.edges} if has_fit_parameter(model, "edges") else {}))
     if model.is_linear:
         model.components_, model.mixing_ = model.components_ / scale, model.mixing_ * scale[:, None]
         model.mean_ = model.mean_ * scale
     ica = to_mne(model, chosen.info)
     ica.current_fit, ica.n_samples_ = "raw" if is_raw else "epochs", len(X)
-    ica.reject_ = None if is_raw else chosen.reject
+    ica.reject_ = reject if is_raw else reject or chosen.reject
+    if is_raw and dropped is not None:
+        ica.drop_inds_ = dropped
     return ica
+
+
+class _Samples(NamedTuple):
+    """The samples to fit, and for each the number of its segment: a stretch of unbroken time."""
+
+    X: np.ndarray
+    segment: np.ndarray
+
+    @property
+    def edges(self) -> np.ndarray:
+        """The rows at which a new segment starts."""
+        return np.flatnonzero(np.diff(self.segment)) + 1
+
+
+def _picked(instance: Any, picks: Any) -> Any:
+    """A copy with just these channels, in the order of ``instance``, which MNE's ``apply`` assumes."""
+    chosen = instance.copy().load_data().pick("data" if picks is None else picks, exclude="bads")
+    if picks is None:
+        chosen.pick(np.flatnonzero(np.array(chosen.get_channel_types()) != "ref_meg"))
+    return chosen.reorder_channels(sorted(chosen.ch_names, key=instance.ch_names.index))
+
+
+def _samples_of_raw(
+    raw: Any, start: float | None, stop: float | None, decim: int, omit_bad: bool
+) -> _Samples:
+    """A segment ends at a joint between runs, and where samples that are marked as bad are omitted."""
+    segment = np.full(raw.n_times, -1)
+    for number, part in enumerate(mne_segments(raw, omit_bad)):
+        segment[part] = number
+    first, last = (
+        at if isinstance(at, Integral | None) else raw.time_as_index(at)[0] for at in (start, stop)
+    )
+    rows = np.arange(raw.n_times)[first:last]
+    rows = rows[segment[rows] >= 0][::decim]
+    data = raw.get_data()
+    return _Samples((data if len(rows) == raw.n_times else data[:, rows]).T, segment[rows])
+
+
+def _within_limits(
+    samples: _Samples, types: list[str], window: int, reject: dict[str, float], flat: dict[str, float]
+) -> tuple[_Samples, list[tuple[int, int]]]:
+    """The whole windows whose peak-to-peak amplitudes lie within the limits, and the rows of the others."""
+    n_windows = len(samples.X) // window
+    swing = np.ptp(samples.X[: n_windows * window].reshape(n_windows, window, len(types)), axis=1)
+    most, least = [reject.get(kind, np.inf) for kind in types], [flat.get(kind, 0) for kind in types]
+    good = ((least <= swing) & (swing <= most)).all(axis=1)
+    if not good.any():
+        raise ValueError("No segment lies within reject and flat. Their amplitudes are in volts and teslas.")
+    rows = np.flatnonzero(good.repeat(window))
+    segment = samples.segment[rows] + np.cumsum(~good)[rows // window]
+    dropped = [(k * window, (k + 1) * window) for k in np.flatnonzero(~good).tolist()]
+    return _Samples(samples.X[rows], segment), dropped
+
+
+def _count_explaining(X: np.ndarray, types: list[str], fraction: float) -> int:
+    """The fewest principal components whose variance exceeds ``fraction``, with each type standardized."""
+    if not 0 < fraction < 1:
+        raise ValueError(f"n_components must be a whole number, or lie between 0 and 1, not {fraction}.")
+    deviation = {kind: X[:, np.array(types) == kind].std() or 1 for kind in set(types)}
+    variances = np.linalg.eigvalsh(np.cov(X / [deviation[kind] for kind in types], rowvar=False))[::-1]
+    count = np.count_nonzero(np.cumsum(variances) <= fraction * variances.sum()) + 1
+    return min(int(count), whiten(X).shape[1] if len(X) > len(types) else len(X) - 1)
 
 
 def _has_active(instance: Any) -> bool:
@@ -152,7 +253,10 @@ def to_mne(model: Any, info: Any) -> Any:
     # MNE goes through a square basis and back, and keeps whatever lies beyond the first rows. So the
     # basis must be complete and orthonormal, or apply would alter the data with nothing excluded.
     basis = scipy.linalg.svd(A)[0].T
-    ica = mne.preprocessing.ICA(n_components=count if count > 1 else None, method="infomax", verbose="error")
+    # MNE knows only its own methods. The nearest, and the one that ICLabel asks for, is extended Infomax.
+    ica = mne.preprocessing.ICA(
+        count if count > 1 else None, method="infomax", fit_params={"extended": True}, verbose="error"
+    )
     ica.info, ica.ch_names, ica.n_components_ = info, info["ch_names"], count
     ica.pre_whitener_, ica.pca_mean_, ica.pca_components_ = scale[:, None], model.mean_ / scale, basis
     ica.pca_explained_variance_ = np.maximum(((basis @ A) ** 2).sum(axis=1), np.finfo(float).eps)

@@ -93,3 +93,51 @@ def test_a_cleaned_table_becomes_a_raw_without_its_text(make_eeg):
     raw = result.to_mne()
     assert raw.ch_names == ["time", *result.recording.channels]
     np.testing.assert_array_equal(raw.get_data().T, np.c_[table["time"], result.data])
+
+
+def test_picks_in_any_order_subtract_from_the_right_channels(mixed):
+    ica = unmix.mne.fit_ica(mixed, 4, picks=mixed.ch_names[:0:-1])
+    source = ica.get_sources(mixed).get_data()[0]
+    cleaned = ica.apply(mixed.copy(), exclude=[0]).get_data()
+    assert abs(np.corrcoef(source, cleaned[1:])[0, 1:]).max() < 0.1
+    np.testing.assert_array_equal(cleaned[0], mixed.get_data()[0])
+
+
+class Recorder(unmix.FastICA):
+    """Keeps what the bridge gives to a method that uses the order of the samples."""
+
+    def fit(self, X, y=None, *, edges=()):
+        Recorder.given = len(X), list(edges)
+        return super().fit(X)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    ("arguments", "edges"),
+    [
+        ({}, [500, 2900]),
+        ({"reject_by_annotation": False}, [3000]),
+        ({"decim": 3, "start": 1.0, "stop": 5000}, [134, 934]),
+        ({"reject": {"eeg": 1e-3, "eog": 1e-9}, "tstep": 1.5}, [500, 900, 2750, 3750]),
+        ({"flat": {"mag": 1e-15}, "decim": 2}, [250, 1000, 1350]),
+    ],
+)
+def test_the_arguments_of_mne_choose_its_samples_and_each_break_is_an_edge(mixed, arguments, edges):
+    raw = mne.concatenate_raws([mixed.copy(), mixed.copy()])
+    raw.annotations.append(5, 1, "BAD_movement")
+    raw[0, 1050], raw[0, 4050], raw[4, 2100:2300] = 1.0, 1.0, 0
+    if "reject" not in arguments:
+        raw[0, 1050] = raw[0, 4050] = 0
+    ours = unmix.mne.fit_ica(raw, 0.99, estimator=Recorder(), **arguments)
+    theirs = mne.preprocessing.ICA(0.99, max_iter=1).fit(raw, **arguments)
+    for name in ("n_components_", "n_samples_", "reject_", "drop_inds_"):
+        assert getattr(ours, name, None) == getattr(theirs, name, None)
+    assert Recorder.given == (theirs.n_samples_, edges)
+
+
+def test_epochs_are_segments_and_may_be_rejected(mixed):
+    mixed[0, 451] = 1.0
+    epochs = mne.make_fixed_length_epochs(mixed, 2, preload=True)
+    ica = unmix.mne.fit_ica(epochs, 4, estimator=Recorder(), decim=3, reject={"eeg": 1e-3})
+    assert Recorder.given == (14 * 67, list(range(67, 14 * 67, 67)))
+    assert (ica.method, ica.fit_params["extended"]) == ("infomax", True)  # what ICLabel checks

@@ -2,6 +2,7 @@ from ._audio import HEADROOM as HEADROOM
 from ._audio import holds_one_sound as holds_one_sound
 from ._biosignals.channels import typed_by_name as typed_by_name
 from ._biosignals.channels import typed_if_possible as typed_if_possible
+from ._biosignals.mne_formats import mne_segments as mne_segments
 from ._images import to_levels as to_levels
 from ._read import as_recording as as_recording
 from ._read import input_files as input_files

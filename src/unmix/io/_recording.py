@@ -256,10 +256,10 @@ def sort_out(
 _JOINT = re.compile(r"edge|boundary|new segment", re.IGNORECASE)
 
 
-def _rows(mark: Annotation, recording: Recording) -> tuple[int, int]:
+def _rows(mark: Annotation, rate: float | None, n_samples: int) -> tuple[int, int]:
     """The first sample of an annotation, and the first after it."""
     times = (mark.onset, mark.onset + mark.duration)
-    start, stop = (min(max(round(time * (recording.rate or 1)), 0), len(recording.data)) for time in times)
+    start, stop = (min(max(round(time * (rate or 1)), 0), n_samples) for time in times)
     return start, stop
 
 
@@ -267,23 +267,32 @@ def _is_bad(mark: Annotation) -> bool:
     return mark.text.lower().startswith("bad")
 
 
+def _covered(marks: Iterable[Annotation], rate: float | None, n_samples: int) -> np.ndarray:
+    covered = np.zeros(n_samples, bool)
+    for mark in marks:
+        covered[slice(*_rows(mark, rate, n_samples))] = True
+    return covered
+
+
 def bad_samples(recording: Recording) -> np.ndarray:
     """Which samples an annotation starting with "bad" covers."""
-    bad = np.zeros(len(recording.data), bool)
-    for mark in filter(_is_bad, recording.annotations):
-        bad[slice(*_rows(mark, recording))] = True
-    return bad
+    return _covered(filter(_is_bad, recording.annotations), recording.rate, len(recording.data))
+
+
+def segments_between(
+    marks: Sequence[Annotation], rate: float | None, n_samples: int, omit_bad: bool = True
+) -> list[slice]:
+    """Slices of samples that no joint interrupts and, with ``omit_bad``, that are not marked as bad."""
+    omitted = list(filter(_is_bad, marks)) if omit_bad else []
+    joints = {row for mark in omitted for row in _rows(mark, rate, n_samples)}
+    joints |= {_rows(mark, rate, n_samples)[0] for mark in marks if _JOINT.match(mark.text)}
+    bad = _covered(omitted, rate, n_samples)
+    return [slice(start, stop) for start, stop in pairwise(sorted({0, n_samples, *joints})) if not bad[start]]
 
 
 def good_segments(recording: Recording) -> list[slice]:
     """Slices of samples that are not marked as bad, and that no joint interrupts."""
-    bad, joints = bad_samples(recording), {0, len(recording.data)}
-    for mark in recording.annotations:
-        if _is_bad(mark):
-            joints.update(_rows(mark, recording))
-        elif _JOINT.match(mark.text):
-            joints.add(_rows(mark, recording)[0])
-    segments = [slice(start, stop) for start, stop in pairwise(sorted(joints)) if not bad[start]]
+    segments = segments_between(recording.annotations, recording.rate, len(recording.data))
     if not segments:
         raise ValueError(f"All of {recording.name} is marked as bad, so there is nothing to learn from.")
     return segments

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..._utils.extras import require
 from .._channel_names import type_by_name
-from .._recording import BRAIN_TYPES, Annotation, Epoching, Options, Recording, Unreadable
+from .._recording import BRAIN_TYPES, Annotation, Epoching, Options, Recording, Unreadable, segments_between
 from .channels import assemble
 
 _FORMATS = {
@@ -59,6 +59,22 @@ def _baseline(epochs: np.ndarray) -> slice | None:
     return slice(*sorted((end, int(nearest[end])))) if means[end] < 1e-3 else None  # far above rounding
 
 
+def _raw_marks(raw: Any) -> list[Annotation]:
+    marks = raw.annotations
+    return [
+        Annotation(float(onset - raw.first_time), float(duration), str(text))
+        for onset, duration, text in zip(marks.onset, marks.duration, marks.description, strict=True)
+    ]
+
+
+def mne_segments(raw: Any, omit_bad: bool) -> list[slice]:
+    """The stretches of unbroken time in a Raw, with or without those that are marked as bad."""
+    segments = segments_between(_raw_marks(raw), raw.info["sfreq"], raw.n_times, omit_bad)
+    if not segments:
+        raise ValueError("All of the recording is marked as bad, so there is nothing to learn from.")
+    return segments
+
+
 def _epoch_marks(epochs: Any) -> list[Annotation]:
     """A boundary between each two epochs, and each epoch's event at its time zero."""
     duration = len(epochs.times) / epochs.info["sfreq"]
@@ -85,11 +101,7 @@ def from_mne(
         for name, kind in zip(info["ch_names"], instance.get_channel_types(), strict=True)
     ]
     if hasattr(instance, "first_samp"):
-        marks, data = instance.annotations, instance.get_data(verbose="error")
-        annotations = [
-            Annotation(float(onset - instance.first_time), float(duration), str(text))
-            for onset, duration, text in zip(marks.onset, marks.duration, marks.description, strict=True)
-        ]
+        annotations, data = _raw_marks(instance), instance.get_data(verbose="error")
     elif not hasattr(instance, "events"):
         raise TypeError(f"Separation needs an mne.io.Raw or mne.Epochs, not {type(instance).__name__}.")
     else:
