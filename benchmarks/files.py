@@ -66,6 +66,17 @@ def tables(n, folder):
         ("\t".join(["{:,.2f}"] * CHANNELS) + "\n").__mul__(n).format(*100 * table.to_numpy().ravel())
     )
     yield case("Grouped thousands", path, sep="\t", thousands=",", header=None)
+    lines = save(path, table.assign(time=np.arange(n) / 250)).read_text().splitlines()
+    for row in range(100, n, 1000):
+        lines[row] += ",#* drug given"
+    path.write_text("\n".join(lines))
+    yield case(
+        "Comments after some rows",
+        path,
+        commas | {"usecols": range(CHANNELS + 1)},
+        comment="#",
+        usecols=range(CHANNELS + 1),
+    )
     np.savetxt(path, table.T, "%.4f", ",")
     name, ours, peers = case("Transposed", path, {"delimiter": ","}, {"transpose": True})
     yield name, ours, {"NumPy": peers["NumPy"]}

@@ -283,6 +283,7 @@ LOOSE = {
     "decimal commas": lambda x: with_field(with_field(x, 104, b"-500,0"), 112, b"500,00"),
     "fractional digital range": lambda x: with_field(x, 128, b"32767.0"),
     "NUL padding": nul_padded,
+    "patient": lambda x: x[:8] + b"X X X X a=b=c".ljust(80) + x[88:],
     "Latin-1": lambda x: x.replace("geöffnet\x14".encode(), "geöffnet\x14\0".encode("latin-1")),
     **{
         f"unit {unit}": lambda x, unit=unit: with_field(x, 96, unit)
@@ -346,7 +347,9 @@ def test_sources_carry_the_triggers_and_the_clock_but_not_the_subject():
     raw.info["subject_info"] = {"last_name": "Doe"}
     raw.set_meas_date(START).save("x_raw.fif", fmt="double")
     Path("x.edf").write_bytes(
-        edf_bytes([edfio.EdfSignal(codes % 8, RATE, label="Marker", physical_range=(0, 77))])
+        edf_bytes(
+            [edfio.EdfSignal(np.kron(codes % 8, [0, 1]), 2 * RATE, label="Marker", physical_range=(0, 77))]
+        )
     )
     for name, expected in (("x.edf", [1, 5]), ("x_raw.fif", [2**24 + 1, 5])):
         Path("sources_raw.fif").unlink(missing_ok=True)

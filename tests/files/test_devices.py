@@ -1,6 +1,7 @@
 """Exports of headsets and recording software give their EEG, rate and events, and lose nothing."""
 
 import datetime
+import re
 from pathlib import Path
 
 import edfio
@@ -111,6 +112,11 @@ EXPORTS = {
     "OpenBCI without a header": (old_openbci, 8, 250),
     "Mind Monitor": (mind_monitor, 4, 256),
     "Mind Monitor, rows filled": (lambda: [x + "," * (14 - x.count(",")) for x in mind_monitor()], 4, 256),
+    "Mind Monitor, German dates": (
+        lambda: [re.sub(r"^2024-01-(..)", r"\1.1.24", x) for x in mind_monitor()],
+        4,
+        256,
+    ),
     "EmotivPRO": (emotiv_pro, 4, 128),
     "Emotiv TestBench": (emotiv_testbench, 4, 128),
     "Unicorn": (unicorn, 8, 250),

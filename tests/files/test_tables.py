@@ -111,7 +111,9 @@ def test_every_way_of_saving_gives_the_same_table(saved, n_rows):
     st.sampled_from([0, 1, 14, 15, 16, 30]),
     st.booleans(),
     st.sampled_from([20, 60, 119]),
-    st.sampled_from(["{}", "# {}", '"{}', "{},5", "Total", "", "{}\n", "{}x", "{}\n;;\n,,"]),
+    st.sampled_from(
+        ["{}", "# {}", '"{}', "{},5", "Total", "", "{}\n", "{}x", "{}\t#* a", "{};#1", "{}\n;;\n,,"]
+    ),
 )
 def test_the_fast_parser_equals_the_slow_one(separator, formats, n_titles, header, place, change):
     def cells(i, x, y):

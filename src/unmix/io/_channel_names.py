@@ -21,7 +21,7 @@ _TYPES = {
             r"^(?:(?:digital|analog) channel|not used|other$|headbandon|interpolated|batt|valid)",
             r"^(?:counter|cnt|packet|pack(?:age)?[\s_]?num|sample[\s_]?index|time[\s_]?stamp)",
             r"^(?:cq|eq|hsi|imp(?:edance)?)(?![a-z])|(?<![a-z])(?:cq|quality)(?![a-z])",  # contact
-            r"^(?:delta|theta|alpha|beta|gamma|pow|pm)[_.]",  # what a headset derives from the EEG
+            r"^(?:delta|theta|alpha|beta|gamma|pow|pm)[\s_.]",  # what a headset derives from the EEG
         ]
     ),
 }

@@ -134,6 +134,7 @@ FORMATS = (
     FIF,
     OTHER_MNE,
 )
+_FOLDERS = (".mff", ".ds")  # recordings that are folders of files
 _ALSO_ALONE = (".dat", ".eeg", ".raw")  # companions of one format, and main files of another
 
 
@@ -156,6 +157,10 @@ def main_file(path: Path) -> Path:
         raise IsADirectoryError(f"Cannot read {path}. It is a folder: name the files in it.")
     if path.is_file() and not path.stat().st_size:
         raise ValueError(f"Cannot read {path}. It is empty.")
+    if path.parent.suffix.lower() in _FOLDERS and path.suffix.lower() in (".bin", ".xml", ".meg4", ".res4"):
+        return path.parent
+    if path.suffix == ".head" and path.with_suffix(".data").is_file():  # .data is also a suffix of tables
+        return path.with_suffix(".data")
     owners = [format for format in FORMATS if path.suffix.lower() in format.companions.split()]
     headers = [path.with_suffix(suffix) for format in owners for suffix in format.suffixes.split()]
     beside = path.with_name(f"{path.name}.hdr")  # ENVI's other convention, as in x.img.hdr
@@ -180,5 +185,7 @@ def format_of(path: Path) -> Format:
                 f"such as {path.stem}.hea or {path.stem}.hdr, is missing."
             )
         return OTHER_MNE
+    if suffix == ".eeg" and not start[:6].replace(b"-", b"").isalnum():  # Nihon Kohden's names its device
+        raise FileNotFoundError(f"Cannot read {path}. Its header {path.stem}.vhdr is missing.")
     unknown = TEXT if start and b"\0" not in start else OTHER_MNE
     return next((format for format in FORMATS if has_suffix(path, format)), unknown)

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._utils.extras import require
 from ..._utils.threads import parallel_map
-from .._channel_names import LEADS, electrode_of, types_of_columns, without_strangers
+from .._channel_names import LEADS, electrode_of, is_electrode, types_of_columns, without_strangers
 from .._clocks import wraps
 from .._recording import BRAIN_TYPES, Annotation, Options, Recording, sort_out
 
@@ -50,7 +50,7 @@ def scalp_positions(
         places = np.full((len(chosen), 3), np.nan) if measured is None else measured[chosen]
         known = np.isfinite(places).all(axis=1) & places.any(axis=1)
         by_name = kind == "eeg" and known.mean() < 0.6
-        if by_name:
+        if by_name and any(is_electrode(names[j]) for j in chosen.tolist()):
             places = np.array([_standard_place(names[j]) for j in chosen.tolist()])
             known = np.isfinite(places).all(axis=1)
         # Caps that number their electrodes A1 to D32 share a few names with the standard by chance.

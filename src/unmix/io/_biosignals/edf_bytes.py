@@ -16,6 +16,7 @@ from .._recording import Annotation, Unreadable
 
 # Offset and width. A signal's field starts at 256 + n_signals * offset + place * width.
 _N_BYTES, _N_RECORDS, _DURATION, _N_SIGNALS = (184, 8), (236, 8), (244, 8), (252, 4)
+_PATIENT = (8, 80)
 _LABEL, _UNIT, _N_SAMPLES = (0, 16), (96, 8), (216, 8)
 _NUMBERS = {
     "physical minimum": (104, 8),
@@ -49,8 +50,15 @@ class Header(NamedTuple):
         return [width * int(self.content[_field(_N_SAMPLES, count, place)]) for place in range(count)]
 
     def with_one_record(self) -> io.BytesIO:
-        """A file of this header and one empty data record, for a reader that is to see the header alone."""
-        return io.BytesIO(self.content + bytes(sum(self.record_bytes)))
+        """A file of this header and one empty data record, for MNE's reader to see the header alone.
+
+        What would stop that reader is blanked: the signals' reserved fields, and ``a=b=c`` for the patient.
+        """
+        content, n_reserved = bytearray(self.content), 32 * len(self.record_bytes)
+        content[-n_reserved:] = b" " * n_reserved
+        content[_field(_PATIENT)] = re.sub(rb"\S*=\S*=\S*", b"", content[_field(_PATIENT)]).ljust(80)
+        content[_field(_N_BYTES)] = b"%-8d" % len(content)
+        return io.BytesIO(content + bytes(sum(self.record_bytes)))
 
 
 def _field(field: tuple[int, int], n_signals: int = 0, place: int = 0) -> slice:
@@ -107,7 +115,7 @@ def _annotation_records(path: Path, header: Header, n_records: int) -> list[np.n
     if not places:
         return []
     ends = np.cumsum([0, *header.record_bytes])
-    records = np.memmap(path, np.uint8, "r", len(content), (n_records, ends[-1]))
+    records = np.memmap(path, np.uint8, "r", int(content[_field(_N_BYTES)]), (n_records, ends[-1]))
     return [np.asarray(records[:, ends[j] : ends[j + 1]]) for j in places]
 
 

@@ -1,7 +1,9 @@
 """MNE-Python's objects as recordings."""
 
+import io
 import warnings
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +31,8 @@ def quietly(read: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
     mne = require("mne", "eeg")
     with warnings.catch_warnings(record=True) as caught, mne.utils.catch_logging("warning"):
         warnings.simplefilter("always")
-        instance = read(*arguments, **keywords)
+        with redirect_stdout(io.StringIO()):  # the library behind MFF prints
+            instance = read(*arguments, **keywords)
     if any("Invalid tag with only" in str(warning.message) for warning in caught):  # MNE reads on
         raise Unreadable("It is truncated.")
     return instance

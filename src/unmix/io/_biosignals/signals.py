@@ -82,7 +82,10 @@ def from_signals(
 
     def values(place: int) -> np.ndarray:
         data = signals[place].read() * volts[place]
-        return data if len(data) == n_samples else data[np.arange(n_samples) * len(data) // n_samples]
+        if len(data) == n_samples:
+            return data
+        rows = np.arange(n_samples) * len(data) // n_samples
+        return np.maximum.reduceat(data, rows) if types[place] == "stim" else data[rows]  # no pulse is lost
 
     # EOG and ECG at another rate still serve to recognise artefacts; they are never written back.
     serving = ("stim", "eog", "ecg") if "eeg" in types else ("stim",)

@@ -12,7 +12,7 @@ import numpy as np
 
 from ..._utils.extras import require
 from .._channel_names import type_by_name
-from .._recording import Annotation, Changes, Options, Recording, require_size
+from .._recording import Annotation, Changes, Options, Recording, reading, require_size
 from . import rounded
 from .signals import Signal, from_signals, require_own_rate
 from .units import volts_per
@@ -68,10 +68,11 @@ def read_wfdb(path: Path, options: Options) -> Recording:
 def facts(recording: Recording) -> dict[str, Any]:
     """The start, the comments, and the annotations in the files beside the record."""
     wfdb, header, path = require("wfdb", "eeg"), recording.origin.header, recording.paths[0].absolute()
-    marks = []
+    marks, signal_files = [], {file.name for file in recording.paths}
     for suffix in _ANNOTATIONS:
-        if path.with_suffix(suffix).is_file():
-            found = wfdb.rdann(str(path.with_suffix("")), suffix[1:])
+        if path.with_suffix(suffix).is_file() and path.with_suffix(suffix).name not in signal_files:
+            with reading(path.with_suffix(suffix)):
+                found = wfdb.read_annotations(path.with_suffix(""), annotator=suffix[1:])
             for sample, symbol, remark in zip(found.sample, found.symbol, found.aux_note, strict=True):
                 marks.append(
                     Annotation(sample / (found.fs or header.fs), 0.0, f"{symbol} {remark}".strip(" \0"))

@@ -28,11 +28,13 @@ def _entry(element: Any, *tags: str) -> Any:
 def _load(path: Path) -> list[Stream]:
     """The streams that hold samples. pyxdf reads on past damage, and says so only in its log."""
     pyxdf, logger, log = require("pyxdf", "eeg"), logging.getLogger("pyxdf"), BufferingHandler(2**30)
+    propagated, logger.propagate = logger.propagate, False
     logger.addHandler(log)
     try:
         streams = pyxdf.load_xdf(path)[0]
     finally:
         logger.removeHandler(log)
+        logger.propagate = propagated
     if any(record.levelno >= logging.ERROR for record in log.buffer):
         raise Unreadable("It is truncated, or some of its chunks are damaged.")
     return [stream for stream in streams if len(stream["time_stamps"])]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -24,7 +23,7 @@ _PER_SECOND = {"s": 1, "ms": 1e3, "µs": 1e6, "us": 1e6}
 _SETTING = re.compile(r"[A-Za-z]+=")  # how LabChart starts each line above a block of samples
 _EVENTS = re.compile(r"elements|(?:comment|event|marker|annotation|note)s?", re.IGNORECASE)
 _NUMBER_AND_COMMENT = re.compile(r"(\S+)\s+(#.*)")
-_CLOCK_TIME = re.compile(r"(?P<date>\d{4}-\d\d-\d\d[ T])?\d\d:\d\d:\d\d(?:\.\d+)?(?P<zone>Z|[-+]\d\d:?\d\d)?")
+_TIME_OF_DAY = r"(?P<hours>\d\d?):(?P<minutes>\d\d):(?P<seconds>\d\d(?:[.,]\d+)?)"
 
 Between = list[tuple[int, Row]]
 """Rows that are no samples, each with the number of samples above it."""
@@ -43,7 +42,7 @@ def stated_rate(titles: Sequence[Row], names: Sequence[str]) -> float | None:
             rates.add(float(match["number"].replace(",", ".")) * (1000 if kilo else 1))
         elif (match := _INTERVAL.search(line)) and (interval := float(match["number"].replace(",", "."))):
             rates.add(_PER_SECOND[match["unit"]] / interval)
-    if {"EEG 8", "Battery Level", "Validation Indicator"} <= set(names):
+    if {"eeg 8", "battery level", "validation indicator"} <= set(map(str.lower, names)):
         rates = rates or {250.0}  # the Unicorn headset, which has no other rate and does not state it
     rates = {float(f"{rate:.6g}") for rate in rates if rate}
     return rates.pop() if len(rates) == 1 else None
@@ -109,11 +108,12 @@ def with_comments_apart(body: list[Row], layout: Layout) -> tuple[list[Row], Lay
             continue
         if cells:
             rows[k], found = row._replace(cells=cells), True
-    if not found:
-        return body, layout
-    return rows, layout._replace(
-        names=layout.names and [*layout.names, "comment"], width=width + 1, open_ended=True
-    )
+    return (rows, with_comment_column(layout)) if found else (body, layout)
+
+
+def with_comment_column(layout: Layout) -> Layout:
+    names = layout.names and [*layout.names, "comment"]
+    return layout._replace(names=names, width=layout.width + 1, open_ended=True)
 
 
 def _filled(column: Column) -> np.ndarray:
@@ -141,7 +141,12 @@ def event_rows(columns: Sequence[Column], names: Sequence[str]) -> np.ndarray:
     sparse = {j: _filled(column) for j, column in enumerate(columns) if _names_events(names[j], column)}
     sparse = {j: filled for j, filled in sparse.items() if 0 < filled.mean() < 0.5}
     others = [j for j in range(len(columns)) if j not in sparse and not may_count_rows(names[j], j)]
-    if not sparse or len(others) < 2:
+    others = (
+        [j for j in others if isinstance(columns[j], np.ndarray) or holds_numbers(columns[j])]
+        if sparse
+        else []
+    )
+    if len(others) < 2:
         return none
     events = np.logical_or.reduce(list(sparse.values()))
     for j in others:
@@ -152,14 +157,17 @@ def event_rows(columns: Sequence[Column], names: Sequence[str]) -> np.ndarray:
 
 
 def seconds_in(cells: Sequence[str]) -> np.ndarray | None:
-    """Times such as ``2024-01-31 12:00:53.329`` or ``12:00:53.329`` in seconds, if several share a second."""
-    match = _CLOCK_TIME.fullmatch(cells[0].strip())
-    seconds = [cell.strip()[: 19 if match["date"] else 8] for cell in cells[:5000]] if match else []
-    if not match or not 1 < len(set(seconds)) < len(seconds) / 2:
+    """Times such as ``12:00:53.329``, after a date or not, in seconds. None unless several share a second."""
+    if not re.search(_TIME_OF_DAY, cells[0]):
         return None
-    text = pc.utf8_trim_whitespace(Texts.of(cells).cells)
-    text = text if match["date"] else pc.utf8_replace_slice(text, 0, 0, "1970-01-01 ")
-    with suppress(pa.ArrowInvalid):
-        nanoseconds = as_numpy(text.cast(pa.timestamp("ns", match["zone"] and "UTC")).cast(pa.int64()).chunks)
-        return np.unwrap((nanoseconds - nanoseconds[0]) / 1e9, period=86_400)  # midnight is no pause
-    return None
+    if len(cells) < 20 or len({re.sub(r"(:\d\d)[.,]\d+", r"\1", cell) for cell in cells[:20]}) > 10:
+        return None
+    if cells[0] == cells[len(cells) - 1]:
+        return None
+    times = pc.extract_regex(Texts.of(cells).cells, _TIME_OF_DAY)
+    if times.null_count:
+        return None
+    hours, minutes, seconds = (
+        as_numpy(pc.replace_substring(part, ",", ".").cast(pa.float64()).chunks) for part in times.flatten()
+    )
+    return np.unwrap(3600 * hours + 60 * minutes + seconds, period=12 * 3600)  # noon or midnight is no pause

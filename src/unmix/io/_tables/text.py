@@ -24,7 +24,7 @@ import pyarrow.csv
 from .._recording import Options, Recording, Unreadable
 from .cells import Column, Texts, are_plain, as_numpy, decimal_mark, holds_numbers, is_number
 from .columns import from_columns, from_rows
-from .devices import with_device_names
+from .devices import with_comment_column, with_device_names
 from .layout import HEAD_ROWS, Layout, Row, find_layout, split_footer
 
 
@@ -114,6 +114,22 @@ class _Block(NamedTuple):
         lacking = self.layout.width - 1 - body.count(self.separator.encode(), body.rfind(b"\n") + 1)
         return self._replace(body=pa.py_buffer(body + (self.separator * lacking + "\n").encode()))
 
+    def squared(self) -> "_Block":
+        """This block, with an empty last cell in the rows that lack a device's event or comment."""
+        codes, layout = np.frombuffer(self.body, np.uint8), self.layout
+        ends, separators = (np.flatnonzero(codes == ord(sign)) for sign in ("\n", self.separator))
+        passed = np.searchsorted(separators, ends)
+        n_cells = np.diff(passed, prepend=0) + 1
+        longer = n_cells == layout.width + 1
+        if longer.any() and (codes[separators[passed[longer] - 1] + 1] == ord("#")).all():
+            layout = with_comment_column(layout)
+        if not layout.open_ended:
+            return self
+        body = np.insert(
+            codes, ends[(n_cells == layout.width - 1) & (np.diff(ends, prepend=-1) > 1)], ord(self.separator)
+        )
+        return self._replace(body=pa.py_buffer(body), layout=layout)
+
     def row_numbers(self) -> np.ndarray:
         """The place in the file of each line that is not empty."""
         ends = np.flatnonzero(np.frombuffer(self.body, np.uint8) == ord("\n"))
@@ -145,7 +161,8 @@ def read_regular(content: bytes, head: list[str], separator: str, options: Optio
     bare_separators = rf'\n(?:[{separator} \t]|""|\xc2\xa0)++(?![^\n])'.encode()
     content = re.sub(bare_separators, b"\n", content).rstrip(b"\n") + b"\n"
     try:
-        block = _find_block(content, list(islice(lines_of(content), HEAD_ROWS)), [], separator).completed()
+        block = _find_block(content, list(islice(lines_of(content), HEAD_ROWS)), [], separator)
+        block = block.completed().squared()
         columns = block.parse(dict.fromkeys(range(block.layout.width), False))
     except ValueError:
         return None
