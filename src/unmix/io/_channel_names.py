@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 LEADS = ("eog", "ecg", "emg")
 """The types that are recorded beside the brain's channels, and show its artefacts."""
@@ -41,6 +42,7 @@ def _bare(name: str) -> str:
     return _PREFIX.sub("", name.strip().lower())
 
 
+@lru_cache(4096)
 def electrode_of(name: str) -> str:
     """The electrode in a label such as ``Fpz.``, ``RAW_TP9`` or ``EEG T3-REF``, in small letters."""
     return re.split(r"[-.:_\s(\[]", _bare(name))[0]
@@ -50,6 +52,7 @@ def is_electrode(name: str) -> bool:
     return bool(_ELECTRODE.fullmatch(electrode_of(name)))
 
 
+@lru_cache(4096)
 def type_by_name(name: str, otherwise: str = "eeg", *, lead_names: bool = True) -> str:
     """The type of a channel, as MNE names it. With ``lead_names``, V1 or aVR is ECG."""
     bare = _bare(name)

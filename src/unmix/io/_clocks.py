@@ -1,7 +1,7 @@
 """Telling a column of times, indices or codes from a signal."""
 
+import operator
 import re
-from itertools import pairwise
 
 import numpy as np
 
@@ -64,7 +64,8 @@ def wraps(values: np.ndarray) -> bool:
     """Whether values rise in equal steps and start anew, like a counter of packets in any unit."""
     if len(values) < 20 or values.dtype.kind == "c":
         return False
-    if sum(after < before for before, after in pairwise(values[:20].tolist())) > 3:  # nearly every signal
+    head = values[:20].tolist()
+    if sum(map(operator.gt, head, head[1:])) > 3:  # this rules out nearly every signal
         return False
     steps = np.diff(values[:5000].astype(float))
     forward, n_backward = steps[steps > 0], np.count_nonzero(steps < 0)

@@ -57,7 +57,7 @@ def _volts(signals: Sequence[Signal]) -> tuple[list[float], list[str]]:
     for unit in [unit for unit, factor in factors.items() if factor is None]:
         group = [signal for signal in signals if signal.unit == unit and signal.kind in electric]
         if any(unit or is_electrode(signal.name) for signal in group):
-            guesses[unit] = likely_volts([s.read() for s in group], [s.kind for s in group])
+            guesses[unit] = likely_volts((signal.read(), signal.kind) for signal in group)
             notes.append(guess_note(unit, guesses[unit]))
 
     def factor(signal: Signal) -> float | None:

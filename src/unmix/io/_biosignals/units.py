@@ -1,7 +1,9 @@
 """Units of voltage, however a header spells them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
+from itertools import islice
 
 import numpy as np
 
@@ -12,6 +14,7 @@ _CYRILLIC = {"ìêâ": 1e-6, "ìâ": 1e-3}
 _TYPICAL_VOLTS = {"eeg": 2e-5, "eog": 5e-5, "emg": 5e-5, "ecg": 3e-4}
 
 
+@cache
 def volts_per(unit: str) -> float | None:
     """How many volts ``unit`` is. None if it is no voltage, or not known."""
     word = unit.strip().lower()
@@ -22,12 +25,15 @@ def volts_per(unit: str) -> float | None:
 
 
 def likely_volts(
-    channels: Sequence[np.ndarray], types: Sequence[str], choices: Sequence[float] = (1.0, 1e-3, 1e-6)
+    channels: Iterable[tuple[np.ndarray, str]], choices: Sequence[float] = (1.0, 1e-3, 1e-6)
 ) -> float:
-    """The unit, among ``choices``, in which these electrodes have about their usual amplitude."""
-    ratios = [np.nanstd(x[:10_000]) / _TYPICAL_VOLTS[kind] for x, kind in zip(channels, types, strict=True)]
-    ratio = np.median([ratio for ratio in ratios if ratio > 0] or [1e6])
-    return min(choices, key=lambda volts: abs(np.log(ratio * volts)))
+    """The unit, among ``choices``, in which these values and types of channel have their usual amplitude.
+
+    The choices lie a thousandfold apart, so the median of three channels that vary decides.
+    """
+    ratios = (float(values[:2000].std()) / _TYPICAL_VOLTS[kind] for values, kind in channels)
+    first = sorted(islice((ratio for ratio in ratios if ratio > 0), 3)) or [1e6]
+    return min(choices, key=lambda volts: abs(np.log(first[len(first) // 2] * volts)))
 
 
 def guess_note(unit: str, volts: float) -> str:

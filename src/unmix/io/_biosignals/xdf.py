@@ -105,7 +105,7 @@ def read_xdf(path: Path, options: Options) -> Recording:
         notes.append(f"Its stated rate of {rate:g} Hz was used. Samples arrived at {measured:.4g} Hz.")
     volts = [None if kind == "stim" else volts_per(unit) for unit, kind in zip(units, types, strict=True)]
     if unknown := [j for j, kind in enumerate(types) if not volts[j] and kind in ("eeg", *LEADS)]:
-        guess = likely_volts([data[j] for j in unknown], [types[j] for j in unknown], (1.0, 1e-6))
+        guess = likely_volts(((data[j], types[j]) for j in unknown), (1.0, 1e-6))
         volts = [guess if j in unknown else factor for j, factor in enumerate(volts)]
         notes.append(guess_note(units[unknown[0]], guess))
     return assemble(

@@ -140,12 +140,13 @@ def event_rows(columns: Sequence[Column], names: Sequence[str]) -> np.ndarray:
     none = np.empty(0, int)
     sparse = {j: _filled(column) for j, column in enumerate(columns) if _names_events(names[j], column)}
     sparse = {j: filled for j, filled in sparse.items() if 0 < filled.mean() < 0.5}
-    others = [j for j in range(len(columns)) if j not in sparse and not may_count_rows(names[j], j)]
-    others = (
-        [j for j in others if isinstance(columns[j], np.ndarray) or holds_numbers(columns[j])]
-        if sparse
-        else []
-    )
+    others = [
+        j
+        for j, column in enumerate(columns if sparse else ())
+        if j not in sparse
+        and not may_count_rows(names[j], j)
+        and (isinstance(column, np.ndarray) or holds_numbers(column))
+    ]
     if len(others) < 2:
         return none
     events = np.logical_or.reduce(list(sparse.values()))

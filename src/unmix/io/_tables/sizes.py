@@ -87,13 +87,14 @@ def read_parquet_within_limit(file: Any) -> pa.Table:
     """The table, whose texts are still packed in dictionaries. Its size is checked before it is unpacked."""
     from pyarrow import parquet
 
-    metadata = parquet.read_metadata(file)
+    reader = parquet.ParquetFile(file)
+    metadata = reader.metadata
     groups = map(metadata.row_group, range(metadata.num_row_groups))
     chunks = [group.column(j) for group in groups for j in range(metadata.num_columns)]
     n_bytes = sum(max(8 * chunk.num_values, chunk.total_uncompressed_size) for chunk in chunks)
     _require_within_limit(n_bytes)
     texts = [column.path for column in metadata.schema if column.physical_type == "BYTE_ARRAY"]
-    table = parquet.ParquetFile(file, metadata=metadata, read_dictionary=texts).read()
+    table = (parquet.ParquetFile(file, metadata=metadata, read_dictionary=texts) if texts else reader).read()
     for chunk in (chunk for column in table.columns for chunk in column.chunks):
         if pa.types.is_dictionary(chunk.type) and not pa.types.is_primitive(chunk.type.value_type):
             n_bytes += pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
