@@ -60,8 +60,8 @@ def holds_one_sound(recording: Recording) -> bool:
     """Whether the channels are copies of one track, apart from their levels and from faint noise.
 
     What the strongest principal component leaves counts as noise if it is no more than the rounding of
-    16 bits, or is 30 dB down and Gaussian or uniform, or is 20 dB down after lossy compression. A faint
-    voice, or two from nearly one direction, leave something else.
+    16 bits, or is 30 dB down and Gaussian or uniform, or is 25 dB down after lossy compression, whose own
+    noise reaches that in MP3 and Vorbis. A faint voice, or two from nearly one direction, leave more.
     """
     X = spread_segments(recording.data, 2**18).astype(float)
     X -= X.mean(axis=0)
@@ -69,7 +69,7 @@ def holds_one_sound(recording: Recording) -> bool:
         return False
     power, axes = np.linalg.eigh(X.T @ X / len(X))
     left = power[-2] / power[-1]
-    if left < 1e-7 or (left < 1e-3 and power[-2] < 2.0**-30) or (left < 1e-2 and recording.origin in _LOSSY):
+    if left < 1e-7 or (left < 1e-3 and power[-2] < 2.0**-30) or (left < 3.2e-3 and recording.origin in _LOSSY):
         return True
     kurtosis = np.mean((X @ axes[:, -2]) ** 4) / power[-2] ** 2 - 3
     return bool(left < 1e-3 and -1.3 < kurtosis < 0.5)
