@@ -69,7 +69,11 @@ def holds_one_sound(recording: Recording) -> bool:
         return False
     power, axes = np.linalg.eigh(X.T @ X / len(X))
     left = power[-2] / power[-1]
-    if left < 1e-7 or (left < 1e-3 and power[-2] < 2.0**-30) or (left < 3.2e-3 and recording.origin in _LOSSY):
+    if (
+        left < 1e-7
+        or (left < 1e-3 and power[-2] < 2.0**-30)
+        or (left < 3.2e-3 and recording.origin in _LOSSY)
+    ):
         return True
     kurtosis = np.mean((X @ axes[:, -2]) ** 4) / power[-2] ** 2 - 3
     return bool(left < 1e-3 and -1.3 < kurtosis < 0.5)

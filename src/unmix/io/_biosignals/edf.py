@@ -49,20 +49,23 @@ def _step(signal: Any) -> float:
     return (signal.physical_max - signal.physical_min) / (signal.digital_max - signal.digital_min)
 
 
-def _physical(signal: Any) -> np.ndarray:
-    return signal.data if _is_calibrated(signal) else signal.digital.astype(float)
+def _physical(signal: Any, rows: slice) -> np.ndarray:
+    if not _is_calibrated(signal):
+        return signal.digital[rows].astype(float)
+    values = signal.digital[rows] * _step(signal)
+    values += signal.physical_min - signal.digital_min * _step(signal)
+    return values
 
 
-def _codes(signal: Any, is_bdf: bool) -> np.ndarray:
+def _codes(signal: Any, is_bdf: bool, rows: slice) -> np.ndarray:
     """The values of a trigger channel. For the two names that MNE knows, just the codes that MNE gives."""
     known = signal.label.strip().lower() in ("status", "trigger")
     if (known and is_bdf) or not _is_calibrated(signal):
-        return signal.digital.astype(int) & _CODE_BITS
-    step = _step(signal)
-    values = signal.digital * step + (signal.physical_min - signal.digital_min * step)
+        return signal.digital[rows].astype(int) & _CODE_BITS
+    values = _physical(signal, rows)
     if known:
         return values.astype(int) & _CODE_BITS
-    return np.rint(values) if abs(values - np.rint(values)).max() <= abs(step) else values
+    return np.rint(values) if abs(values - np.rint(values)).max() <= abs(_step(signal)) else values
 
 
 def _signal(signal: Any, is_bdf: bool) -> Signal:

@@ -9,17 +9,17 @@ import numpy as np
 from .._channel_names import LEADS, is_electrode
 from .._recording import Options, Recording
 from .channels import assemble
-from .units import guess_note, likely_volts, volts_per
+from .units import JUDGED_SAMPLES, guess_note, likely_volts, volts_per
 
 
 class Signal(NamedTuple):
-    """One signal. ``read()`` gives its values in its own unit and at its own rate."""
+    """One signal. ``read(rows)`` gives its values in its own unit and at its own rate."""
 
     name: str
     kind: str
     unit: str
     rate: float
-    read: Callable[[], np.ndarray]
+    read: Callable[[slice], np.ndarray]
 
 
 class Stored(NamedTuple):
@@ -57,7 +57,9 @@ def _volts(signals: Sequence[Signal]) -> tuple[list[float], list[str]]:
     for unit in [unit for unit, factor in factors.items() if factor is None]:
         group = [signal for signal in signals if signal.unit == unit and signal.kind in electric]
         if any(unit or is_electrode(signal.name) for signal in group):
-            guesses[unit] = likely_volts((signal.read(), signal.kind) for signal in group)
+            guesses[unit] = likely_volts(
+                (signal.read(slice(JUDGED_SAMPLES)), signal.kind) for signal in group
+            )
             notes.append(guess_note(unit, guesses[unit]))
 
     def factor(signal: Signal) -> float | None:
@@ -81,7 +83,7 @@ def from_signals(
     n_samples, (volts, notes) = round(duration * rate), _volts(signals)
 
     def values(place: int) -> np.ndarray:
-        data = signals[place].read() * volts[place]
+        data = signals[place].read(slice(None)) * volts[place]
         if len(data) == n_samples:
             return data
         rows = np.arange(n_samples) * len(data) // n_samples
@@ -90,7 +92,9 @@ def from_signals(
     # EOG and ECG at another rate still serve to recognise artefacts; they are never written back.
     serving = ("stim", "eog", "ecg") if "eeg" in types else ("stim",)
     apart = [j for j, signal in enumerate(signals) if signal.rate != rate and signal.kind not in serving]
-    slower = {j: s.read() * volts[j] for j, s in enumerate(signals) if s.rate < rate and s.kind != "stim"}
+    slower = {
+        j: s.read(slice(None)) * volts[j] for j, s in enumerate(signals) if s.rate < rate and s.kind != "stim"
+    }
     return assemble(
         [signal.name for signal in signals],
         types,

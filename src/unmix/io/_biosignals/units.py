@@ -11,6 +11,7 @@ import numpy as np
 # Shift JIS, or lost on the way. The Cyrillic units are those of Windows-1251, read as Latin-1.
 _PREFIXES = {1.0: "", 1e-3: "m|milli", 1e-6: r"u|mc|mu|mi[ck]ro|\?+|[^\0-\x7f]+", 1e-9: "n|nano"}
 _CYRILLIC = {"ìêâ": 1e-6, "ìâ": 1e-3}
+JUDGED_SAMPLES = 2000
 _TYPICAL_VOLTS = {"eeg": 2e-5, "eog": 5e-5, "emg": 5e-5, "ecg": 3e-4}
 
 
@@ -31,7 +32,7 @@ def likely_volts(
 
     The choices lie a thousandfold apart, so the median of three channels that vary decides.
     """
-    ratios = (float(values[:2000].std()) / _TYPICAL_VOLTS[kind] for values, kind in channels)
+    ratios = (float(values[:JUDGED_SAMPLES].std()) / _TYPICAL_VOLTS[kind] for values, kind in channels)
     first = sorted(islice((ratio for ratio in ratios if ratio > 0), 3)) or [1e6]
     return min(choices, key=lambda volts: abs(np.log(first[len(first) // 2] * volts)))
 

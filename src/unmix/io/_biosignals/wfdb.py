@@ -31,7 +31,7 @@ def _signal(record: Any, place: int) -> Signal:
     volts = volts_per(unit)
     kind = type_by_name(name, "eeg" if volts and (volts < 1e-3 or "eeg" in name.lower()) else "misc")
     rate = float(record.fs * record.samps_per_frame[place])
-    return Signal(name, kind, unit, rate, lambda: record.e_p_signal[place])
+    return Signal(name, kind, unit, rate, record.e_p_signal[place].__getitem__)
 
 
 def _with_gaps_marked(recording: Recording) -> Recording:
