@@ -10,7 +10,9 @@ __version__ = "0.2.0"
 # What --method and the model file may name, known without importing any.
 _ESTIMATORS = (  # noqa: SIM905
     "ICA AMUSE DensityDifferenceICA FastICA FOBI Infomax IVA JADE JointDiagonalizationBSS KernelICA NoisyICA "
-    "NonstationaryBSS OvercompleteICA PostNonlinearICA ProjectionPursuit PUT SOBI SUT TimeContrastiveICA"
+    "NonstationaryBSS OvercompleteICA PostNonlinearICA ProjectionPursuit PUT SimplexUnmixing "
+    "SOBI SUT TimeContrastiveICA"
 ).split()
+_STORED = [*_ESTIMATORS, "GroupICA"]  # which takes runs of fMRI, and no array
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import fmri as fmri
 from . import independence as independence
 from . import information as information
 from . import io as io
@@ -9,6 +10,8 @@ from . import plot as plot
 from . import preprocessing as preprocessing
 from ._app.clean import Cleaning as Cleaning
 from ._app.clean import clean as clean
+from ._app.maps.volumes import VolumeCleaning as VolumeCleaning
+from ._app.maps.volumes import VolumeSeparation as VolumeSeparation
 from ._app.report.page import write_report as write_report
 from ._app.separate import Separation as Separation
 from ._app.separate import separate as separate
@@ -30,12 +33,15 @@ from ._methods.noisy.estimator import NoisyICA as NoisyICA
 from ._methods.overcomplete import OvercompleteICA as OvercompleteICA
 from ._methods.post_nonlinear import PostNonlinearICA as PostNonlinearICA
 from ._methods.projection_pursuit import ProjectionPursuit as ProjectionPursuit
+from ._methods.simplex.estimator import SimplexUnmixing as SimplexUnmixing
 from ._methods.time_contrastive import TimeContrastiveICA as TimeContrastiveICA
 from ._model_file import load_model as load_model
 from .diagnostics import Diagnosis as Diagnosis
 from .diagnostics import diagnose as diagnose
+from .fmri import GroupICA as GroupICA
 from .io import Recording as Recording
 from .io import read as read
 
 __version__: str
 _ESTIMATORS: list[str]
+_STORED: list[str]

@@ -55,7 +55,7 @@ def _decode(value: Any, arrays: Any) -> Any:
 def _own_class(model: Any) -> Any:
     """The estimator of unmix as which ``model`` is stored: its class, or the one that this extends."""
     for cls in type(model).__mro__:
-        if cls.__module__.startswith("unmix.") and cls.__name__ in unmix._ESTIMATORS:
+        if cls.__module__.startswith("unmix.") and cls.__name__ in unmix._STORED:
             return cls
         if "transform" in vars(cls):
             break
@@ -112,7 +112,7 @@ def load_model(path: str | os.PathLike[str]) -> Any:
     """Open a model that ``save`` wrote, in this or any earlier release. No code in the file is run."""
     try:
         header, arrays = _read(Path(path))
-        if header["format_version"] > FORMAT_VERSION or header["estimator"] not in unmix._ESTIMATORS:
+        if header["format_version"] > FORMAT_VERSION or header["estimator"] not in unmix._STORED:
             raise ValueError(
                 f"it holds a {header['estimator']!r} in format {header['format_version']}, "
                 "which this release does not know. Upgrade unmix"

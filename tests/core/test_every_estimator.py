@@ -41,7 +41,7 @@ def quick(name):
 
 
 def test_the_registers_agree():
-    assert set(ALL) == {name for name in unmix.__all__ if hasattr(getattr(unmix, name), "fit")}
+    assert set(unmix._STORED) == {name for name in unmix.__all__ if hasattr(getattr(unmix, name), "fit")}
 
 
 @pytest.mark.parametrize("name", SQUARE)

@@ -175,7 +175,7 @@ def test_cube_gets_as_many_components_as_stand_above_the_noise(run, refused):
     cube[0, :5] = -9999
     metadata = {"wavelength": list(range(400, 1000, 10)), "data ignore value": -9999}
     envi.save_image("c.hdr", cube, interleave="bsq", metadata=metadata)
-    assert "4 components stand above the noise" in run("separate", "c.img", "-o", "out")["notes"][0]
+    assert "4 components stand above" in run("separate", "c.img", "-o", "out", "-m", "ica")["notes"][0]
     found = np.array(envi.open("out/sources.hdr").open_memmap())
     assert np.isnan(found[0, :5]).all()
     assert match_sources(found[1:].reshape(-1, 4), maps[1:].reshape(-1, 4)).correlation.min() > 0.98

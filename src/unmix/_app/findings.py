@@ -11,6 +11,7 @@ from .._backend import Samples, spread_segments
 from ..diagnostics import SAMPLES_PER_WEIGHT, Diagnosis
 from ..eeg import Label, label_components
 from ..io import Recording
+from .maps.summary import Summary, is_wide, summarize
 
 _SUBSAMPLE_VALUES = 2**23
 _SUBSAMPLE_ROWS = 2**19
@@ -37,6 +38,8 @@ class Findings:
         After cleaning, the components that were subtracted.
     warnings : list of str
         Those that the fit raised.
+    summary : Materials, RankedRows or None
+        What is said instead of the usual, for abundances and for rows that have no order.
     """
 
     recording: Recording
@@ -48,6 +51,7 @@ class Findings:
     notes: list[str] = field(default_factory=list)
     removed: list[int] | None = None
     warnings: list[str] = field(default_factory=list)
+    summary: Summary | None = None
 
     @property
     def channels(self) -> list[str]:
@@ -64,6 +68,8 @@ class Findings:
 
     def headline(self) -> str:
         """What was done, in one sentence."""
+        if self.summary is not None:
+            return self.summary.headline()
         count, paths = self.model.n_components_, self.recording.paths
         if self.removed is not None:
             share = len(self.removed) or "none"
@@ -76,7 +82,7 @@ class Findings:
 
     def components(self) -> list[str]:
         """A sentence for each component that was recognised or removed."""
-        lines, removed = [], self.removed or []
+        lines, removed = self.summary.lines() if self.summary else [], self.removed or []
         for k, label in enumerate(self.labels):
             what = f"{label.kind}: {label.reason}" if label else "as asked"
             if k in removed:
@@ -100,6 +106,7 @@ class Findings:
             "converged": getattr(self.model, "converged_", None),
             "labels": [label and label._asdict() for label in self.labels],
             **({} if self.removed is None else {"removed": self.removed}),
+            **(self.summary.to_dict() if self.summary else {}),
             "diagnosis": self.diagnosis and self.diagnosis.to_dict(),
             "notes": self.notes,
             "warnings": self.warnings,
@@ -128,7 +135,8 @@ def examine(
         min(n_values // len(fitted), _SUBSAMPLE_ROWS), SAMPLES_PER_WEIGHT * model.n_components_**2 + 8
     )
     X, diagnosis, notes = spread_segments(samples, n_rows)[:, fitted], None, list(notes or [])
-    if diagnose and model.is_linear and len(X) >= 10:
+    summary = summarize(model, recording, X)
+    if diagnose and model.is_linear and len(X) >= 10 and not (summary and is_wide(recording)):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* samples are few for")  # the diagnosis says so itself
             diagnosis = diagnostics.diagnose(model, X)
@@ -137,6 +145,5 @@ def examine(
                 f"The diagnosis rests on {len(X):,} of the {len(samples):,} samples, "
                 "so the fit may be more exact than it says."
             )
-    return Findings(
-        recording, model, fitted, X, label_components(model, recording, samples, fitted), diagnosis, notes
-    )
+    labels = label_components(model, recording, samples, fitted)
+    return Findings(recording, model, fitted, X, labels, diagnosis, notes, summary=summary)

@@ -134,6 +134,8 @@ def sources_of(model: Any, recording: Recording) -> Samples:
     data = recording.data
     if recording.kind == "cube":
         present = pixels_with_data(recording)
+        if not model.is_linear:  # a black pixel has no abundances
+            present &= np.asarray(data).any(axis=1)
         maps = np.full((len(data), model.n_components_), np.nan, np.float32)
         maps[present] = model.transform(np.asarray(data)[present])
         return maps

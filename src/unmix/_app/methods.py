@@ -35,9 +35,12 @@ def estimator_name(method: str) -> str:
 
 def make_estimator(method: str, parameters: Mapping[str, Any], **offered: Any) -> Any:
     """An estimator with the user's ``parameters``, and with those of the ``offered`` ones that it takes."""
-    name = estimator_name(method)
-    estimator = getattr(unmix, name)()
-    known = estimator.get_params(deep=False)
+    return with_parameters(getattr(unmix, estimator_name(method))(), parameters, **offered)
+
+
+def with_parameters(estimator: Any, parameters: Mapping[str, Any], **offered: Any) -> Any:
+    """``estimator``, set up as in ``make_estimator``."""
+    name, known = type(estimator).__name__, estimator.get_params(deep=False)
     if unknown := [key for key in parameters if key not in known]:
         raise ValueError(f"{name} has no parameter {unknown[0]!r}. It has: {', '.join(known)}.")
     return estimator.set_params(

@@ -34,6 +34,7 @@ from .fitting import (
     sources_of,
     training_samples,
 )
+from .maps.volumes import VolumeSeparation, runs_of, separate_runs
 from .methods import make_estimator
 
 
@@ -79,6 +80,8 @@ class Separation(Findings):
             notes = _write_sources(self.model, self.recording, draft.folder, format, verbose)
             self.notes.extend(note for note in notes if note not in self.notes)
             self.model.save(draft.folder / MODEL)
+            if self.summary is not None:
+                self.summary.write(draft.folder)
             if report:
                 from .report.page import write_report
 
@@ -104,15 +107,16 @@ def separate(
     rate: float | None = None,
     segments: str | None = None,
     verbose: bool = False,
-) -> Separation:
+) -> Separation | VolumeSeparation:
     """Find a recording's sources with the method that suits it, and assess them, as ``unmix separate`` does.
 
     Parameters
     ----------
     recording : Recording, path, list of paths, mne.io.Raw, mne.Epochs, data frame or array
-        It is left unchanged.
+        It is left unchanged. Runs of fMRI are NIfTI paths or nibabel images, and give a ``VolumeSeparation``.
     method : str, optional
-        Any estimator's name. By default ``ICA``, unless the data is complex or is sound from a room.
+        Any estimator's name. By default ``ICA``, unless the data is a cube, is complex or is sound
+        from a room.
     parameters : dict, optional
         The estimator's arguments, such as ``{"n_components": 20}``.
     highpass : float, optional
@@ -129,6 +133,8 @@ def separate(
     Separation
         With ``sources``, ``model`` and ``diagnosis``; ``save(folder)`` writes the files.
     """
+    if runs := runs_of(recording):
+        return separate_runs(runs, method, parameters, highpass, rate, verbose)
     recording, parameters = typed_if_possible(as_recording(recording)).at_rate(rate), dict(parameters or {})
     notes, (_, n_channels) = list(recording.notes), recording.data.shape
     if n_channels < 2:
@@ -144,11 +150,13 @@ def separate(
     if method is None and recording.data.dtype.kind == "c":
         name = "JointDiagonalizationBSS" if n_channels <= 12 else "FastICA"
         notes.append(f"The data is complex, which the default ICA does not take, so {name} was used.")
+    elif method is None and recording.kind == "cube":
+        name = "SimplexUnmixing"
     model = make_estimator(name, parameters, verbose=verbose, sample_rate=recording.rate)
     if recording.kind == "cube" and not highpass:
         samples: Samples = np.asarray(recording.data)[pixels_with_data(recording)]
         require_finite(np.asarray(samples), recording.channels, name=recording.name)
-        if "n_components" not in parameters and len(samples) > n_channels:
+        if "n_components" not in parameters and len(samples) > n_channels and model.is_linear:
             limit_components(model, count := count_above_noise(np.asarray(samples)), n_channels)
             notes.append(
                 f"{count} components stand above the noise. Their maps are contrasts, not abundances."

@@ -1,6 +1,6 @@
 """The one check of users' arrays and arguments, and small facts about their columns."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -123,6 +123,28 @@ def require_count(value: Any, name: str, minimum: int = 1) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise ValueError(f"{name} must be a whole number of at least {minimum}, not {value!r}.")
     return int(value)
+
+
+def require_order(n_components: Any) -> Any:
+    """Refuse anything but a number of components, a share of the variance, or "auto"."""
+    is_count = (
+        isinstance(n_components, Integral) and not isinstance(n_components, bool) and int(n_components) > 0
+    )
+    is_share = isinstance(n_components, Real) and 0 < float(n_components) < 1
+    if not (is_count or is_share or (isinstance(n_components, str) and n_components == "auto")):
+        raise ValueError(
+            f"{argument('n_components')} must be a whole number of at least 1, a share of the variance "
+            f"between 0 and 1, or 'auto', not {n_components!r}."
+        )
+    return n_components
+
+
+def component_numbers(chosen: int | Iterable[int], count: int) -> list[int]:
+    """The components to remove, sorted, if all are among those of a model with ``count``."""
+    numbers = list(chosen) if isinstance(chosen, Iterable) else [chosen]
+    if not all(isinstance(k, Integral) and not isinstance(k, bool) and 0 <= int(k) < count for k in numbers):
+        raise ValueError(f"Components are numbered from 0 to {count - 1}, so {numbers} cannot be removed.")
+    return sorted(set(map(int, numbers)))
 
 
 def require_positive(value: Any, name: str) -> float:

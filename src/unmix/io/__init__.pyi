@@ -4,6 +4,12 @@ from ._biosignals.channels import typed_by_name as typed_by_name
 from ._biosignals.channels import typed_if_possible as typed_if_possible
 from ._biosignals.mne_formats import mne_segments as mne_segments
 from ._images import to_levels as to_levels
+from ._nifti import Grid as Grid
+from ._nifti import Volumes as Volumes
+from ._nifti import image_on as image_on
+from ._nifti import is_nifti as is_nifti
+from ._nifti import nifti_stem as nifti_stem
+from ._nifti import upright as upright
 from ._read import as_recording as as_recording
 from ._read import input_files as input_files
 from ._read import read as read
@@ -16,5 +22,6 @@ from ._write import as_mne as as_mne
 from ._write import companions_of as companions_of
 from ._write import named_like_sources as named_like_sources
 from ._write import source_format as source_format
+from ._write import write_labelled as write_labelled
 from ._write import write_sources as write_sources
 from ._write import writer_for as writer_for

@@ -67,6 +67,7 @@ FIF = Format(
     "_biosignals.fif:write_fif",
     "_biosignals.fif:obstacle",
 )
+NIFTI = Format(("NIfTI",), ".nii .nii.gz", "_nifti:read_nifti")
 OTHER_MNE = Format((), ".ahdr .dap .rs3 .lay .dpa .cef .asc", _BY_MNE)  # and whatever else is binary
 FORMATS = (
     TEXT,
@@ -131,6 +132,7 @@ FORMATS = (
     ),
     Format((), ".dap .lay", _BY_MNE, companions=".dat"),
     Format(("XDF",), ".xdf .xdfz .xdf.gz", "_biosignals.xdf:read_xdf", options="variable"),
+    NIFTI,
     FIF,
     OTHER_MNE,
 )

@@ -113,12 +113,18 @@ def as_recording(data: Any, n_signals: int | None = None) -> Recording:
 
         recording = from_mne(data, Options())
     elif hasattr(data, "iloc") and names is not None and len(names) != n_signals and _is_real(data):
-        recording = from_frame(data)
+        recording = replace(from_frame(data), index=_text_index(data))
     else:
         samples = as_samples(data, allow_complex=True)
         channels = numbered("channel", samples.shape[1]) if names is None else list(map(str, names))
-        return Recording(samples, channels, "array", "array", named=names is not None)
+        return Recording(
+            samples, channels, "array", "array", named=names is not None, index=_text_index(data)
+        )
     return replace(recording, notes=aside_notes(recording))
+
+
+def _text_index(data: Any) -> list[str] | None:
+    return list(data.index) if hasattr(data, "iloc") and data.index.inferred_type == "string" else None
 
 
 def _is_real(frame: Any) -> bool:

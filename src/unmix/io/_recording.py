@@ -5,6 +5,7 @@ import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -78,7 +79,7 @@ MOST_LOADED_VALUES = 2**25
 
 Changes = Iterable[tuple[int, np.ndarray]]
 """The channels that change, one at a time: the place in the file, and the new values."""
-Kind = Literal["table", "array", "audio", "biosignal", "images", "cube"]
+Kind = Literal["table", "array", "audio", "biosignal", "images", "cube", "volumes"]
 
 BRAIN_TYPES = ("eeg", "mag", "grad", "ecog", "seeg", "dbs")
 
@@ -107,6 +108,16 @@ class Epoching(NamedTuple):
     baseline: slice | None
 
 
+_DATE = re.compile(r"(?<![a-z\d_])(19|20)\d\d(?!\d)|\d[:/]\d|\d[-.]\d+[-.]\d\d", re.IGNORECASE)
+
+
+def _are_names(cells: Sequence[str]) -> bool:
+    """Whether the first cells nearly all differ, and are no dates or times of day."""
+    first = list(cells[:1000])
+    dates = sum(bool(_DATE.search(cell)) for cell in first)
+    return len(set(first)) > 0.8 * len(first) and dates < len(first) / 2
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording:
     """The signals of a file, and what is known about them.
@@ -117,7 +128,7 @@ class Recording:
         The signals; voltages are in volts. A large .npy or sound file stays on disk, and
         ``data[start:stop]`` reads a part of it.
     channels : list of str
-    kind : {"table", "array", "audio", "biosignal", "images", "cube"}
+    kind : {"table", "array", "audio", "biosignal", "images", "cube", "volumes"}
     format : str
         The file format, such as ``"EDF"``.
     paths : tuple of Path
@@ -140,6 +151,8 @@ class Recording:
     image_shape : tuple of int, or None
         For images and cubes, the shape that one channel's samples fill.
     wavelengths : array of shape (n_channels,), or None
+    index : list of str, or None
+        That of a data frame, if it is text.
     transposed : bool
         Whether the file has a row for each channel.
     origin : object
@@ -163,6 +176,7 @@ class Recording:
     transposed: bool = False
     origin: Any = None
     epoching: Epoching | None = None
+    index: list[str] | None = None
 
     @property
     def name(self) -> str:
@@ -176,9 +190,19 @@ class Recording:
         return np.delete(everything, [column.place for column in self.aside])
 
     @property
-    def row_order(self) -> Literal["time", "space", "unknown"]:
-        """What the order of the rows means. A table or array without a sampling rate does not say."""
-        return "space" if self.image_shape else "time" if self.rate else "unknown"
+    def row_order(self) -> Literal["time", "space", "none", "unknown"]:
+        """What the order of the rows means. Rows with names have none; other tables may not say."""
+        if self.image_shape or self.rate:
+            return "space" if self.image_shape else "time"
+        return "unknown" if self.row_names is None else "none"
+
+    @cached_property
+    def row_names(self) -> Sequence[str] | None:
+        """The first column of a table that names its rows, as those of genes or words."""
+        if self.rate or any(column.role == "time" for column in self.aside):
+            return None
+        texts = [column.values for column in self.aside if column.role == "text"]
+        return next(filter(_are_names, [self.index, *texts] if self.index else texts), None)
 
     def of_type(self, *types: str) -> np.ndarray:
         """The numbers of the channels that have one of these types."""

@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -161,3 +161,12 @@ def write_sources(
             ["What was set aside is copied to sources.csv."] if recording.kind == "table" and copied else []
         )
     return []
+
+
+def write_labelled(path: Path, values: np.ndarray, labels: Mapping[str, Any] | None = None) -> None:
+    """Write a .csv or .tsv file with a column for each source, after any columns of ``labels``."""
+    from ._tables.writing import write_table
+
+    aside = [SetAside(name, j, "label", cells) for j, (name, cells) in enumerate((labels or {}).items())]
+    header = [*(labels or {}), *(f"source_{k}" for k in range(values.shape[1]))]
+    write_table(path, values, aside, Dialect("\t" if path.suffix == ".tsv" else ",", above=[Row(1, header)]))

@@ -4,7 +4,17 @@
 """
 
 from ._idle import padding_row, without_held_rows, without_shared_silence
+from ._order import count_above_floor, count_for_variance
 from ._pipeline import Whitened, whiten
 from ._whitening import Whitening
 
-__all__ = ["Whitened", "Whitening", "padding_row", "whiten", "without_held_rows", "without_shared_silence"]
+__all__ = [
+    "Whitened",
+    "Whitening",
+    "count_above_floor",
+    "count_for_variance",
+    "padding_row",
+    "whiten",
+    "without_held_rows",
+    "without_shared_silence",
+]

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from ..methods import estimator_name
+from . import volumes
 from .conventions import (
     Channels,
     Decimal,
@@ -54,9 +55,13 @@ def separate(
     decimal: Decimal = None,
     rate: Rate = None,
     image_shape: ImageShape = None,
+    mask: volumes.Mask = None,
+    smoothing: volumes.Smoothing = None,
 ) -> None:
     """Find a recording's sources. Write them in its own kind, with the model and a report."""
     parameters, column = parameters_of(settings, components), None
+    if volumes.takes_runs(context, inputs):
+        return volumes.separate_runs(context, inputs, output, parameters)
     method = method if method is None else estimator_name(method)
     if segments is not None and method != "TimeContrastiveICA":
         raise ValueError("--segments goes with --method time-contrastive.")
@@ -82,6 +87,7 @@ def separate(
     findings = separation.separate(
         recording, method=method, parameters=parameters, highpass=highpass, segments=column, verbose=verbose
     )
+    assert isinstance(findings, separation.Separation)
     files = findings.save(
         output,
         format=format,
@@ -94,6 +100,7 @@ def separate(
 
 
 def apply(
+    context: typer.Context,
     model: Annotated[
         Path, typer.Argument(metavar="MODEL", help="An earlier run's model.npz, or its folder.")
     ],
@@ -110,11 +117,14 @@ def apply(
     image_shape: ImageShape = None,
 ) -> None:
     """Separate a new recording with a saved model. Named channels are matched by name."""
+    from ..._base import Separator
     from ..._model_file import load_model
     from .. import separate as separation
 
     model = model / "model.npz" if model.is_dir() else model
     fitted = load_model(model)
+    if volumes.takes_runs(context, inputs) or not isinstance(fitted, Separator):
+        return volumes.apply_to_runs(context, fitted, model, inputs, output)
     recording = read_input(
         inputs, channels, ignore, image_shape, variable=variable, transpose=transpose, decimal=decimal
     )

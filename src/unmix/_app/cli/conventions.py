@@ -30,7 +30,9 @@ def _reading(*names: str, help: str, metavar: str | None = None) -> Any:
 
 Inputs = Annotated[
     list[Path],
-    typer.Argument(metavar="INPUT...", help="A recording, or one sound or image for each channel."),
+    typer.Argument(
+        metavar="INPUT...", help="A recording, one sound or image for each channel, or runs of fMRI."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON, for scripts.")]
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace the output of an earlier run.")]

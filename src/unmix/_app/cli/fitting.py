@@ -14,6 +14,7 @@ from .conventions import (
 
 if TYPE_CHECKING:
     from ..findings import Findings
+    from ..maps.volumes import VolumeSeparation
 
 
 def _fitting(*names: str, help: str, metavar: str, **checks: Any) -> Any:
@@ -72,11 +73,16 @@ def wrote(files: list[Path]) -> str:
     sources = [name for name in names if name.startswith("source_")]
     if len(sources) > 3:
         names = [f"{sources[0]} to {sources[-1]}", *(name for name in names if name not in sources)]
+    own = [name for name in names if name.endswith(("_maps.nii.gz", "_timecourses.tsv"))]
+    if len(own) > 4:
+        names = [*(name for name in names if name not in own), "and each run's own maps and time courses"]
     folder = files[0].parent
     return f"Wrote {', '.join(names)}{'' if folder == Path() else f' in {folder}'}."
 
 
-def show_findings(findings: "Findings", files: list[Path], as_json: bool, diagnosis: bool = True) -> None:
+def show_findings(
+    findings: "Findings | VolumeSeparation", files: list[Path], as_json: bool, diagnosis: bool = True
+) -> None:
     lines = [findings.headline(), *findings.components(), *findings.notes]
     if diagnosis and findings.diagnosis is not None:
         lines += ["", str(findings.diagnosis), ""]

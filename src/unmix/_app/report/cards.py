@@ -53,7 +53,8 @@ def _shape(source: np.ndarray) -> str:
     return "super-Gaussian" if kurtosis > 0.5 else "sub-Gaussian" if kurtosis < -0.3 else "nearly Gaussian"
 
 
-def _facts(findings: Findings, k: int) -> list[str]:
+def trust_facts(findings: Findings, k: int) -> list[str]:
+    """What the diagnosis says of component ``k``."""
     diagnosis, facts = findings.diagnosis, []
     if diagnosis is None:
         return []
@@ -158,7 +159,7 @@ def make_cards(findings: Findings, sources: np.ndarray) -> list[Card]:
             label.kind if label else _shape(S[:, k]),
             label.reason if label else "",
             k in (findings.removed or []),
-            _facts(findings, k),
+            trust_facts(findings, k),
             not trusted[k],
             density,
         )

@@ -3,6 +3,7 @@
 import base64
 import io
 
+import jinja2
 import numpy as np
 import soundfile
 from PIL import Image
@@ -14,6 +15,20 @@ WIDTH, HEIGHT = 1000, 100
 
 DIVERGING = ((33, 102, 172), (146, 197, 222), (247, 247, 247), (244, 165, 130), (178, 24, 43))
 RISING = ((247, 251, 255), (158, 202, 225), (49, 130, 189), (8, 48, 107))
+VIRIDIS = ((68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231, 37))
+Colours = tuple[tuple[int, int, int], ...]
+
+
+def template(name: str) -> jinja2.Template:
+    """One of the pages beside this file. It escapes whatever it is given."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template(name)
 
 
 def path(x: np.ndarray, y: np.ndarray, low: float | None = None, high: float | None = None) -> str:
@@ -28,11 +43,16 @@ def _address(media_type: str, content: io.BytesIO) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
-def heat_map(shares: np.ndarray, colours: tuple[tuple[int, int, int], ...]) -> str:
+def colours_at(shares: np.ndarray, colours: Colours) -> np.ndarray:
+    """Red, green and blue for each of ``shares``, on a scale that runs through ``colours`` from 0 to 1."""
+    stops = np.linspace(0, 1, len(colours))
+    return np.column_stack([np.interp(shares, stops, channel) for channel in np.transpose(colours)])
+
+
+def heat_map(shares: np.ndarray, colours: Colours) -> str:
     """A PNG of values from 0 to 1, transparent where they are NaN."""
     n_levels = 63
-    stops = np.linspace(0, n_levels - 1, len(colours))
-    palette = np.column_stack([np.interp(np.arange(n_levels + 1), stops, c) for c in np.transpose(colours)])
+    palette = colours_at(np.arange(n_levels + 1) / (n_levels - 1), colours)
     levels = np.nan_to_num(np.rint(shares.clip(0, 1) * (n_levels - 1)), nan=n_levels)
     image, file = Image.fromarray(levels.astype(np.uint8)), io.BytesIO()
     image.putpalette(palette.astype(np.uint8).tobytes())
@@ -45,6 +65,13 @@ def picture(values: np.ndarray, side: int) -> str:
     image = Image.fromarray(to_levels(values.clip(*np.nanquantile(values, [0.002, 0.998])), np.uint8))
     image.thumbnail((side, side))
     image.save(file := io.BytesIO(), "jpeg", quality=85)
+    return _address("image/jpeg", file)
+
+
+def photo(colour: np.ndarray, size: tuple[int, int]) -> str:
+    """A JPEG of 8-bit ``(rows, columns, 3)``, resampled to this width and height."""
+    image = Image.fromarray(colour).resize(size, Image.Resampling.BILINEAR)
+    image.save(file := io.BytesIO(), "jpeg", quality=80)
     return _address("image/jpeg", file)
 
 

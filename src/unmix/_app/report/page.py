@@ -4,7 +4,6 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import jinja2
 import numpy as np
 
 from ... import __version__
@@ -15,8 +14,10 @@ from ...independence import pairwise_dependence
 from ...io import as_recording, input_files, typed_if_possible
 from ..findings import Findings, examine
 from ..fitting import matched
+from ..maps.volumes import VolumeSeparation
 from . import drawing
 from .cards import MAX_CARDS, Chart, make_cards
+from .maps import summary_page
 
 _DEPENDENCE_ROWS = 4000
 
@@ -62,16 +63,11 @@ def _effect(findings: Findings, sources: np.ndarray) -> Chart | None:
 
 
 def _page(findings: Findings, command: str | None) -> str:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, ""),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
+    if findings.summary is not None:
+        return summary_page(findings, command)
     sources, positions = np.asarray(findings.model.transform(findings.samples)), findings.positions
     sensors = np.empty((0, 2)) if positions is None else positions[np.isfinite(positions).all(axis=1)]
-    return environment.get_template("page.html").render(
+    return drawing.template("page.html").render(
         findings=findings,
         recording=findings.recording,
         cards=make_cards(findings, sources),
@@ -110,6 +106,8 @@ def write_report(
     """
     if not isinstance(path, str | os.PathLike):
         raise TypeError("The path comes first: write_report(path, result) or write_report(path, model, X).")
+    if isinstance(result, VolumeSeparation):
+        return result.write_report(path, overwrite=overwrite, command=command)
     if not isinstance(result, Findings):
         if recording is None:
             raise ValueError("A report on a model needs its data too: write_report(path, model, X).")

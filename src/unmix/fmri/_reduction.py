@@ -1,0 +1,58 @@
+"""The strongest spatial patterns of a run, and those that a group of runs has in common."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..preprocessing import count_above_floor, count_for_variance
+
+_LEAST_ROOM = 20  # patterns that are kept between runs
+_RESOLVED = 1e-6  # of the largest eigenvalue: what sums in single precision can tell from zero
+
+
+class Spectrum(NamedTuple):
+    """The descending, positive eigenvalues of the rows' covariance, and its eigenvectors as columns."""
+
+    values: np.ndarray
+    vectors: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray) -> "Spectrum":
+        values, vectors = np.linalg.eigh((rows @ rows.T).astype(float) / rows.shape[1])
+        kept = np.flatnonzero(values > _RESOLVED * values[-1])[::-1]
+        return cls(values[kept], vectors[:, kept])
+
+    def order(self, n_components: Any, n_voxels: int) -> int:
+        """The number of components that ``n_components`` asks for."""
+        if n_components == "auto":
+            return count_above_floor(self.values, n_voxels)
+        return count_for_variance(self.values, n_components) if n_components < 1 else n_components
+
+    def patterns(self, rows: np.ndarray, count: int, deviations: np.ndarray | float = 1.0) -> np.ndarray:
+        """The first principal components of ``rows``, ``(count, n_voxels)``, scaled to these deviations."""
+        weights = self.vectors[:, :count] * (deviations / np.sqrt(self.values[:count]))
+        return weights.T.astype(np.float32) @ rows
+
+
+class GroupPCA:
+    """The principal components of runs that are added one by one, in memory that does not grow.
+
+    This is MIGP, of Smith, Hyvarinen, Varoquaux, Miller and Beckmann (2014), *Group-PCA for very large
+    fMRI datasets*, NeuroImage 101. A run's patterns count by their share of signal and not by their
+    strength, so that a network of many subjects outranks a large artefact of one.
+    """
+
+    def __init__(self, n_components: Any, n_voxels: int) -> None:
+        self.n_components, self.orders = n_components, list[int]()
+        self.rows = np.empty((0, n_voxels), np.float32)
+
+    def add(self, data: np.ndarray) -> None:
+        """Take in a prepared run. ``orders`` gets the number of components that it would have alone."""
+        spectrum, n_voxels = Spectrum.of(data), data.shape[1]
+        self.orders.append(spectrum.order(self.n_components, n_voxels))
+        values = spectrum.values[: max(2 * self.orders[-1], spectrum.order("auto", n_voxels))]
+        signal_share = values / (values + np.median(spectrum.values))
+        self.rows = np.vstack([self.rows, spectrum.patterns(data, len(values), np.sqrt(signal_share))])
+        if len(self.rows) > (room := max(3 * max(self.orders), _LEAST_ROOM)):
+            joint = Spectrum.of(self.rows)
+            self.rows = joint.patterns(self.rows, room, np.sqrt(joint.values[:room]))
