@@ -56,7 +56,7 @@ def test_one_run_gives_its_networks_pointing_up(subjects):
 def test_dual_regression_finds_what_is_a_subjects_own(subjects):
     model = GroupICA(3).fit([run for run, _ in subjects])
     r = correlations(NETWORKS[model.mask_], model.components_.T)
-    assert r.max(axis=1).min() > 0.85
+    assert r.max(axis=1).min() > 0.9
     moved = np.roll(NETWORKS, 1, axis=0)
     run, courses = make_small_run(moved, 9)
     own = model.dual_regression(run)

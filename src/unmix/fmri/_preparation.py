@@ -14,7 +14,8 @@ from ._reduction import Spectrum
 _FWHM = np.sqrt(8 * np.log(2))  # of a Gaussian of unit deviation
 _CHUNK_VALUES = 2**18
 _SPECTRUM_VOXELS = 2**14
-_PRIOR_FREEDOM = 10
+_PRIOR_FREEDOM = 2
+_LEAST_NOISE = 1e-4  # of a voxel's variance: less is lost to single precision
 _CONSTANT = 1e-6  # of a voxel's size: what single precision leaves of no variation
 
 
@@ -70,9 +71,10 @@ def voxel_noise(data: np.ndarray, explained: np.ndarray, freedom: int) -> np.nda
     Few degrees of ``freedom`` give a poor estimate, so it is drawn towards the median.
     """
     total = np.einsum("tv,tv->v", data, data)
-    left, freedom = np.maximum(total - explained, 0), max(freedom, 0)
-    typical = np.median(left) + 1e-4 * total.mean() + np.finfo(np.float32).tiny
-    return np.sqrt((freedom * left / typical + _PRIOR_FREEDOM) / (freedom + _PRIOR_FREEDOM))
+    left = np.maximum(total - explained, _LEAST_NOISE * total)
+    left[total == 0] = typical = np.median(left[total > 0])
+    trust = max(freedom, 0) / (max(freedom, 0) + _PRIOR_FREEDOM)
+    return (left / typical) ** (trust / 2)
 
 
 def _scale_to_equal_noise(data: np.ndarray, freedom: int) -> None:
