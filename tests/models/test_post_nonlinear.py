@@ -4,13 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from unmix import PostNonlinearICA
-from unmix._methods.post_nonlinear import N_CELLS, PostNonlinearLoss, backward, forward, normal_score_table
+from unmix._methods.post_nonlinear.objective import N_CELLS, PostNonlinearLoss
+from unmix._methods.post_nonlinear.tables import backward, forward, score_table
 
 
 @given(st.integers(0, 1000), st.integers(2, 500), st.sampled_from([0, 1, 8]))
 def test_normal_scores_increase_and_invert_everywhere(seed, size, decimals):
     sample = np.append(np.random.default_rng(seed).lognormal(size=size).round(decimals), -1)
-    table, x = normal_score_table(sample), np.linspace(-100, 100, 401)
+    table, x = score_table(sample), np.linspace(-100, 100, 401)
     assert (np.diff(forward(table, x)) > 0).all()
     np.testing.assert_allclose(backward(table, forward(table, x)), x, atol=1e-8)
 
@@ -62,3 +63,31 @@ def test_a_silent_lead_in_does_not_bend_the_distortions(make):
     X, S = make.post_nonlinear(0)
     model = PostNonlinearICA().fit(np.vstack([np.zeros((3000, 3)), X]))
     assert make.mcc(model.transform(X), S) > 0.997
+
+
+def gently_distorted(S, A):
+    V = (S - S.mean(axis=0)) / S.std(axis=0) @ np.transpose(A)
+    return np.column_stack([np.tanh(V[:, 0]), V[:, 1] ** 3 + 0.3 * V[:, 1], np.exp(V[:, 2:] / 2)])
+
+
+@pytest.mark.parametrize("shape", [1, 2, 5])
+def test_skewed_mixtures_that_are_straight_stay_so(make, shape):
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        S = rng.gamma(shape, size=(4000, 2))
+        assert make.mcc(PostNonlinearICA().fit_transform(S @ make.mixing(2, 2, 3, rng).T), S) > 0.995
+
+
+def test_sparse_sources_are_found_behind_distortions(make):
+    S = make.draw(["sparse"], 3, 2500, np.random.default_rng(0))
+    X = gently_distorted(S, [[0.8, 0.6, 0.4], [0.6, -0.8, 0.3], [0.4, 0.5, -0.8]])
+    assert make.mcc(PostNonlinearICA().fit_transform(X), S) > 0.97
+
+
+@pytest.mark.parametrize(
+    ("law", "across", "unique"), [("exponential", 0.4, False), ("normal", -0.4, False), ("uniform", -0.4, True)]
+)
+def test_a_second_solution_is_marked(law, across, unique):
+    S = getattr(np.random.default_rng(0), law)(size=(3000, 2))
+    X = gently_distorted(S, [[0.9, 0.4], [across, 0.9]])
+    assert PostNonlinearICA().fit(X).identifiable_.all() == unique

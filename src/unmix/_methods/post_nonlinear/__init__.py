@@ -1,0 +1,1 @@
+"""ICA for sensors that distort."""
