@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -32,7 +33,9 @@ from ._utils.threads import own_threads
 from ._utils.validation import (
     Names,
     channel_names,
+    finite_samples,
     require_count,
+    require_edges,
     require_positive,
     require_rank,
     row_mask,
@@ -213,6 +216,19 @@ def conventional_order(mixing: np.ndarray, whitening: Whitening) -> tuple[np.nda
     return order, leading_phase(mixing[:, order] / deviation[:, None])
 
 
+def given_start(components: ArrayLike, whitening: Whitening) -> np.ndarray:
+    """A user's ``components_init`` for the channels, as unit rows that act on the whitened ones."""
+    W, shape = finite_samples(components, name="components_init"), whitening.matrix.shape
+    if W.shape != shape:
+        raise ValueError(f"components_init must be (n_components, n_channels), here {shape}, not {W.shape}.")
+    W = W @ whitening.basis
+    if not W.any(axis=1).all() or np.linalg.matrix_rank(unit_rows(W), tol=1e-6) < len(W):
+        raise ValueError(
+            "components_init is singular: on the data, one of its outputs is a mixture of the others."
+        )
+    return unit_rows(W)
+
+
 class LinearSeparator(Separator):
     """An estimator of the model X = S A^T + mean. A subclass supplies ``_solve``.
 
@@ -246,22 +262,33 @@ class LinearSeparator(Separator):
     def _describe(self, data: Whitened, solution: Solution, order: np.ndarray) -> None:
         """Set further fitted attributes. Component k is row ``order[k]`` of the solution, rescaled."""
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
-        """Estimate the unmixing of ``X``, of shape ``(n_samples, n_channels)``. ``y`` is ignored."""
+    def fit(self, X: ArrayLike, y: Any = None, *, edges: ArrayLike = ()) -> Self:
+        """Estimate the unmixing of ``X``, of shape ``(n_samples, n_channels)``. ``y`` is ignored.
+
+        ``edges`` are the rows at which time starts anew: the first of each epoch or run, or after a
+        segment that was left out. No frame or filter of ``ICA`` reaches across one.
+        """
         samples = self._samples_to_fit(X)
+        edges = require_edges(edges, len(samples))
         with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
-            data = self._whiten(samples, channel_names(X))
+            data = replace(self._whiten(samples, channel_names(X)), edges=edges)
             solution = self._solve(data, progress)
             order = self._adopt(solution.estimate, data.whitening)
             self._describe(data, solution, order)
         self._record(data, solution)
         return self
 
+    def _arrange(
+        self, W: np.ndarray, mixing: np.ndarray, whitening: Whitening
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The order in which to put the unit rows of ``W``, and then the sign of each."""
+        return conventional_order(mixing, whitening)
+
     def _adopt(self, unmixing: np.ndarray, whitening: Whitening) -> np.ndarray:
         """Store the result by the shared convention, and return the order in which its rows were put."""
         W = unit_rows(unmixing)
         mixing = whitening.basis @ (np.linalg.inv(W) if W.shape[0] == W.shape[1] else np.linalg.pinv(W))
-        order, phase = conventional_order(mixing, whitening)
+        order, phase = self._arrange(W, mixing, whitening)
         W = W[order] * phase[:, None]
         self.components_, self.mixing_ = W @ whitening.matrix, np.ascontiguousarray(mixing[:, order] / phase)
         self.mean_, self.n_components_ = whitening.mean, len(W)

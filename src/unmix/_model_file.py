@@ -65,9 +65,12 @@ def _own_class(model: Any) -> Any:
 
 
 def _from_format_1(model: Any) -> None:
-    """Format 1 lacks ``outliers`` and ``status_``. Its FastICA rejected outliers, given no start."""
+    """Format 1 lacks ``status_``. Its ICA used densities, and FastICA without a start rejected outliers."""
     if type(model).__name__ == "FastICA":
         model.outliers = "auto" if model.w_init is None and model.whiten is not False else None
+    if type(model).__name__ == "ICA":
+        model.time_structure, model.tile_shape_ = False, None
+        model.source_models_ = np.full(model.n_components_, "densities")
     if hasattr(model, "converged_"):
         model.status_ = "converged" if model.converged_ else "out of steps"
 

@@ -10,7 +10,7 @@ from benchmarks.hard_sources import HARD_SOURCES, mixed
 from benchmarks.scorecard import bound, error
 from unmix import ICA
 from unmix._backend.chunks import stratified_order, stratified_rows
-from unmix._ica.densities import MutualInformation, OutputEntropy
+from unmix._ica.densities import Densities, MutualInformation, OutputEntropy
 from unmix._ica.escape import SpuriousMinimumEscape
 from unmix._optimize import DescentOptions, Objective, descend, pair_solver
 from unmix.datasets import make_mixing, make_mixture
@@ -32,7 +32,7 @@ def test_in_a_pipeline_with_named_outputs():
 def test_the_gradient_equals_finite_differences():
     rng = np.random.default_rng(0)
     Z, W = whiten(make_mixture("bej", 50_000, random_state=rng).X).shuffled(), make_mixing(3, 3, 1.5, rng)
-    objective = MutualInformation(OutputEntropy(Z))
+    objective = MutualInformation(Densities(OutputEntropy(Z)))
     W, _ = objective.loss(W)
     G, _ = objective.derivatives()
     for i, j in np.argwhere(1 - np.eye(3)):

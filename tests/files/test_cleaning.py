@@ -289,10 +289,9 @@ def test_a_real_heartbeat_is_found_in_real_eeg_without_leads_and_then_nothing_mo
     assert clean(result.to_mne()).removed == []
 
 
-def test_a_long_recording_at_a_high_rate_is_thinned_for_the_fit_alone(make_eeg):
+def test_a_long_recording_at_a_high_rate_is_cleaned(make_eeg):
     raw, brain = make_eeg(rate=4200)
     result = clean(raw)
-    assert "The fit took one sample in 2." in result.notes
     assert centred(result.data.T - brain).std() < 0.1 * centred(raw.get_data() - brain).std()
 
 

@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 
 from .._backend import read_in_chunks, select_columns
-from .._ica.estimator import ICA
 from .._utils.files import nearest_folder, require_free, staged
 from .._utils.wording import argument, quoted
-from ..eeg import choose_artefacts, decimation
+from ..eeg import choose_artefacts
 from ..io import (
     BRAIN_TYPES,
     Recording,
@@ -189,12 +188,9 @@ def clean(
             f"Ask for a few components with {argument('n_components')}."
         )
     channels = [recording.channels[j] for j in fitted]
-    step = decimation(recording.rate or 0, len(samples), len(fitted)) if brain and type(model) is ICA else 1
-    doubts = fit(model, select_columns(samples[::step] if step > 1 else samples, fitted), recording, channels)
+    doubts = fit(model, select_columns(samples, fitted), recording, channels)
     chosen = None if remove is None else _chosen(remove, model.n_components_)
 
-    if step > 1:
-        notes.append(f"The fit took one sample in {step}.")
     if leads := [name for j, name in enumerate(recording.channels) if j not in fitted]:
         notes.append(f"Left as they are: {quoted(leads)}.")
     if not brain and chosen is None:

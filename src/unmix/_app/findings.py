@@ -1,16 +1,18 @@
 """Everything that a command or a report says about a fit."""
 
 import warnings
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from .. import diagnostics
-from .._backend import Samples, spread_segments
+from .._backend import Samples, spread_edges, spread_segments
 from ..diagnostics import SAMPLES_PER_WEIGHT, Diagnosis
 from ..eeg import Label, label_components
 from ..io import Recording
+from .fitting import training_edges
 from .maps.summary import Summary, is_wide, summarize
 
 _SUBSAMPLE_VALUES = 2**23
@@ -104,6 +106,7 @@ class Findings:
             "channels": self.channels,
             "set_aside": [{"name": column.name, "role": column.role} for column in self.recording.aside],
             "converged": getattr(self.model, "converged_", None),
+            "source_models": list(map(str, getattr(self.model, "source_models_", ()))) or None,
             "labels": [label and label._asdict() for label in self.labels],
             **({} if self.removed is None else {"removed": self.removed}),
             **(self.summary.to_dict() if self.summary else {}),
@@ -114,6 +117,26 @@ class Findings:
 
     def __repr__(self) -> str:
         return "\n".join([self.headline(), *self.components()])
+
+
+_EVIDENCE = {
+    "densities": "the distribution of their values",
+    "residuals": "the distribution of their prediction residuals",
+    "pulses": "their brief pulses",
+    "spectra": "their spectra",
+    "tiles": "their power over time and frequency",
+}
+
+
+def _told_apart_by(model: Any) -> list[str]:
+    """A note on the source models that the fit chose, if it used the order of the samples."""
+    counts = Counter(getattr(model, "source_models_", ()))
+    if counts.keys() <= {"densities"}:
+        return []
+    if len(counts) == 1:
+        return [f"The sources were told apart by {_EVIDENCE[next(iter(counts))]}."]
+    shares = (f"{count} by {_EVIDENCE[name]}" for name, count in counts.most_common())
+    return [f"The sources were told apart: {', '.join(shares)}."]
 
 
 def examine(
@@ -128,18 +151,20 @@ def examine(
 ) -> Findings:
     """Label and diagnose a model that was fitted on the ``fitted`` columns of ``samples``.
 
-    The diagnosis fits the model again several times, so it gets an subsample of about ``n_values``.
+    The diagnosis fits the model again several times, so it gets a subsample of about ``n_values``.
     """
     fitted = np.arange(samples.shape[1]) if fitted is None else fitted
     n_rows = max(
         min(n_values // len(fitted), _SUBSAMPLE_ROWS), SAMPLES_PER_WEIGHT * model.n_components_**2 + 8
     )
     X, diagnosis, notes = spread_segments(samples, n_rows)[:, fitted], None, list(notes or [])
+    notes.extend(_told_apart_by(model))
     summary = summarize(model, recording, X)
     if diagnose and model.is_linear and len(X) >= 10 and not (summary and is_wide(recording)):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* samples are few for")  # the diagnosis says so itself
-            diagnosis = diagnostics.diagnose(model, X)
+            edges = spread_edges(training_edges(recording), len(samples), n_rows)
+            diagnosis = diagnostics.diagnose(model, X, edges=edges)
         if len(X) < len(samples):
             notes.append(
                 f"The diagnosis rests on {len(X):,} of the {len(samples):,} samples, "

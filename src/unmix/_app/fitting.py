@@ -7,13 +7,14 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.utils.validation import has_fit_parameter
 
 from .._backend import LazyRows, Samples, read_in_chunks, select_columns, spread_segments
 from .._base import Separator
 from .._utils.validation import require_finite
 from .._utils.wording import quoted
 from ..eeg import default_highpass, highpassed, stored_rank
-from ..io import Recording, bad_samples
+from ..io import Recording, bad_samples, good_segments
 from ..preprocessing import whiten
 
 
@@ -44,6 +45,11 @@ def training_samples(
     return samples
 
 
+def training_edges(recording: Recording) -> np.ndarray:
+    """The rows of the training samples at which one good segment ends and the next begins."""
+    return np.cumsum([rows.stop - rows.start for rows in good_segments(recording)])[:-1]
+
+
 def limit_components(model: Any, count: int, n_channels: int) -> None:
     """Ask ``model`` for ``count`` components, if they are fewer than the channels and it can be asked."""
     if count < n_channels and "n_components" in model.get_params():
@@ -55,10 +61,11 @@ def fit(model: Any, samples: Samples, recording: Recording, channels: list[str],
 
     Its warnings are raised as usual, and also returned, for the report.
     """
+    in_time = {"edges": training_edges(recording)} if has_fit_parameter(model, "edges") else {}
     try:
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", UserWarning)
-            model.fit(samples, y)
+            model.fit(samples, y, **in_time)
     except ValueError as error:
         for rows, block in read_in_chunks(samples):
             require_finite(block, channels, name=recording.name, first_row=rows.start)

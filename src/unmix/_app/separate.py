@@ -152,7 +152,8 @@ def separate(
         notes.append(f"The data is complex, which the default ICA does not take, so {name} was used.")
     elif method is None and recording.kind == "cube":
         name = "SimplexUnmixing"
-    model = make_estimator(name, parameters, verbose=verbose, sample_rate=recording.rate)
+    unordered = {"time_structure": False} if recording.kind == "cube" else {}
+    model = make_estimator(name, parameters, verbose=verbose, sample_rate=recording.rate, **unordered)
     if recording.kind == "cube" and not highpass:
         samples: Samples = np.asarray(recording.data)[pixels_with_data(recording)]
         require_finite(np.asarray(samples), recording.channels, name=recording.name)

@@ -39,9 +39,11 @@ from .lazy import (
     LazyRows,
     as_backend,
     as_lazy,
+    edges_among,
     on_device,
     read_in_chunks,
     select_columns,
+    spread_edges,
     spread_segments,
 )
 from .transform import refuse_bad_values, transform_rows

@@ -163,7 +163,7 @@ def map_chunks(function: Callable[[slice], Total], shape: tuple[int, ...]) -> li
 def sum_chunks(function: Callable[..., Total], samples: Samples, *beside: Any) -> Total:
     """The sum of ``function`` over chunks of ``samples``, with the same rows of any arrays ``beside``."""
     if is_lazy(samples):
-        return samples.sum(function)
+        return samples.sum(lambda chunk, start: function(chunk))
     if is_tensor(samples):
         return to_numpy(function(samples, *beside))
     return add_up(map_chunks(lambda rows: function(samples[rows], *(a[rows] for a in beside)), samples.shape))

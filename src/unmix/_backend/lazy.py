@@ -84,11 +84,14 @@ class LazyRows:
         """The slices in which the rows are read."""
         return slices(len(self), _chunk_rows(self))
 
-    def sum(self, function: Callable[[np.ndarray], Total]) -> Total:
-        """The sum of ``function`` over all chunks, in one read."""
+    def sum(self, function: Callable[[np.ndarray, int], Total]) -> Total:
+        """The sum of ``function(chunk, number of its first row)`` over all chunks, in one read."""
         chunks = self.chunks()
         waves = slices(len(chunks), _CHUNKS_AT_ONCE)
-        return add_up(add_up(parallel_map(lambda rows: function(self[rows]), chunks[wave])) for wave in waves)
+        return add_up(
+            add_up(parallel_map(lambda rows: function(self[rows], rows.start), chunks[wave]))
+            for wave in waves
+        )
 
     def subsample(self, count: int) -> np.ndarray:
         """About ``count`` rows, in short segments from all over the recording."""
@@ -112,11 +115,12 @@ class DaskRows(LazyRows):
         chunks = self.array.to_delayed().ravel()
         return [chunk for chunk, length in zip(chunks, self.array.chunks[0], strict=True) if length]
 
-    def sum(self, function: Callable[[np.ndarray], Total]) -> Total:
+    def sum(self, function: Callable[[np.ndarray, int], Total]) -> Total:
         import dask
 
         of_chunk = dask.delayed(partial(_sum_chunk, function, self.maps, _chunk_rows(self)), pure=False)
-        terms = list(map(of_chunk, self._delayed_chunks()))
+        starts = np.unique(np.cumsum([0, *self.array.chunks[0]])).tolist()
+        terms = list(map(of_chunk, self._delayed_chunks(), starts))
         while len(terms) > 1:  # a fixed tree, so the order of addition is fixed too
             terms = [dask.delayed(_add, pure=False)(*terms[group]) for group in slices(len(terms), _FAN_IN)]
         return terms[0].compute()
@@ -128,9 +132,13 @@ class DaskRows(LazyRows):
         return np.concatenate(dask.compute(*(sample(*chunk) for chunk in enumerate(self._delayed_chunks()))))
 
 
-def _sum_chunk(function: Callable[..., Total], maps: tuple[RowMap, ...], length: int, chunk: Any) -> Total:
+def _sum_chunk(
+    function: Callable[..., Total], maps: tuple[RowMap, ...], length: int, chunk: Any, start: int
+) -> Total:
     with own_threads():  # Dask owns the cores, so BLAS must not compete for them
-        return add_up(function(apply_maps(maps, chunk[rows])) for rows in slices(len(chunk), length))
+        return add_up(
+            function(apply_maps(maps, chunk[rows]), start + rows.start) for rows in slices(len(chunk), length)
+        )
 
 
 def _add(*terms: Any) -> Any:
@@ -183,9 +191,26 @@ def spread_segments(samples: Samples, n_rows: int) -> np.ndarray:
     """At most ``n_rows`` of ``samples``: all of them, or a few segments spread from start to end."""
     if len(samples) <= n_rows:
         return np.asarray(samples)
+    return np.concatenate([samples[rows] for rows in _spread(len(samples), n_rows)])
+
+
+def spread_edges(edges: np.ndarray, n_samples: int, n_rows: int) -> np.ndarray:
+    """Where time starts anew in ``spread_segments``, if it does so at these ``edges`` of the samples."""
+    if n_samples <= n_rows:
+        return edges
+    rows = np.r_[tuple(_spread(n_samples, n_rows))]
+    return edges_among(rows, edges)
+
+
+def edges_among(rows: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """The same for any ascending ``rows``."""
+    return np.flatnonzero((np.diff(rows) != 1) | np.isin(rows[1:], edges)) + 1
+
+
+def _spread(n_samples: int, n_rows: int) -> list[slice]:
     length = n_rows // _N_SEGMENTS
-    starts = np.linspace(0, len(samples) - length, _N_SEGMENTS).astype(int)
-    return np.concatenate([samples[start : start + length] for start in starts])
+    starts = np.linspace(0, n_samples - length, _N_SEGMENTS).astype(int)
+    return [slice(start, start + length) for start in starts]
 
 
 def on_device(X: Samples, device: str) -> Any:

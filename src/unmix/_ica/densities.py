@@ -5,6 +5,7 @@ products, one counter and one look-up per output. The histogram pass keeps each 
 grid, at two bytes a value, so that the score pass need not find it again.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -15,6 +16,7 @@ from .._backend import (
     Samples,
     add_up,
     cache_chunks,
+    equal_slices,
     first_rows,
     is_lazy,
     is_tensor,
@@ -79,6 +81,9 @@ def both_passes(Z: np.ndarray, W: np.ndarray, rises: np.ndarray) -> tuple[np.nda
 
 _SCALE_ROWS = 1000
 
+Slopes = tuple[np.ndarray, np.ndarray]
+"""Entry (i, j) of each: the first and second derivative of output i's entropy, as it takes up output j."""
+
 
 class OutputEntropy:
     """The outputs ``Z W^T`` of centred float32 samples, for matrices W that give them unit variance.
@@ -136,38 +141,113 @@ class OutputEntropy:
         return squares / self.scale**2, slopes / self.scale**2
 
 
-class MutualInformation(Objective):
-    """sum_i H(y_i) - log|det W| for unit rows of W, over the ``outputs`` of whitened samples.
+class SourceModel:
+    """An estimate of each output's entropy per sample, up to a constant, from some linear view of the data.
 
     Attributes
     ----------
-    value, densities
-        The loss and the densities where the derivatives were last taken. Each fit starts from these
-        densities.
+    name : str
+    n_samples : int
+    """
+
+    name: str
+    n_samples: int
+
+    def entropies(self, W: np.ndarray) -> np.ndarray:
+        """Of the outputs of ``W``. Scaling a row by c adds log |c|."""
+        raise NotImplementedError
+
+    def slopes(self) -> Slopes:
+        """At the last ``W``, which is now accepted."""
+        raise NotImplementedError
+
+    def gradient_terms(self, n_blocks: int) -> np.ndarray:
+        """The gradient of ``slopes`` as a sum over consecutive blocks, ``(n_blocks, n, n)``, in memory."""
+        raise NotImplementedError
+
+
+class Densities(SourceModel):
+    """The model of independent samples, on the ``outputs`` of data with this ``covariance``, or else white.
+
+    Attributes
+    ----------
+    fitted : SplineDensities
+        The densities at the last accepted ``W``. Each fit starts from them.
+    """
+
+    def __init__(
+        self,
+        outputs: OutputEntropy,
+        fitted: SplineDensities | None = None,
+        covariance: np.ndarray | None = None,
+    ) -> None:
+        self.outputs, self.fitted, self.covariance, self.n_samples = (
+            outputs,
+            fitted,
+            covariance,
+            len(outputs.Z),
+        )
+        self.name = "densities" if covariance is None else "residuals"
+
+    def entropies(self, W: np.ndarray) -> np.ndarray:
+        self._W, self._among = W, W @ W.T if self.covariance is None else W @ self.covariance @ W.T
+        self._deviation = np.sqrt(self._among.diagonal())[:, None]
+        return self.outputs.move(W / self._deviation, self.fitted).entropies() + np.log(self._deviation[:, 0])
+
+    def slopes(self) -> Slopes:
+        self.fitted, variance = self.outputs.densities, self._deviation**2
+        G = self.outputs.gradient() @ self._W.T / self._deviation
+        self._rescaling = (G.diagonal() - 1)[
+            :, None
+        ] / variance  # a step changes the variance, which is undone
+        fisher = np.maximum(*self.outputs.score_moments())[:, None]
+        return G - self._rescaling * self._among, fisher * variance.T / variance
+
+    def gradient_terms(self, n_blocks: int) -> np.ndarray:
+        Y = self.outputs.Z @ self._W.T.astype(np.float32)
+        scores = self.outputs.scores() / self._deviation.T.astype(np.float32) - Y * self._rescaling.T.astype(
+            np.float32
+        )
+        return np.array([scores[rows].T @ Y[rows] for rows in equal_slices(len(Y), n_blocks)]) / len(Y)
+
+
+class MutualInformation(Objective):
+    """sum_i H(y_i) - log|det W|, for unit rows of W. Output i is judged by ``models[choice[i]]``.
+
+    Attributes
+    ----------
+    value : float
+        The loss where the derivatives were last taken.
     """
 
     value: float
 
-    def __init__(self, outputs: OutputEntropy, densities: SplineDensities | None = None) -> None:
-        self.outputs, self.densities = outputs, densities
+    def __init__(self, *models: SourceModel, choice: np.ndarray | None = None) -> None:
+        self.models, self.choice = models, choice
+
+    def _chosen(self, by_model: Sequence[np.ndarray]) -> np.ndarray:
+        """Each output's entry or row, from its own model."""
+        return (
+            by_model[0]
+            if self.choice is None
+            else np.array(by_model)[self.choice, np.arange(len(self.choice))]
+        )
 
     def loss(self, W: np.ndarray) -> tuple[np.ndarray, float]:
         W = unit_rows(W)
-        entropies = self.outputs.move(W, self.densities).entropies()
-        self._trial = W, entropies.sum() - np.linalg.slogdet(W)[1]
-        return self._trial
+        entropies = self._chosen([model.entropies(W) for model in self.models])
+        self._trial = entropies.sum() - np.linalg.slogdet(W)[1]
+        return W, self._trial
 
     def derivatives(self) -> tuple[np.ndarray, Preconditioner]:
-        (W, self.value), self.densities = self._trial, self.outputs.densities
-        G = self.outputs.gradient() @ W.T
-        G -= (G.diagonal() - 1)[:, None] * (W @ W.T)  # a step changes the row's length, which is then undone
-        np.fill_diagonal(G, 0)
-        fisher = np.maximum(*self.outputs.score_moments())
-        return G, pair_solver(lifted(fisher[:, None].repeat(len(G), axis=1)))
+        self.value = self._trial
+        G, h = map(self._chosen, zip(*(model.slopes() for model in self.models), strict=True))
+        G.flat[:: len(G) + 1] = 0
+        return G, pair_solver(lifted(h))
 
     def residual(self, G: np.ndarray, D: np.ndarray) -> float:
         """The squared step per parameter, in units of its sampling variance."""
-        return float(-np.vdot(D, G) * len(self.outputs.Z) / max(G.size - len(G), 1))
+        return float(-np.vdot(D, G) * self.models[0].n_samples / max(G.size - len(G), 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -175,11 +255,10 @@ class Minimum(Solution):
     """A solution with unit rows, its loss, and the densities of its outputs divided by ``scale``."""
 
     loss: float
-    identifiable: np.ndarray
     densities: SplineDensities
     scale: np.ndarray
 
     @property
     def entropy(self) -> np.ndarray:
-        """Of each output, at unit variance."""
+        """Of each output, in nats."""
         return self.densities.loss + np.log(self.scale)

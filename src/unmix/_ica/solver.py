@@ -1,19 +1,17 @@
-"""The steps of the default solver: start, descend from coarse to fine, escape spurious minima."""
+"""The descent of the default solver, and its use on densities: start, coarse to fine, escape."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from .._backend import Samples, coarse_to_fine, is_lazy
-from .._optimize import DescentOptions, Status, descend
+from .._optimize import DescentOptions, Solution, Status, descend
 from .._utils.linalg import unit_rows
 from .._utils.progress import Progress, silent
-from ..preprocessing import Whitened, without_held_rows, without_shared_silence
-from .densities import Minimum, MutualInformation, OutputEntropy
+from ..preprocessing import without_shared_silence
+from .densities import Densities, Minimum, MutualInformation, OutputEntropy
 from .escape import SpuriousMinimumEscape
 from .start import covariance, first_guess
-from .time_structure import use_time_structure
 
 _GROWTH = 4  # from one level to the next
 _WORTH_A_LEVEL = 2**20  # values saved in each pass
@@ -38,8 +36,8 @@ def levels_of(Z: Samples) -> tuple[list[Samples], np.ndarray]:
     return levels, C
 
 
-class _Search:
-    """Descents on the mutual information that share one budget of steps."""
+class Search:
+    """Descents on the mutual information that share one budget of steps. ``n_samples`` counts all rows."""
 
     def __init__(self, n_samples: int, max_iter: int, tol: float, solver: str, progress: Progress) -> None:
         self.n_samples, self.max_iter, self.tol, self.progress = n_samples, max_iter, tol, progress
@@ -47,21 +45,24 @@ class _Search:
         self.options = DescentOptions(solver, unchecked_below=1.0, rescale=True)
         self.n_iter = 0
 
-    def descend(self, Z: Samples, W: np.ndarray, earlier: Minimum | None) -> Minimum:
-        """The minimum next to ``W`` on the level ``Z``. The densities start from the ``earlier`` ones."""
+    @property
+    def steps_left(self) -> int:
+        return max(self.max_iter - self.n_iter, 0)
+
+    def descend(self, objective: MutualInformation, W: np.ndarray, *, final: bool) -> Solution:
+        """The minimum next to ``W``. Unless it is ``final``, the samples are a subsample."""
         tol, options = _COARSE_TOL * max(self.tol, 0.01), self.options
-        if len(Z) == self.n_samples:
+        if final:
             tol, options = self.tol, replace(options, tighten_after=2)
-        # Lazy rows are first scored by the earlier densities, and so on their scale.
-        outputs = OutputEntropy(Z, earlier.scale if earlier and is_lazy(Z) else None)
-        objective = MutualInformation(outputs, earlier.densities if earlier else None)
+        names = " and ".join(model.name for model in objective.models)
+        where = f"{names} of {objective.models[0].n_samples:,} samples"
         found = descend(
             objective,
             W,
-            max_iter=self.max_iter - self.n_iter,
+            max_iter=self.steps_left,
             tol=tol,
             options=options,
-            progress=lambda status: self.progress(f"on {len(Z):,} samples, {status}"),
+            progress=lambda status: self.progress(f"{where}, {status}"),
         )
         self.n_iter += found.n_iter
         residual, status = found.residual, found.status
@@ -70,24 +71,23 @@ class _Search:
             # lies within the shortest step that was tried, so that step is what the tolerance must judge.
             residual *= options.step_sizes[-1] ** 2
             status = Status.CONVERGED if residual < tol else status
-        assert objective.densities is not None
-        return Minimum(
-            unit_rows(found.estimate),
-            self.n_iter,
-            residual,
-            status,
-            loss=objective.value,
-            identifiable=np.ones(len(W), bool),
-            densities=objective.densities,
-            scale=outputs.scale,
-        )
+        return Solution(unit_rows(found.estimate), self.n_iter, residual, status)
+
+    def by_densities(self, Z: Samples, W: np.ndarray, earlier: Minimum | None) -> Minimum:
+        """The same for the densities of the level ``Z``, which start from the ``earlier`` ones."""
+        # Lazy rows are first scored by the earlier densities, and so on their scale.
+        outputs = OutputEntropy(Z, earlier.scale if earlier and is_lazy(Z) else None)
+        model = Densities(outputs, earlier.densities if earlier else None)
+        found = self.descend(objective := MutualInformation(model), W, final=len(Z) == self.n_samples)
+        assert model.fitted is not None
+        return Minimum(**vars(found), loss=objective.value, densities=model.fitted, scale=outputs.scale)
 
     def escape(self, Z: Samples, best: Minimum, escape: SpuriousMinimumEscape) -> Minimum:
         """Rotate pairs out of a spurious minimum and descend again, for as long as that lowers the loss."""
         for _ in range(_MOST_ESCAPES):
             if best.status is Status.OUT_OF_STEPS or (rotated := escape.rotate(best.estimate)) is None:
                 break
-            rival = self.descend(Z, rotated, best)
+            rival = self.by_densities(Z, rotated, best)
             gain = best.loss - rival.loss
             best = rival if gain > 0 else best
             if gain < _SLIGHT_GAIN:
@@ -102,53 +102,37 @@ def minimize_mutual_information(
     tol: float,
     solver: str = "lbfgs",
     rotation: np.ndarray | None = None,
+    start: np.ndarray | None = None,
     progress: Progress = silent,
 ) -> Minimum:
-    """Unmix whitened, shuffled float32 samples. The start is FastICA's, from a ``rotation`` of their axes."""
+    """Unmix whitened, shuffled float32 samples by their densities.
+
+    Unless a ``start`` is given, it is where FastICA gets to from a ``rotation`` of their axes.
+    """
     rotation = np.eye(Z.shape[1]) if rotation is None else rotation
     levels, C = levels_of(Z)
-    start = first_guess(levels[0], C, rotation, max_iter)
-    if (loud := without_shared_silence(Z, start.estimate)) is not Z:
+    guess = first_guess(levels[0], C, rotation, max_iter) if start is None else Solution(start)
+    if (loud := without_shared_silence(Z, guess.estimate)) is not Z:
         Z, (levels, C) = loud, levels_of(loud)
-        start = first_guess(levels[0], C, rotation, max_iter)
+        if start is None:
+            again = first_guess(levels[0], C, rotation, max_iter)
+            guess = replace(again, n_iter=min(guess.n_iter + again.n_iter, max_iter))
+    if start is not None:  # a subsample's minimum would lie further off than a good start does
+        levels = levels[-1 - is_lazy(Z) :]
 
-    W, escape = start.estimate, SpuriousMinimumEscape(Z)
+    W, escape = guess.estimate, SpuriousMinimumEscape(Z)
     if (
         len(W) <= 3 and (rotated := escape.rotate(W)) is not None
     ):  # with so few, a look costs less than a descent
         W = rotated
-    search = _Search(len(Z), max_iter, tol, solver, progress)
-    search.n_iter, best = start.n_iter, None
+    search = Search(len(Z), max_iter, tol, solver, progress)
+    search.n_iter, best = guess.n_iter, None
     for level in levels:
         before = search.n_iter
-        best = search.descend(level, W, best)
+        best = search.by_densities(level, W, best)
         if level is Z and best.status is not Status.OUT_OF_STEPS and search.n_iter - before > _LONG_DESCENT:
-            best = search.descend(level, best.estimate, best)
+            best = search.by_densities(level, best.estimate, best)
         best = search.escape(level, best, escape)
         W = best.estimate
     assert best is not None
     return replace(best, n_iter=search.n_iter)
-
-
-def separate_sources(
-    data: Whitened,
-    rotations: Sequence[np.ndarray],
-    *,
-    max_iter: int,
-    tol: float,
-    solver: str,
-    progress: Progress,
-) -> Minimum:
-    """The least mutual information from any of these starts.
-
-    What the densities leave mixed is then separated by its structure in time, or marked.
-    """
-    data = replace(data, X=without_held_rows(data.X))
-    Z = data.shuffled()
-    minima = (
-        minimize_mutual_information(
-            Z, max_iter=max_iter, tol=tol, solver=solver, rotation=R, progress=progress
-        )
-        for R in rotations
-    )
-    return use_time_structure(data, min(minima, key=lambda minimum: minimum.loss))

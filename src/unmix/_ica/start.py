@@ -21,7 +21,7 @@ from .._backend import (
 from .._optimize import DescentOptions, Solution, Status, descend
 from .._utils.linalg import inverse_root, orthonormal_rows, unit_rows
 from .._utils.progress import Progress, silent
-from .densities import MutualInformation, OutputEntropy
+from .densities import Densities, MutualInformation, OutputEntropy
 
 Nonlinearity = Callable[[Any], tuple[Any, Any]]
 """Maps outputs ``(n_samples, n)``, which it may overwrite, to g(y) and the column sums of g'(y)."""
@@ -211,18 +211,19 @@ def _least_absolute(Z: Samples, W: np.ndarray) -> np.ndarray:
     return M @ W
 
 
-def _descend_among_faintest(Z: Samples, W: np.ndarray) -> None:
-    """Separate, in place, the outputs that log cosh sees least.
+def _descend_among_faintest(Z: Samples, W: np.ndarray, max_iter: int) -> int:
+    """Separate, in place, the outputs that log cosh sees least. Returns the number of steps.
 
     They take most of the descent's steps, and a step among them alone costs a small part of one among all.
     """
     contrast = abs(np.vecdot(newton_update(Z, log_cosh, W), W))
     faint = np.argsort(contrast)[: int(_FAINT * len(W))]
-    objective = MutualInformation(OutputEntropy(Z @ like(Z, W[faint].T)))
+    objective = MutualInformation(Densities(OutputEntropy(Z @ like(Z, W[faint].T))))
     found = descend(
-        objective, np.eye(len(faint)), max_iter=40, tol=0.05, options=DescentOptions(rescale=True)
+        objective, np.eye(len(faint)), max_iter=max_iter, tol=0.05, options=DescentOptions(rescale=True)
     )
     W[faint] = unit_rows(found.estimate @ W[faint])
+    return found.n_iter
 
 
 def first_guess(Z: Samples, C: np.ndarray, rotation: np.ndarray, max_iter: int) -> Solution:
@@ -240,7 +241,8 @@ def first_guess(Z: Samples, C: np.ndarray, rotation: np.ndarray, max_iter: int) 
     kurtosis = sum_chunks(partial(_fourth_powers, W=W), Z) / len(Z) / np.vecdot(W @ C, W) ** 2
     heavy = np.flatnonzero(kurtosis > _HEAVY_TAILED)
     if len(heavy) > 1:
-        W[heavy] = _least_absolute(Z, _fixed_points(Z, C, W[heavy], cube, 30, 1e-4, np.max).estimate)
+        found = _fixed_points(Z, C, W[heavy], cube, min(30, max_iter - n_iter), 1e-4, np.max)
+        W[heavy], n_iter = _least_absolute(Z, found.estimate), n_iter + found.n_iter
     if len(W) >= _MANY and len(Z) * len(W) > _DEAR_PASS:
-        _descend_among_faintest(Z, W)
+        n_iter += _descend_among_faintest(Z, W, min(40, max_iter - n_iter))
     return Solution(W, n_iter)

@@ -1,25 +1,19 @@
-"""Separating by lagged covariances those outputs that their densities cannot separate.
+"""Evidence on time structure: whether the order of the rows matters, and which outputs nothing tells apart.
 
-These are Gaussian outputs, whose every rotation is independent too, and sums of steady tones. Tones
-that are locked in phase, as the harmonics of line noise are, depend on each other, so the least mutual
-information lies at a mixture of them.
+Two outputs stay mixed if both are Gaussian, so that their every rotation is independent too, and if their
+spectra are alike.
 """
 
-from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
 from scipy import fft
-from scipy.special import chdtri, ndtr
+from scipy.special import ndtr
 
-from .._backend import column_sums, minus_row
+from .._backend import column_sums
 from .._density.grid import NODES
-from .._diagonalizers.unitary import solve_unitary
 from .._moments.covariances import lagged_covariances
-from .._utils.linalg import inverse_root
 from .._utils.validation import skewness_and_kurtosis
-from ..preprocessing import Whitened
-from .densities import Minimum
 
 _N_FEATURES = 6
 _LUMPY = 0.02  # the smooth statistic per sample
@@ -71,15 +65,16 @@ def _jumps(Y: np.ndarray) -> np.ndarray:
     return skewness_and_kurtosis(steps)[1] > 5 * np.sqrt(24 * serial_inflation(steps) / len(steps))
 
 
-def gaussian_outputs(mass: np.ndarray, segment: np.ndarray) -> np.ndarray:
+def gaussian_outputs(mass: np.ndarray, segment: np.ndarray, searched: bool = True) -> np.ndarray:
     """The largest group of two or more outputs that could all be Gaussian, the most Gaussian first.
 
-    ``mass`` holds the outputs' histograms, and ``segment`` some consecutive samples of them. ICA has
-    searched a group of k for its least Gaussian directions, so the limits grow with k. In simulations
+    ``mass`` holds the outputs' histograms, and ``segment`` some consecutive samples of them. If ICA has
+    ``searched`` a group of k for its least Gaussian directions, the limits grow faster with k. In simulations
     with 2 to 25 Gaussian sources, about 99% of the groups stayed within them.
     """
     statistic, k = smooth_test(mass), np.arange(1, len(mass) + 1)
-    largest = 20 + 4 * k
+    growth = k if searched else k / 4
+    largest = 20 + 4 * growth
     lumpy = np.flatnonzero(statistic > _LUMPY * mass[0].sum())
     statistic /= serial_inflation(segment)
     if np.count_nonzero(statistic < largest[-1]) < 2:
@@ -88,13 +83,13 @@ def gaussian_outputs(mass: np.ndarray, segment: np.ndarray) -> np.ndarray:
     if (lumpy := lumpy[statistic[lumpy] < largest[-1]]).size:
         statistic[lumpy[_jumps(segment[:, lumpy])]] = np.inf
     ordered = statistic[order := np.argsort(statistic)]
-    plausible = (ordered < largest) & (ordered.cumsum() / k < 14 + 2 * k) & (k > 1)
+    plausible = (ordered < largest) & (ordered.cumsum() / k < 14 + 2 * growth) & (k > 1)
     return order[: k[plausible].max(initial=0)]
 
 
 N_LAGS = 8
 SHORT_SEGMENT = 2048
-_LONG_SEGMENT = 2**23  # values
+_SIGNIFICANT = 5.5  # standard errors, which chance gives once in 25 million tries
 
 
 def middle(n_rows: int, length: int) -> slice:
@@ -127,43 +122,7 @@ def _different_spectra(C: np.ndarray, n_samples: int) -> np.ndarray:
     return n_samples * (2 * pooled - apart - apart[:, None]) > 34 + 6 * len(own)
 
 
-def _uncoupled(C: np.ndarray, n_samples: int) -> bool:
-    """Whether separate autoregressions predict unit-variance series as well as a joint one does."""
-    k, lags = C.shape[1], np.arange(N_LAGS + 1)
-    C = C + 0.01 * np.eye(k) * (lags == 0)[:, None, None]  # or the ends of very smooth series would decide
-    blocks = np.concatenate([C[:0:-1].mT, C])[N_LAGS + lags[:, None] - lags]
-    root = np.linalg.cholesky(blocks.swapaxes(1, 2).reshape(len(lags) * k, -1))
-    gain = _log_innovation(C.diagonal(axis1=1, axis2=2).T).sum() - 2 * np.log(root.diagonal()[-k:]).sum()
-    return bool(n_samples * gain < 1.1 * chdtri(k * (k - 1) * N_LAGS, 1e-4))
-
-
-def _diagonalizer(C: np.ndarray) -> np.ndarray:
-    white = inverse_root(C[0])
-    return solve_unitary(white @ (C[1:] + C[1:].mT) @ white, max_iter=50, tol=1e-5).estimate @ white
-
-
-def _tonal_outputs(segment: np.ndarray) -> np.ndarray:
-    """The numbers of the outputs that have nearly all their power in a few spectral lines."""
-    if len(segment) < SHORT_SEGMENT // 2:
-        return np.empty(0, int)
-    spectrum = fft.rfft(segment.T * np.hanning(len(segment)).astype(segment.dtype))
-    power = spectrum.real**2 + spectrum.imag**2
-    lines = np.sort(power[:, 3:], axis=1)[:, -32:].sum(axis=1)  # the lowest frequencies are drift
-    return np.flatnonzero(lines > 0.98 * power.sum(axis=1))
-
-
-def _cross_power(C: np.ndarray) -> float:
-    return float(np.square((C + C.mT) / 2 * (1 - np.eye(C.shape[1]))).sum(axis=(1, 2)).mean())
-
-
-def _split_tones(Y: np.ndarray) -> np.ndarray | None:
-    """The matrix that separates tonal outputs, if they plainly share tones and need not."""
-    C = lag_matrices(Y)
-    B = _diagonalizer(C)
-    return B if _cross_power(C) > max(1e-3, 25 * _cross_power(B @ C @ B.T)) else None
-
-
-def _own_spectra(Y: np.ndarray) -> np.ndarray:
+def own_spectra(Y: np.ndarray) -> np.ndarray:
     """Which columns differ in spectrum from all others, as they are or, for slow waves, decimated."""
     different = np.zeros((Y.shape[1],) * 2, bool)
     while len(Y) > 10 * N_LAGS * Y.shape[1]:
@@ -172,45 +131,31 @@ def _own_spectra(Y: np.ndarray) -> np.ndarray:
     return different.sum(axis=1) == len(different) - 1
 
 
-def _split_gaussians(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The matrix that separates the columns by their spectra, and which of them that determines.
+def colour(Z: np.ndarray) -> float:
+    """How far neighbouring rows of white ``Z`` are from being exchangeable: 0 if they are, over 2 for EEG.
 
-    None if no matrix uncouples them. They are then no mixture of independent Gaussian series.
+    It compares the covariance of differences at lag one with those at longer lags. Rows that are only
+    sorted or grouped drift slowly, but differ from their nearest neighbours as much as from the next.
     """
-    N, k = Y.shape
-    if 10 * N_LAGS * k >= N:
-        return np.eye(k), np.zeros(k, bool)
-    C = lag_matrices(Y)
-    B = _diagonalizer(C)
-    if not _different_spectra(turned := B @ C @ B.T, N).any():
-        return np.eye(k), _own_spectra(Y)
-    if not _uncoupled(turned, N):
-        return None
-    # A few periods of a slow wave pass for Gaussian too. What ICA found stays, unless this predicts better.
-    before, after = (_log_innovation(M.diagonal(axis1=1, axis2=2).T).sum() for M in (C, turned))
-    if N * (before - after + 2 * np.linalg.slogdet(B)[1]) < chdtri(k * (k - 1), 0.01):
-        return np.eye(k), _own_spectra(Y)
-    return B, _own_spectra(Y @ B.T)
+    N, n = Z.shape
+    first, *others = ((step := Z[N_LAGS:] - Z[N_LAGS - lag : -lag]).T @ step for lag in (1, 2, N_LAGS))
+    # The ridge hides a column by which the rows were sorted.
+    ridge = 0.1 * first.trace() / n + 1e-20
+    change = np.linalg.inv(first + ridge * np.eye(n)) @ (np.array(others) - first)
+    return float((change * change.mT).sum(axis=(1, 2)).max() / n - 2 * n / N)
 
 
-def use_time_structure(data: Whitened, minimum: Minimum) -> Minimum:
-    """``minimum``, with tonal and Gaussian outputs separated where they can be, and the rest marked."""
-    (N, n), W = data.shape, minimum.estimate.copy()
+def has_memory(Y: np.ndarray) -> bool:
+    """Whether any output, or its loudness, resembles its last value more than one from 32 rows before.
 
-    def outputs(group: np.ndarray | slice, length: int = _LONG_SEGMENT // data.X.shape[1]) -> np.ndarray:
-        whitening = replace(data.whitening, matrix=W[group] @ data.whitening.matrix)
-        Y = replace(data, whitening=whitening).in_order(middle(N, length))
-        return minus_row(Y, column_sums(Y) / len(Y), Y)
+    Rows that are only sorted or grouped resemble both alike.
+    """
+    F = np.hstack([Y, np.tanh(abs(Y))])
+    F -= column_sums(F) / len(F)
+    excess = column_sums(F[32:] * (F[31:-1] - F[:-32])) / (column_sums(F * F) + 1e-20)
+    return bool(abs(excess).max() * (len(F) / 2) ** 0.5 > _SIGNIFICANT)
 
-    segment = outputs(slice(None), SHORT_SEGMENT).astype(np.float32)
-    tonal = _tonal_outputs(segment)
-    if len(tonal) > 1 and (B := _split_tones(outputs(tonal))) is not None:
-        W[tonal] = B @ W[tonal]
-    group, identifiable = gaussian_outputs(minimum.densities.mass, segment), np.ones(n, bool)
-    group = group[~np.isin(group, tonal)]
-    while len(group) > 1:
-        if (split := _split_gaussians(outputs(group))) is not None:
-            W[group], identifiable[group] = split[0] @ W[group], split[1]
-            break
-        group = group[: len(group) // 2]
-    return replace(minimum, estimate=W, identifiable=identifiable)
+
+def is_white(Y: np.ndarray) -> bool:
+    """Whether no lagged covariance of the standardized Gaussian outputs ``Y`` differs from zero."""
+    return len(Y) <= N_LAGS or bool(abs(lag_matrices(Y)[1:]).max() * len(Y) ** 0.5 < _SIGNIFICANT)

@@ -23,7 +23,7 @@ from .._backend import (
     numpy_type,
     sum_chunks,
 )
-from .._base import LinearSeparator
+from .._base import LinearSeparator, given_start
 from .._ica.start import rough_fastica
 from .._optimize import (
     DescentOptions,
@@ -35,9 +35,7 @@ from .._optimize import (
     lifted,
     pair_solver,
 )
-from .._utils.linalg import unit_rows
 from .._utils.progress import Progress, silent
-from .._utils.validation import finite_samples
 from ..preprocessing import Whitened
 
 _FOLD = 16
@@ -213,17 +211,7 @@ class Infomax(LinearSeparator):
     def _start(self, data: Whitened, Z: Samples) -> np.ndarray:
         if self.components_init is None:  # on EEG, FastICA's outputs lead the extended form to poorer optima
             return np.eye(data.shape[1]) if self.extended else rough_fastica(Z, max_iter=_START_STEPS)
-        W, shape = finite_samples(self.components_init, name="components_init"), data.whitening.matrix.shape
-        if W.shape != shape:
-            raise ValueError(
-                f"components_init must be (n_components, n_channels), here {shape}, not {W.shape}."
-            )
-        W = W @ data.whitening.basis
-        if not W.any(axis=1).all() or np.linalg.matrix_rank(unit_rows(W), tol=1e-6) < len(W):
-            raise ValueError(
-                "components_init is singular: on the data, one of its outputs is a mixture of the others."
-            )
-        return unit_rows(W)
+        return given_start(self.components_init, data.whitening)
 
     def _solve(self, data: Whitened, progress: Progress) -> Solution:
         if self.extended not in (True, False):

@@ -17,8 +17,7 @@ from .._backend import like, to_numpy
 from .._base import MixingFirstSeparator
 from .._diagonalizers.matrices import MatrixSet
 from .._diagonalizers.mixed import solve_mixed
-from .._ica.densities import Minimum
-from .._ica.estimator import ICA
+from .._ica.estimator import ICA, Separated
 from .._moments.cumulants import fourth_cumulant_matrix
 from .._optimize import Solution
 from .._utils.linalg import solve_each, unit_rows
@@ -230,7 +229,7 @@ class OvercompleteICA(MixingFirstSeparator):
         return replace(solution, estimate=unit_rows(solution.estimate))
 
     def _describe(self, data: Whitened, solution: Solution, order: np.ndarray) -> None:
-        if isinstance(solution, Minimum):
+        if isinstance(solution, Separated):
             self.identifiable_ = solution.identifiable[order]
 
     def _adopt_estimate(

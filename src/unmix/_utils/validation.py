@@ -196,3 +196,13 @@ def require_rank(rank: int, n_components: int | None) -> None:
             f"The data has rank {rank}, so {n_components} sources cannot be recovered. "
             f"Ask for at most {rank} components, or leave {argument('n_components')} unset."
         )
+
+
+def require_edges(edges: Any, n_samples: int) -> np.ndarray:
+    """Refuse anything but row numbers, and return those within the recording in order."""
+    rows = np.asarray(edges)
+    if not rows.size:
+        return np.empty(0, int)
+    if rows.ndim != 1 or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() > n_samples:
+        raise ValueError(f"edges must be a list of row numbers from 0 to {n_samples}, not {edges!r}.")
+    return np.setdiff1d(rows, [0, n_samples]).astype(int)

@@ -10,9 +10,14 @@ import numpy as np
 from scipy import fft
 
 from .._backend import slices
+from .._ica.choice import Equations, Models, longest_frame, pair_variances, robust_shape
+from .._ica.series import Series
+from .._ica.tiles import TileShape
 from .._ica.time_structure import N_LAGS, lag_matrices
 from .._optimize import lifted, pair_solver
 from .._utils.threads import parallel_map
+
+_MOST_BLOCKS = 32  # over which the equations scatter; each must outlast the sources' memory
 
 UNKNOWN = np.sqrt(0.5)
 """The crosstalk between two outputs that are an arbitrary rotation of their sources."""
@@ -67,3 +72,19 @@ def by_spectrum(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     h, determinant = _identified(filters @ own.T)
     offset = pair_solver(h)(np.einsum("il,lij->ij", filters, (C + C.mT) / 2))
     return h.T / (len(Y) * determinant), offset
+
+
+def by_source_models(
+    outputs: Series, names: np.ndarray, tile_shape: tuple[int, float, float] | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The same for outputs that the default has separated in time, each by the model of its name."""
+    shape = TileShape(*tile_shape) if tile_shape else robust_shape(outputs)
+    shape = shape._replace(frame_length=min(shape.frame_length, longest_frame(outputs, 32)))
+    n_blocks = min(len(outputs.Z) // (2 * shape.frame_length), _MOST_BLOCKS)
+    models, eye = Models(outputs), np.eye(len(names))
+    used, which = np.unique(names, return_inverse=True)
+    by_model = [Equations.of(models.named(name, shape, eye), eye, n_blocks) for name in used]
+    equations = Equations.combined(by_model, which)
+    offset = pair_solver(_identified(equations.slopes)[0])(equations.terms.sum(axis=0) * (1 - eye))
+    held = names == "pulses"  # these solve no equation with the others, but are kept uncorrelated
+    return pair_variances(equations, equations)[0], np.where(held | held[:, None], 0, offset)

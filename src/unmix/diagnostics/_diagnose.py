@@ -6,13 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from .._backend import column_sums, subsample, to_numpy
+from .._backend import column_sums, edges_among, subsample, to_numpy
 from .._base import LinearSeparator
 from .._density.grid import robust_scale
 from .._ica.densities import OutputEntropy
+from .._ica.series import Series, segments_between
 from .._ica.time_structure import N_LAGS, SHORT_SEGMENT, gaussian_outputs, middle
 from .._utils.threads import own_threads
-from .._utils.validation import channel_names, require_finite
+from .._utils.validation import channel_names, require_edges, require_finite
 from ..independence import pairwise_dependence
 from ..preprocessing import whiten, without_held_rows
 from . import _crosstalk as crosstalk
@@ -71,8 +72,8 @@ def _dependence(Y: np.ndarray, n: int) -> tuple[np.ndarray, list[DependentPair],
     return strength, sorted(found.values(), key=lambda pair: -pair.strength), suggestion
 
 
-def _standard_error(model: Any, Y: np.ndarray, n_samples: float) -> tuple[np.ndarray, np.ndarray]:
-    """Which real outputs are identifiable, and the expected crosstalk between them."""
+def _by_samples(model: Any, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which outputs are identifiable, and their crosstalk's variance and offset, if order is not used."""
     outputs = OutputEntropy(Y, robust_scale(subsample(Y, 2000))).move(np.eye(Y.shape[1]))
     gaussian = gaussian_outputs(outputs.densities.mass, Y[middle(len(Y), SHORT_SEGMENT)])
     identifiable = getattr(model, "identifiable_", ~np.isin(np.arange(Y.shape[1]), gaussian))
@@ -80,11 +81,23 @@ def _standard_error(model: Any, Y: np.ndarray, n_samples: float) -> tuple[np.nda
     if len(gaussian) and len(Y) > 10 * N_LAGS:
         among = np.ix_(gaussian, gaussian)
         variance[among], offset[among] = crosstalk.by_spectrum(Y[:, gaussian])
-    share = len(Y) / n_samples  # on a part of the recording, an offset counts only beyond that part's noise
+    return identifiable, variance, offset
+
+
+def _standard_error(model: Any, outputs: Series, n_samples: float) -> tuple[np.ndarray, np.ndarray]:
+    """Which real outputs are identifiable, and the expected crosstalk between them."""
+    if set(getattr(model, "source_models_", ())) - {"densities"} and outputs.shows_time:
+        identifiable = model.identifiable_
+        variance, offset = crosstalk.by_source_models(outputs, model.source_models_, model.tile_shape_)
+    else:
+        identifiable, variance, offset = _by_samples(model, outputs.Z)
+    share = (
+        len(outputs.Z) / n_samples
+    )  # on a part of the recording, an offset counts only beyond that part's noise
     return identifiable, np.sqrt(variance * share + np.maximum(offset**2 - 9 * variance * (1 - share), 0))
 
 
-def diagnose(model: Any, X: ArrayLike, *, reliability: bool = True) -> Diagnosis:
+def diagnose(model: Any, X: ArrayLike, *, edges: ArrayLike = (), reliability: bool = True) -> Diagnosis:
     """Say how far each component of a fitted linear model can be trusted.
 
     Parameters
@@ -92,8 +105,10 @@ def diagnose(model: Any, X: ArrayLike, *, reliability: bool = True) -> Diagnosis
     model : a fitted linear estimator
     X : array of shape (n_samples, n_channels)
         The recording that it was fitted on, with its rows in their order in time.
+    edges : array of int
+        The rows at which time starts anew, as for ``fit``.
     reliability : bool
-        Fit the model again to six halves of the recording. This is the costly part. Without it, there
+        Fit the model again to four halves of the recording. This is the costly part. Without it, there
         are no standard errors for complex sources.
 
     Examples
@@ -112,16 +127,19 @@ def diagnose(model: Any, X: ArrayLike, *, reliability: bool = True) -> Diagnosis
         raise ValueError(f"X has {len(samples)} samples, and a diagnosis needs at least 10.")
     rows = middle(len(samples), MAX_VALUES // samples.shape[1])
     require_finite(segment := to_numpy(samples[rows]), channel_names(X), first_row=rows.start)
-    n_rows, segment = len(segment), without_held_rows(segment)
+    edges = require_edges(edges, len(samples)) - rows.start
+    n_rows, edges = len(segment), edges[(edges > 0) & (edges < len(segment))]
+    segment = segment if len(edges) else without_held_rows(segment)
     with own_threads():
         centred = model._centred(segment)
         S = model._sources(centred)
+        inliers = np.arange(len(S))
         if model.n_glitches_:
-            inliers = ~whiten(S).outlier_mask
+            inliers = inliers[~whiten(S).outlier_mask]
             S, centred = S[inliers], centred[inliers]
         Y = _standardized(S)
         repeats, error = (
-            split_half_reliability(model, segment, centred)
+            split_half_reliability(model, segment, edges, centred)
             if reliability
             else (None, np.full((n, n), np.nan))
         )
@@ -130,7 +148,8 @@ def diagnose(model: Any, X: ArrayLike, *, reliability: bool = True) -> Diagnosis
         if not (inverts := np.allclose(passed, np.eye(n), atol=1e-4)):
             error = np.hypot(np.nan_to_num(error), passed / passed.diagonal()[:, None])  # crosstalk by design
         if inverts and S.dtype.kind != "c":
-            identifiable, error = _standard_error(model, Y, len(Y) * len(samples) / n_rows)
+            outputs = Series(Y, segments_between(len(Y), edges_among(inliers, edges)))
+            identifiable, error = _standard_error(model, outputs, len(Y) * len(samples) / n_rows)
         dependence, pairs, suggestion = _dependence(Y[middle(len(Y), _DEPENDENCE_ROWS)], n)
     if not inverts:  # estimates of sources that no matrix can recover depend on each other by design
         pairs, suggestion = [], None

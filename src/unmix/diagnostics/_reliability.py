@@ -11,11 +11,13 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.sparse.linalg import aslinearoperator
 from sklearn.base import clone
+from sklearn.utils.validation import has_fit_parameter
 
+from .._backend import edges_among
 from .._utils.linalg import adjoint
 
 _N_SEGMENTS = 16
-_SPLITS = 3
+_SPLITS = 2  # four halves cost two fits
 _AFRESH = {"verbose": False, "w_init": None, "components_init": None}  # a given start would favour its answer
 
 
@@ -25,14 +27,14 @@ def _halves(n_samples: int) -> list[np.ndarray]:
     return [half for split in splits for half in (split, ~split)]
 
 
-def _refitted(model: Any, X: np.ndarray) -> np.ndarray:
+def _refitted(model: Any, X: np.ndarray, edges: np.ndarray) -> np.ndarray:
     """The unmixing matrix of a model like this one. A half that cannot be fitted gives no components."""
     twin = clone(model)
     twin.set_params(**{name: value for name, value in _AFRESH.items() if name in twin.get_params(False)})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # an unsettled fit shows in the result
         try:
-            return twin.fit(X).components_
+            return twin.fit(X, **({"edges": edges} if has_fit_parameter(twin, "edges") else {})).components_
         except ValueError:
             return np.empty((0, X.shape[1]))
 
@@ -43,7 +45,9 @@ def _covariance(X: np.ndarray) -> Any:
     return left @ right if len(X) >= X.shape[1] else aslinearoperator(left) @ aslinearoperator(right)
 
 
-def split_half_reliability(model: Any, X: np.ndarray, ordinary: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def split_half_reliability(
+    model: Any, X: np.ndarray, edges: np.ndarray, ordinary: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Per component, its mean correlation with its match in the refits; and their root mean square crosstalk.
 
     ``ordinary`` holds centred rows of ``X``, on which the correlations are taken.
@@ -55,7 +59,8 @@ def split_half_reliability(model: Any, X: np.ndarray, ordinary: np.ndarray) -> t
     W, A = W / deviation, model.mixing_ / size[:, None] * deviation.T
     correlations, crosstalk = [], []
     for half in _halves(len(X)):
-        V, matched = _refitted(model, X.compress(half, axis=0)) * size, np.zeros_like(W)
+        V = _refitted(model, X.compress(half, axis=0), edges_among(np.flatnonzero(half), edges)) * size
+        matched = np.zeros_like(W)
         V /= np.sqrt(np.vecdot(V, V @ C).real)[:, None]
         correlation = W @ C @ adjoint(V)
         rows, columns = linear_sum_assignment(abs(correlation), maximize=True)

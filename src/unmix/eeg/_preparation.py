@@ -9,8 +9,6 @@ from ..io import BRAIN_TYPES, Recording, good_segments
 from ..preprocessing import whiten
 
 _RANK_ROWS = 2**15
-_LEAST_RATE = 125
-_AMPLE = 30  # samples for each entry of the unmixing matrix
 
 
 def default_highpass(recording: Recording) -> float:
@@ -53,15 +51,6 @@ def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
 
     parallel_map(filter_channel, range(X.shape[1]))
     return filtered
-
-
-def decimation(rate: float, n_samples: int, n_channels: int) -> int:
-    """Every how many samples of EEG or MEG suffice for a method that ignores their order.
-
-    At a high rate, neighbouring samples tell it nearly the same. No filter is needed first: aliasing
-    moves a source's frequencies, but not its pattern.
-    """
-    return max(min(int(rate // _LEAST_RATE), n_samples // (_AMPLE * max(n_channels, 64) ** 2)), 1)
 
 
 def stored_rank(recording: Recording, channels: np.ndarray) -> int:

@@ -66,7 +66,7 @@ def without_shared_silence(Z: Samples, W: np.ndarray) -> Samples:
         return Z
     shifted_apart = np.column_stack([np.roll(y, k * N // n) for k, y in enumerate(Y.T)])
     by_chance = _loud(shifted_apart).sum()
-    if n_loud > min(share * by_chance, by_chance - np.sqrt(by_chance)):
+    if n_loud > min(share * by_chance, by_chance - 4 * np.sqrt(by_chance)):
         return Z
     loud = Z[_loud(Z)]
     return loud / float((loud * loud).mean()) ** 0.5 if len(loud) >= 50 * n else Z

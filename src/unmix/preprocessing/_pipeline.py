@@ -1,6 +1,6 @@
 """From a recording to whitened samples: checks, moments, rank, outliers and reduction."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -45,11 +45,14 @@ class Whitened:
     whitening : Whitening
     outlier_rows : ndarray of int
         The row numbers of the outliers.
+    edges : ndarray of int
+        The rows at which time starts anew.
     """
 
     X: Samples
     whitening: Whitening
     outlier_rows: np.ndarray
+    edges: np.ndarray = field(default_factory=lambda: np.empty(0, int))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -69,17 +72,20 @@ class Whitened:
         mean, columns = self.whitening.mean, np.ascontiguousarray(self.whitening.matrix.T)
         return to_numpy(map_rows(partial(_project, mean, columns, columns.dtype), self.X[rows]))
 
-    def shuffled(self) -> Samples:
-        """The whitened samples in float32, ordered so that the first k are a subsample, for any k."""
+    def single_precision(self, places: np.ndarray | None = None) -> Samples:
+        """The whitened samples in float32, on the recording's backend, with row t at ``places[t]``."""
         mean, columns = self.whitening.mean, np.ascontiguousarray(self.whitening.matrix.T)
         single = np.dtype(np.complex64 if mean.dtype.kind == "c" else np.float32)
         size = self.whitening.deviation
         if abs(columns * size[:, None]).max() < 100 and size.max() < 1e20 and abs(columns).max() < 1e20:
             columns = columns.astype(single)  # well conditioned, so this costs no digit that matters
-        project = partial(_project, mean, columns, single)
+        return map_rows(partial(_project, mean, columns, single), self.X, places)
+
+    def shuffled(self) -> Samples:
+        """The same, ordered so that the first k are a subsample, for any k. Lazy rows cache one."""
         if not is_lazy(self.X):
-            return map_rows(project, self.X, stratified_order(len(self.X)))
-        Z, (N, n) = self.X.map(project), self.shape
+            return self.single_precision(stratified_order(len(self.X)))
+        Z, (N, n) = self.single_precision(), self.shape
         rows = subsample(Z, min(max(N // 16, 4 * n * n, 50_000), CACHED_VALUES // n, N // 2))
         return replace(Z, cached=map_rows(lambda chunk: chunk, rows, stratified_order(len(rows))))
 

@@ -95,9 +95,9 @@ class DiagonalizingSeparator(LinearSeparator):
         self.collinearity_, confused = (pairs[np.ix_(order, order)] for pairs in solution.verdict)
         self.mixed_groups_, self.identifiable_ = linked_groups(confused), ~confused.any(axis=1)
 
-    def fit(self, X: ArrayLike, y: Any = None) -> Self:
+    def fit(self, X: ArrayLike, y: Any = None, *, edges: ArrayLike = ()) -> Self:
         """Estimate the unmixing of ``X``, real or complex, of shape ``(n_samples, n_channels)``."""
-        super().fit(X)
+        super().fit(X, edges=edges)
         if self.mixed_groups_:
             groups = "; nor components ".join(map(enumerated, self.mixed_groups_))
             warnings.warn(
