@@ -34,7 +34,7 @@ from ._methods.overcomplete import OvercompleteICA as OvercompleteICA
 from ._methods.post_nonlinear.estimator import PostNonlinearICA as PostNonlinearICA
 from ._methods.projection_pursuit import ProjectionPursuit as ProjectionPursuit
 from ._methods.simplex.estimator import SimplexUnmixing as SimplexUnmixing
-from ._methods.time_contrastive import TimeContrastiveICA as TimeContrastiveICA
+from ._methods.time_contrastive.estimator import TimeContrastiveICA as TimeContrastiveICA
 from ._model_file import load_model as load_model
 from .diagnostics import Diagnosis as Diagnosis
 from .diagnostics import diagnose as diagnose

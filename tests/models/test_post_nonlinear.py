@@ -85,7 +85,8 @@ def test_sparse_sources_are_found_behind_distortions(make):
 
 
 @pytest.mark.parametrize(
-    ("law", "across", "unique"), [("exponential", 0.4, False), ("normal", -0.4, False), ("uniform", -0.4, True)]
+    ("law", "across", "unique"),
+    [("exponential", 0.4, False), ("normal", -0.4, False), ("uniform", -0.4, True)],
 )
 def test_a_second_solution_is_marked(law, across, unique):
     S = getattr(np.random.default_rng(0), law)(size=(3000, 2))

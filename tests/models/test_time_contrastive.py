@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import rankdata
 
 from unmix import TimeContrastiveICA
-from unmix._methods.time_contrastive import _inputs, _views, first_weights, surprises, write_gradient
+from unmix._methods.time_contrastive.network import _inputs, _views, first_weights, surprises, write_gradient
 from unmix.metrics import match_sources
 
 
@@ -58,6 +58,31 @@ def test_every_seed_finds_heavy_tailed_sources_without_labels():
         model = TimeContrastiveICA(max_iter=300, tol=1, random_state=seed)
         Y = model.fit_transform(S @ rng.normal(size=(3, 3)))
         assert match_sources(rankdata(Y, axis=0), rankdata(S, axis=0)).correlation.min() > 0.95
+
+
+def shifted(law):
+    """Two sources of which only the means vary, and one whose variance does too."""
+    rng, labels = np.random.default_rng(0), np.arange(30).repeat(200)
+    S = getattr(rng, law)(size=(len(labels), 3))
+    S = (S - S.mean(axis=0)) / S.std(axis=0) * 0.6
+    S[:, 2] *= rng.uniform(0.5, 2.5, 30)[labels]
+    S += rng.uniform(-1, 1, (30, 3))[labels]
+    return S @ rng.normal(size=(3, 3)), S, labels
+
+
+def test_gaussian_sources_that_only_shift_are_marked():
+    X, S, labels = shifted("normal")
+    with pytest.warns(UserWarning, match="do not determine components"):
+        model = TimeContrastiveICA(max_iter=1000, tol=1).fit(X, labels)
+    assert model.identifiable_[match_sources(model.transform(X), S).order].tolist() == [False, False, True]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("law", ["laplace", "uniform"])
+def test_other_sources_that_only_shift_are_separated(law):
+    X, S, labels = shifted(law)
+    Y = TimeContrastiveICA(max_iter=1000, tol=1).fit_transform(X, labels)
+    assert match_sources(rankdata(Y, axis=0), rankdata(S, axis=0)).correlation.min() > 0.95
 
 
 ROWS = np.arange(600)

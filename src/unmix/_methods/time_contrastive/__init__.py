@@ -1,0 +1,1 @@
+"""Nonlinear ICA from labelled segments."""
