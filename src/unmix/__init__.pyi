@@ -8,8 +8,8 @@ from . import metrics as metrics
 from . import mne as mne
 from . import plot as plot
 from . import preprocessing as preprocessing
-from ._app.clean import Cleaning as Cleaning
 from ._app.clean import clean as clean
+from ._app.cleaned import Cleaning as Cleaning
 from ._app.maps.volumes import VolumeCleaning as VolumeCleaning
 from ._app.maps.volumes import VolumeSeparation as VolumeSeparation
 from ._app.report.page import write_report as write_report

@@ -16,7 +16,7 @@ import wfdb
 from scipy import signal
 
 import unmix
-from unmix.eeg._detectors import label_sources
+from unmix.eeg._beats import label_beating
 from unmix.io._read import as_recording
 
 QUICK = "--no-report"
@@ -66,7 +66,7 @@ def test_a_heart_is_found_in_a_long_recording():
     rng = np.random.default_rng(0)
     sources = rng.normal(size=(60_000, 2))
     sources[np.cumsum(rng.integers(78, 84, 715)), 1] += 25
-    labels = label_sources(sources, 100)
+    labels = [label_beating(source, 100, whole=True) for source in sources.T]
     assert labels[0] is None
     assert labels[1].reason == "715 sharp and steady beats, 75 a minute"
 
@@ -102,7 +102,7 @@ def test_edf_keeps_its_header_means_and_other_channels(run, make_eeg, name):
     extra = [make(np.arange(600.0) % 9, 10, label="Resp"), make(np.arange(12000.0) % 2, 200, label="Status")]
     reach = 2e5 if "bdf" in name else 2e3
     write_edf(make_eeg()[0], name, reach / 10, extra, physical_range=(-reach, reach))
-    assert len(run("clean", name, "-o", f"c{name}", QUICK)["removed"]) == 1
+    assert len(run("clean", name, "-o", f"c{name}", "--subtract", "whole", QUICK)["removed"]) == 1
     before, after = read(name), read(f"c{name}")
     assert after.annotations == before.annotations
     header = slice(before.bytes_in_header_record)
@@ -201,7 +201,7 @@ def test_truncated_and_missing_files_are_named(refused, make_eeg, name, part):
     [("eeglab_data.set", "FPz", "Oz", 15e-6, 0.998), ("bci2000_64ch.edf", "Fpz.", "Oz..", 50e-6, 0.97)],
 )
 def test_real_blinks(run, recordings, name, frontal, occipital, height, r):
-    run("clean", recordings / "eeg" / name, "-o", name, QUICK)
+    run("clean", recordings / "eeg" / name, "-o", name, "--artifacts", "eye", QUICK)
     raws = [mne.io.read_raw(path) for path in (recordings / "eeg" / name, name)]
     before, after = (mne.filter.filter_data(raw.get_data(frontal)[0], 128, 1, 10) for raw in raws)
     assert abs(after[signal.find_peaks(before, height=1e-4, distance=64)[0]].mean()) < height
@@ -212,7 +212,7 @@ def test_real_blinks(run, recordings, name, frontal, occipital, height, r):
 
 def test_real_blink_component(recordings):
     found = unmix.separate(unmix.read(recordings / "eeg/eeglab_data.set"))
-    (blink,) = (k for k, label in enumerate(found.labels) if label)
+    blink = max((label.score, k) for k, label in enumerate(found.labels) if label and label.kind == "eye")[1]
     difference = np.subtract(*(found.samples[:, found.channels.index(name)] for name in ("FPz", "EOG1")))
     assert abs(np.corrcoef(found.model.transform(found.samples)[:, blink], difference)[0, 1]) > 0.94
 
@@ -291,7 +291,7 @@ def test_a_real_heartbeat_is_found_in_real_eeg_without_leads_and_then_nothing_mo
 
 def test_a_long_recording_at_a_high_rate_is_cleaned(make_eeg):
     raw, brain = make_eeg(rate=4200)
-    result = clean(raw)
+    result = clean(raw, artifacts="eye")  # at this rate the made-up brain is as white as muscle
     assert centred(result.data.T - brain).std() < 0.1 * centred(raw.get_data() - brain).std()
 
 

@@ -23,7 +23,7 @@ import unmix
 from unmix._app import separate as separation
 from unmix._app.cli import app
 from unmix._app.methods import estimator_name, short_name
-from unmix.eeg._detectors import find_beats
+from unmix.eeg._beats import find_beats
 from unmix.io import _arrays as arrays
 from unmix.io import _audio as audio
 from unmix.metrics import match_sources, sir

@@ -1,130 +1,76 @@
-"""Removing the eyes and the heart from a recording, and leaving the rest as it was."""
+"""Removing the artefacts from a recording, and leaving the rest as it was."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
-from numbers import Integral
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._backend import read_in_chunks, select_columns
-from .._utils.files import nearest_folder, require_free, staged
+from .._backend import Samples, select_columns
+from .._base import Separator
+from .._model_file import load_model
 from .._utils.wording import argument, quoted
-from ..eeg import choose_artefacts
+from ..eeg import assess, default_highpass, plan_cleaning, prepare, stored_rank
 from ..io import (
     BRAIN_TYPES,
+    ForChannels,
     Recording,
-    as_mne,
     as_recording,
-    changed_data,
-    companions_of,
-    input_files,
-    typed_by_name,
-    writer_for,
+    described,
+    good_segments,
+    interpolation,
+    with_bad_channels,
 )
-from .earlier_output import is_report, replacement_notes
-from .findings import Findings, examine
-from .fitting import fit, training_samples
+from .cleaned import Cleaning
+from .cleaning_settings import Settings, component_numbers
+from .findings import examine
+from .fitting import fit, limit_components, training_samples
 from .methods import make_estimator
 
 _DIAGNOSED_VALUES = 2**21  # keeps the report's cost near that of the fit
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Cleaning(Findings):
-    """The result of ``unmix.clean``.
+class _Fit(NamedTuple):
+    """The estimator, and how it is to be fitted unless it is already."""
 
-    Attributes
-    ----------
-    removed : list of int
-        The components that are subtracted.
-    labels : list of Label or None
-        For each component, its ``kind`` ("eye" or "heart") and the ``reason``.
-    model : estimator
-        The fit, on the channels ``channels``.
-    """
+    model: Any
+    parameters: Mapping[str, Any]
+    channels: list[str] | None  # of a model that is fitted
 
-    @property
-    def data(self) -> np.ndarray:
-        """The cleaned signals, in the shape and units of ``recording.data``."""
-        return changed_data(self.recording, self._changes())
-
-    def to_mne(self) -> Any:
-        """The cleaned recording as a new ``mne.io.Raw``, or as ``Epochs`` if those were given."""
-        return as_mne(self.recording, self._changes())
-
-    def save(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        overwrite: bool = False,
-        report: bool = False,
-        command: str | None = None,
-    ) -> list[Path]:
-        """Write the cleaned recording in the input's format, or as FIF, and return the files' paths.
-
-        With ``report``, the report goes beside it, as ``NAME.report.html``.
-        """
-        path = Path(path)
-        write = writer_for(self.recording, path, unchanged=not self.removed)
-        replaces = overwrite and path.exists()
-        stale = [_report_path(path)] if replaces and is_report(_report_path(path)) else []  # of the old file
-        with staged(path.parent, input_files(self.recording), overwrite, stale) as draft:
-            write(self.recording, self._changes(), draft.folder / path.name)
-            if report:
-                from .report.page import write_report
-
-                write_report(draft.folder / _report_path(path).name, self, command=command)
-        self.notes.extend(replacement_notes(draft.deleted))
-        return draft.files
-
-    def _changes(self) -> Iterator[tuple[int, np.ndarray]]:
-        if not self.removed:
-            return
-        X = np.asarray(self.recording.data)
-        sources = np.concatenate([self._removed_sources(block) for _, block in read_in_chunks(X)])
-        known = np.isfinite(sources).all(axis=1)
-        sources -= sources[known].mean(axis=0)
-        sources[~known] = 0
-        places = self.recording.places
-        for channel, pattern in zip(self.fitted, self.model.mixing_[:, self.removed], strict=True):
-            if pattern.any():
-                yield int(places[channel]), X[:, channel] - sources @ pattern
-
-    def _removed_sources(self, block: np.ndarray) -> np.ndarray:
-        """NaN where the block has gaps, as a segment marked as bad may."""
-        X = np.asarray(select_columns(block, self.fitted))
-        known, sources = np.isfinite(X).all(axis=1), np.full((len(X), len(self.removed or [])), np.nan)
-        if known.any():
-            sources[known] = self.model.transform(X if known.all() else X[known])[:, self.removed]
-        return sources
-
-
-def _report_path(path: Path) -> Path:
-    return path.with_name(Path(path.name.removesuffix(".gz")).stem + ".report.html")
-
-
-def check_output(path: Path, recording: Recording, report: bool, overwrite: bool) -> None:
-    """Raise now, before any fit, whatever would keep ``Cleaning.save`` from writing."""
-    nearest_folder(path.parent)
-    writer_for(recording, path)
-    targets = [path, *companions_of(recording, path), *([_report_path(path)] if report else [])]
-    require_free(targets, recording.paths, overwrite)
-
-
-def _chosen(remove: int | Iterable[int], count: int) -> list[int]:
-    numbers = list(remove) if isinstance(remove, Iterable) else [remove]
-    if not all(isinstance(k, Integral) and not isinstance(k, bool) and 0 <= int(k) < count for k in numbers):
-        raise ValueError(f"Components are numbered from 0 to {count - 1}, so {numbers} cannot be removed.")
-    return sorted(set(map(int, numbers)))
+    def on(self, samples: Samples, recording: Recording, channels: list[str]) -> list[str]:
+        """Fit the model, or check that it takes these channels. Returns the fit's warnings."""
+        if self.channels is not None:
+            if self.channels != channels:
+                odd = [name for name in self.channels if name not in channels]
+                cause = (
+                    f"it takes {quoted(odd)} too" if odd else "its channels are others, or in another order"
+                )
+                raise ValueError(
+                    f"The model does not fit the channels to be cleaned in {recording.name}: {cause}."
+                )
+            return []
+        if "n_components" not in self.parameters and len(samples) <= len(channels):
+            raise ValueError(
+                f"{recording.name} has {len(samples)} good samples, too few for {len(channels)} channels. "
+                f"Ask for a few components with {argument('n_components')}."
+            )
+        return fit(self.model, samples, recording, channels)
 
 
 def clean(
     recording: Any,
     remove: int | Iterable[int] | None = None,
     *,
+    artifacts: str | Iterable[str] | None = None,
+    subtract: str | None = None,
+    keep: int | Iterable[int] | None = None,
+    interpolate: bool | None = None,
+    model: Any = None,
+    names: ForChannels | None = None,
+    types: ForChannels | None = None,
+    montage: Any = None,
+    mains: float | None = None,
     method: str = "ICA",
     parameters: Mapping[str, Any] | None = None,
     highpass: float | None = None,
@@ -132,24 +78,43 @@ def clean(
     diagnose: bool = True,
     verbose: bool = False,
 ) -> Cleaning:
-    """Find the components that come from the eyes and the heart, and subtract them.
+    """Take blinks, eye movements, heartbeats, muscle, line noise and electrode faults out of EEG or MEG.
 
-    The model is fitted on a high-passed copy of the good EEG and MEG channels, outside the segments
-    marked as bad. The artefacts are then subtracted from the unfiltered original, centred, so that
-    every channel keeps its mean. All other channels stay as they are.
+    A model is fitted on a high-passed copy of the good channels, outside the segments marked as bad. Its
+    components show the artefacts, whose own courses are then subtracted from the unfiltered original.
+    Away from the artefacts, and in all other channels, the recording stays as it is.
 
     Parameters
     ----------
     recording : Recording, path, mne.io.Raw, mne.Epochs, data frame or array
         It is left unchanged.
     remove : list of int, optional
-        The components to subtract, in place of the automatic choice.
+        Components to subtract whole. Nothing else goes then, unless ``artifacts`` is given too.
+    artifacts : list of {"eye", "heart", "muscle", "line", "electrode"}, optional
+        The classes that go; by default all.
+    subtract : {"targeted", "whole"}, optional
+        "whole" subtracts the artefacts' components at all times and frequencies. That is one linear map, as
+        source localization needs, but it takes some of the brain too.
+    keep : list of int, optional
+        Components through which nothing is subtracted, whatever their labels.
+    interpolate : bool, optional
+        Rebuild the bad channels from the cleaned ones. That needs positions, or standard names.
+    model : path or fitted estimator, optional
+        The model of an earlier cleaning, in place of a fit. A saved one supplies the arguments not given
+        here.
+    names, types : list or dict, optional
+        The channels' names, and their types as MNE names them: one for each signal, or a mapping from some
+        channels. ``types`` may be one word for all.
+    montage : str, path or mne.channels.DigMontage, optional
+        The electrodes' positions, matched by name, or else in order.
+    mains : float, optional
+        The mains frequency in Hz. By default 50 and 60 are looked for.
     method : str
         Any linear estimator's name.
     parameters : dict, optional
         The estimator's arguments, such as ``{"n_components": 20}``.
     highpass : float, optional
-        In Hz; 1 by default, and 0 for no filter.
+        In Hz, for the copy that is fitted; 1 by default, and 0 for no filter.
     rate : float, optional
         Samples a second, for a data frame, array or table that does not say.
     diagnose : bool
@@ -160,47 +125,151 @@ def clean(
     Returns
     -------
     Cleaning
-        With ``removed``, ``labels`` and ``model``; the cleaned recording is ``data``, ``to_mne()``
-        or ``save(path)``.
+        With ``removed``, ``labels``, ``bad_channels``, ``check`` and ``model``; the cleaned recording is
+        ``data``, ``to_mne()`` or ``save(path)``.
     """
-    recording, parameters = typed_by_name(as_recording(recording)).at_rate(rate), dict(parameters or {})
-    fitted = recording.of_type(*BRAIN_TYPES)
-    brain = bool(fitted.size)
-    fitted = fitted if brain else np.arange(len(recording.channels))
-    if len(fitted) < 2:
+    settings = Settings(
+        remove, keep, artifacts, subtract, interpolate, names, types, montage, mains, highpass, rate
+    )
+    if model is not None:
+        model = _earlier_model(model, method, parameters)
+        settings = settings.after(getattr(model, "cleaning_", {}).get("settings", {}))
+    settings = settings.checked()
+    recording = described(as_recording(recording), settings.names, settings.types, settings.montage)
+    recording = recording.at_rate(settings.rate)
+    _require_cleanable(recording, settings)
+    if model is None:
+        fitting = _Fit(make_estimator(method, parameters or {}, verbose=verbose), parameters or {}, None)
+    else:
+        fitting = _Fit(model, {"n_components": model.n_components_}, _channels_of(model, recording))
+    if not fitting.model.is_linear:
+        raise ValueError(
+            f"{type(fitting.model).__name__} is not linear, so its components cannot be subtracted."
+        )
+    is_brain = recording.rate and recording.of_type(*BRAIN_TYPES).size
+    return (_clean_brain if is_brain else _clean_other)(recording, settings, fitting, diagnose)
+
+
+def _earlier_model(model: Any, method: str, parameters: Mapping[str, Any] | None) -> Any:
+    if method != "ICA" or parameters:
+        raise ValueError(
+            f"With {argument('model=')} nothing is fitted, so no method or parameter can be set."
+        )
+    model = load_model(model) if isinstance(model, str | os.PathLike) else model
+    if not (isinstance(model, Separator) and model.__sklearn_is_fitted__()):
+        raise ValueError(f"This {type(model).__name__} is not a fitted model of unmix.")
+    return model
+
+
+def _to_clean(recording: Recording) -> np.ndarray:
+    brain = recording.of_type(*BRAIN_TYPES)
+    return brain if brain.size else np.arange(len(recording.channels))
+
+
+def _channels_of(model: Any, recording: Recording) -> list[str]:
+    """The names of a fitted model's channels. One without names is taken to be of all."""
+    if names := getattr(model, "cleaning_", {}).get("channels") or getattr(model, "channels_", None):
+        return list(names)
+    if model.n_features_in_ != len(columns := _to_clean(recording)):
+        raise ValueError(
+            f"The model takes {model.n_features_in_} channels, and {recording.name} has {len(columns)}."
+        )
+    return [recording.channels[j] for j in columns]
+
+
+def _require_cleanable(recording: Recording, settings: Settings) -> None:
+    if len(_to_clean(recording)) < 2:
         raise ValueError(f"{recording.name} has one channel to clean, and separation needs at least two.")
     if recording.data.dtype.kind == "c":
         raise ValueError(f"{recording.name} is complex. Separate it, and use the model's remove.")
-    if remove is None and not recording.rate:
+    if settings.classes and not recording.rate:
         raise ValueError(
             f"No artefact can be recognised without the sampling rate, which {recording.name} does not give. "
             f"Pass {argument('rate=')}, or name the components with {argument('remove=')}."
         )
-    model = make_estimator(method, parameters, verbose=verbose)
-    if not model.is_linear:
-        raise ValueError(f"{type(model).__name__} is not linear, so its components cannot be subtracted.")
 
-    notes = list(recording.notes)
-    samples = training_samples(model, recording, fitted, parameters, highpass, notes)
-    if "n_components" not in parameters and len(samples) <= len(fitted):
-        raise ValueError(
-            f"{recording.name} has {len(samples)} good samples, too few for {len(fitted)} channels. "
-            f"Ask for a few components with {argument('n_components')}."
-        )
-    channels = [recording.channels[j] for j in fitted]
-    doubts = fit(model, select_columns(samples, fitted), recording, channels)
-    chosen = None if remove is None else _chosen(remove, model.n_components_)
 
-    if leads := [name for j, name in enumerate(recording.channels) if j not in fitted]:
-        notes.append(f"Left as they are: {quoted(leads)}.")
-    if not brain and chosen is None:
+def _left_alone(recording: Recording, touched: Iterable[int]) -> list[str]:
+    others = np.delete(np.array(recording.channels, object), list(touched)).tolist()
+    return [f"Left as they are: {quoted(others)}."] if others else []
+
+
+def _clean_other(recording: Recording, settings: Settings, fitting: _Fit, diagnose: bool) -> Cleaning:
+    """Subtract the components that the user names from any recording."""
+    model, fitted, notes = fitting.model, _to_clean(recording), list(recording.notes)
+    samples = training_samples(model, recording, fitted, fitting.parameters, settings.highpass, notes)
+    doubts = fitting.on(select_columns(samples, fitted), recording, [recording.channels[j] for j in fitted])
+    removed = component_numbers(settings.remove, model.n_components_, "removed")
+    notes += _left_alone(recording, fitted)
+    if settings.remove is None:
         notes.append(
-            "There is no EEG or MEG here, so nothing counts as an artefact. "
-            f"Choose with {argument('remove=')}."
+            f"No channel is known to be EEG or MEG, so no artefact was looked for. If they are EEG, pass "
+            f"{argument('types', 'eeg')} or {argument('names=')}; else choose with {argument('remove=')}."
         )
     findings = examine(
         model, recording, samples, fitted, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes
     )
-    if chosen is None:
-        chosen = choose_artefacts(findings.labels, recording)
-    return Cleaning(**vars(replace(findings, removed=chosen, warnings=doubts)))
+    return Cleaning(**vars(replace(findings, removed=removed, warnings=doubts)), settings=settings)
+
+
+def _clean_brain(recording: Recording, settings: Settings, fitting: _Fit, diagnose: bool) -> Cleaning:
+    """Prepare a sample, fit, assess the components, and plan what goes."""
+    model, prepared = fitting.model, prepare(recording, settings.mains, fitting.channels)
+    bad = list(prepared.bad_channels)
+    interpolated = interpolation(recording, bad) if settings.interpolate else {}
+
+    highpass = default_highpass(recording) if settings.highpass is None else settings.highpass
+    sample = prepared.to_fit(recording, highpass)
+    samples = sample.data
+    if "n_components" not in fitting.parameters and len(samples) > len(sample.channels):
+        limit_components(model, stored_rank(recording, prepared.fitted), len(sample.channels))
+    doubts = fitting.on(samples, sample, sample.channels)
+
+    remove = component_numbers(settings.remove, model.n_components_, "removed")
+    keep = component_numbers(settings.keep, model.n_components_, "kept")
+    if both := sorted({*remove} & {*keep}):
+        raise ValueError(f"Component {both[0]} cannot be both removed and kept.")
+    assessment = assess(prepared.original, prepared.repaired, model.components_, model.mixing_)
+    whole = settings.subtract == "whole"
+    plan = plan_cleaning(prepared, assessment, settings.classes, whole=whole, remove=remove, keep=keep)
+
+    notes = [*recording.notes, *_sample_notes(recording, len(samples), highpass)]
+    notes += _left_alone(recording, [*prepared.fitted, *bad])
+    labels: Any = assessment.labels
+    findings = examine(
+        model, sample, samples, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes, labels=labels
+    )
+    if settings.classes or remove:
+        marks = dict.fromkeys(recording.places[bad].tolist(), True) | dict.fromkeys(interpolated, False)
+        recording = with_bad_channels(recording, marks)
+    return Cleaning(
+        **vars(
+            replace(
+                findings, recording=recording, fitted=prepared.fitted, removed=plan.removed, warnings=doubts
+            )
+        ),
+        settings=settings,
+        plan=plan if prepared.is_all_of(recording) else replace(plan, change=None),
+        scores={kind: [label.score for label in found] for kind, found in assessment.evidence.items()},
+        unexamined=assessment.unexamined,
+        bad_channels={recording.channels[j]: reason for j, reason in prepared.bad_channels.items()},
+        interpolated=interpolated,
+    )
+
+
+def _sample_notes(recording: Recording, n_samples: int, highpass: float) -> list[str]:
+    """How what was learned from differs from the recording."""
+    rate = recording.rate or 1
+    good = sum(segment.stop - segment.start for segment in good_segments(recording))
+    notes = (
+        [f"The fit saw a copy high-passed at {highpass:g} Hz; the output is not filtered."]
+        if highpass
+        else []
+    )
+    if left_out := len(recording.data) - good:
+        notes.append(f"The fit left out {left_out / rate:.1f} s that are marked as bad.")
+    if n_samples < good:
+        notes.append(
+            f"The fit, the counts and the check rest on {n_samples / rate:,.0f} of the {good / rate:,.0f} s."
+        )
+    return notes

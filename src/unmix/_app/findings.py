@@ -32,7 +32,7 @@ class Findings:
     samples : array of shape (n_samples, n_fitted_channels)
         What the model was fitted on, or a bounded subsample of that.
     labels : list of Label or None
-        For each component, whether it comes from the eyes or the heart, and why.
+        For each component, the artefact that it is, and why.
     diagnosis : Diagnosis or None
         For linear models, the result of ``unmix.diagnose``.
     notes : list of str
@@ -91,8 +91,6 @@ class Findings:
                 lines.append(f"Removed component {k}, {what}.")
             elif label:
                 lines.append(f"{'Source' if self.removed is None else 'Kept component'} {k}, {what}.")
-        if self.removed == [] and not lines:
-            lines.append("No component looks like the eyes or the heart.")
         return lines
 
     def to_dict(self) -> dict[str, Any]:
@@ -107,7 +105,7 @@ class Findings:
             "set_aside": [{"name": column.name, "role": column.role} for column in self.recording.aside],
             "converged": getattr(self.model, "converged_", None),
             "source_models": list(map(str, getattr(self.model, "source_models_", ()))) or None,
-            "labels": [label and label._asdict() for label in self.labels],
+            "labels": [label._asdict() if label else None for label in self.labels],
             **({} if self.removed is None else {"removed": self.removed}),
             **(self.summary.to_dict() if self.summary else {}),
             "diagnosis": self.diagnosis and self.diagnosis.to_dict(),
@@ -148,6 +146,7 @@ def examine(
     diagnose: bool = True,
     n_values: int = _SUBSAMPLE_VALUES,
     notes: list[str] | None = None,
+    labels: list[Label | None] | None = None,
 ) -> Findings:
     """Label and diagnose a model that was fitted on the ``fitted`` columns of ``samples``.
 
@@ -170,5 +169,6 @@ def examine(
                 f"The diagnosis rests on {len(X):,} of the {len(samples):,} samples, "
                 "so the fit may be more exact than it says."
             )
-    labels = label_components(model, recording, samples, fitted)
+    if labels is None:
+        labels = label_components(model, recording, samples, fitted)
     return Findings(recording, model, fitted, X, labels, diagnosis, notes, summary=summary)

@@ -1,13 +1,35 @@
-"""What is particular to EEG and MEG: preparation, detectors of artefacts, and the policy of removal."""
+"""What is particular to EEG and MEG: preparation, detectors of artefacts, and their subtraction.
 
-from ._detectors import Label, choose_artefacts, label_components
+A cleaning is learned from a bounded sample and then applied chunk by chunk. In the order of its steps:
+
+- ``prepare`` (``_repair``) takes the sample, leaves out bad channels, and repairs line noise and faults.
+- A model is fitted on that, high-passed.
+- ``assess`` (``_assessment``) scores each component for each class of artefact.
+- ``plan_cleaning`` (``_plan``) chooses, learns a ``Cleaner``, and checks what it does to the sample.
+- ``Cleaner.changes`` (``_cleaner``) gives what to subtract from a recording of any length.
+"""
+
+from ._assessment import Assessment, assess, label_components
+from ._check import Check
+from ._cleaner import Cleaner
+from ._labels import ARTIFACTS, Label
+from ._plan import Plan, plan_cleaning
 from ._preparation import default_highpass, highpassed, stored_rank
+from ._repair import Prepared, prepare
 
 __all__ = [
+    "ARTIFACTS",
+    "Assessment",
+    "Check",
+    "Cleaner",
     "Label",
-    "choose_artefacts",
+    "Plan",
+    "Prepared",
+    "assess",
     "default_highpass",
     "highpassed",
     "label_components",
+    "plan_cleaning",
+    "prepare",
     "stored_rank",
 ]

@@ -16,13 +16,8 @@ def default_highpass(recording: Recording) -> float:
     return 1.0 if recording.of_type(*BRAIN_TYPES).size and (recording.rate or 0) > 10 else 0.0
 
 
-def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
-    """The good segments, each filtered by itself and without phase shift, one after another.
-
-    Each channel keeps its mean, so that a model fitted on the result also centres the original.
-    """
-    from scipy import signal
-
+def require_cutoff(recording: Recording, cutoff: float) -> float:
+    """``cutoff``, if the recording can be high-passed there. 0 is no filter."""
     if cutoff and not recording.rate:
         raise ValueError(
             f"{recording.name} does not give its sampling rate, which a filter needs. "
@@ -30,6 +25,17 @@ def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
         )
     if cutoff and require_positive(cutoff, "highpass") >= (recording.rate or 0) / 2:
         raise ValueError(f"The high-pass must lie below half the sampling rate of {recording.rate:g} Hz.")
+    return cutoff
+
+
+def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
+    """The good segments, each filtered by itself and without phase shift, one after another.
+
+    Each channel keeps its mean, so that a model fitted on the result also centres the original.
+    """
+    from scipy import signal
+
+    require_cutoff(recording, cutoff)
     X, segments = np.asarray(recording.data), good_segments(recording)
     for rows in segments:
         require_finite(X[rows], recording.channels, name=recording.name, first_row=rows.start)

@@ -2,6 +2,12 @@ from ._audio import HEADROOM as HEADROOM
 from ._audio import holds_one_sound as holds_one_sound
 from ._biosignals.channels import typed_by_name as typed_by_name
 from ._biosignals.channels import typed_if_possible as typed_if_possible
+from ._biosignals.described import ForChannels as ForChannels
+from ._biosignals.described import all_names as all_names
+from ._biosignals.described import described as described
+from ._biosignals.described import sensor_directions as sensor_directions
+from ._biosignals.interpolation import interpolation as interpolation
+from ._biosignals.interpolation import with_bad_channels as with_bad_channels
 from ._biosignals.mne_formats import mne_segments as mne_segments
 from ._images import to_levels as to_levels
 from ._nifti import Grid as Grid
@@ -14,10 +20,12 @@ from ._read import as_recording as as_recording
 from ._read import input_files as input_files
 from ._read import read as read
 from ._recording import BRAIN_TYPES as BRAIN_TYPES
+from ._recording import Annotation as Annotation
 from ._recording import Recording as Recording
 from ._recording import bad_samples as bad_samples
 from ._recording import changed_data as changed_data
 from ._recording import good_segments as good_segments
+from ._recording import segments_between as segments_between
 from ._write import as_mne as as_mne
 from ._write import companions_of as companions_of
 from ._write import named_like_sources as named_like_sources

@@ -2,7 +2,7 @@
 
 import re
 import zipfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -118,6 +118,15 @@ def _are_names(cells: Sequence[str]) -> bool:
     return len(set(first)) > 0.8 * len(first) and dates < len(first) / 2
 
 
+class Amendments(NamedTuple):
+    """What is known of the channels beyond what their file says, by place. MNE objects and FIF get it."""
+
+    names: Mapping[int, str] = {}
+    types: Mapping[int, str] = {}
+    positions: Mapping[int, np.ndarray] = {}  # in metres
+    bad: Mapping[int, bool] = {}
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Recording:
     """The signals of a file, and what is known about them.
@@ -177,6 +186,7 @@ class Recording:
     origin: Any = None
     epoching: Epoching | None = None
     index: list[str] | None = None
+    amendments: Amendments = field(default_factory=Amendments)
 
     @property
     def name(self) -> str:

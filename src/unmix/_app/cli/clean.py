@@ -1,7 +1,7 @@
 """The ``clean`` command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -19,9 +19,36 @@ from .conventions import (
     command_line,
     on_terminal,
     read_input,
+    split,
     whole_numbers,
 )
 from .fitting import Components, Highpass, Method, Settings, parameters_of, show_findings
+
+
+def _choosing(help: str, metavar: str | None) -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel="Choosing", show_default=False)
+
+
+def _describing(help: str, metavar: str) -> Any:
+    return typer.Option(
+        help=help, metavar=metavar, rich_help_panel="What the file does not say", show_default=False
+    )
+
+
+def _numbers(text: str | None, option: str) -> list[int] | None:
+    return None if text is None else [] if text.lower() == "none" else whole_numbers(text, option)
+
+
+def _for_channels(text: str | None, option: str) -> str | list[str] | dict[str, str] | None:
+    """One word, a list of them, or pairs."""
+    if text is None:
+        return None
+    items = split(text)
+    if not any("=" in item for item in items):
+        return items[0] if len(items) == 1 and option == "--types" else items
+    if not all("=" in item for item in items):
+        raise ValueError(f"{option} takes either a list or pairs such as A=B, and {text!r} mixes them.")
+    return {channel.strip(): word.strip() for channel, _, word in (item.rpartition("=") for item in items)}
 
 
 def clean(
@@ -32,7 +59,21 @@ def clean(
     ],
     remove: Annotated[
         str | None,
-        typer.Option(metavar="0,3|none", help="Remove these components, not the automatic choice."),
+        _choosing("Remove these components whole; and nothing else, unless with --artifacts.", "0,3|none"),
+    ] = None,
+    keep: Annotated[str | None, _choosing("Take nothing through these components.", "0,3")] = None,
+    artifacts: Annotated[
+        str | None,
+        _choosing("Which of eye, heart, muscle, line and electrode go. By default all.", "eye,heart"),
+    ] = None,
+    subtract: Annotated[
+        str | None,
+        _choosing("Only each artefact's own course (the default), or whole components.", "targeted|whole"),
+    ] = None,
+    interpolate: Annotated[bool | None, _choosing("Rebuild bad channels from the good ones.", None)] = None,
+    model: Annotated[
+        Path | None,
+        _choosing("An earlier run's model: no refit, and its options unless others are given.", "FILE"),
     ] = None,
     report: Report = True,
     overwrite: Overwrite = False,
@@ -47,25 +88,47 @@ def clean(
     transpose: Transpose = False,
     decimal: Decimal = None,
     rate: Rate = None,
+    names: Annotated[str | None, _describing("The channels' names: all, or some.", "Fp1,Fp2|OLD=NEW")] = None,
+    types: Annotated[
+        str | None,
+        _describing("eeg, eog, ecg, emg, misc...: one for all, one each, or some.", "eeg|NAME=TYPE"),
+    ] = None,
+    montage: Annotated[
+        str | None, _describing("Electrode positions: a file, or one of MNE's.", "NAME|FILE")
+    ] = None,
+    mains: Annotated[
+        float | None, _describing("The mains frequency. By default 50 or 60, as found.", "HZ")
+    ] = None,
 ) -> None:
-    """Write the same recording, in the same format, without eye and heart artefacts."""
-    chosen = None if remove is None else [] if remove.lower() == "none" else whole_numbers(remove, "--remove")
+    """Write the same recording without its eye, heart, muscle, line and electrode artefacts."""
+    removed, kept = _numbers(remove, "--remove"), _numbers(keep, "--keep")
     parameters, method = parameters_of(settings, components), estimator_name(method or "ICA")
     original = read_input(
         [recording], channels, ignore, variable=variable, transpose=transpose, decimal=decimal, rate=rate
     )
 
     from .. import clean as cleaning
+    from ..cleaned import check_output
 
-    cleaning.check_output(output, original, report, overwrite)
+    check_output(output, original, report, overwrite)
     result = cleaning.clean(
         original,
-        chosen,
+        removed,
+        keep=kept,
+        artifacts=artifacts,
+        subtract=subtract,
+        interpolate=interpolate,
+        model=model,
+        names=_for_channels(names, "--names"),
+        types=_for_channels(types, "--types"),
+        montage=montage,
+        mains=mains,
+        rate=rate,
         method=method,
         parameters=parameters,
         highpass=highpass,
         diagnose=report,
         verbose=on_terminal(),
     )
-    files = result.save(output, overwrite=overwrite, report=report, command=command_line(context))
+    files = result.save(output, overwrite=overwrite, report=report, model=True, command=command_line(context))
     show_findings(result, files, as_json, diagnosis=False)

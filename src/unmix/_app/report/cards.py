@@ -33,6 +33,7 @@ class Card:
     number: int
     label: str
     reason: str
+    artefact: bool
     removed: bool
     facts: list[str]
     doubtful: bool
@@ -156,8 +157,9 @@ def make_cards(findings: Findings, sources: np.ndarray) -> list[Card]:
     cards = [
         Card(
             k,
-            label.kind if label else _shape(S[:, k]),
-            label.reason if label else "",
+            _shape(S[:, k]) if label is None else label.kind,
+            "" if label is None else f"{label.reason} (score {label.score:.2f})",
+            bool(label),
             k in (findings.removed or []),
             trust_facts(findings, k),
             not trusted[k],

@@ -12,11 +12,13 @@ from ..._utils.files import require_free, staged
 from ..._utils.validation import varies
 from ...independence import pairwise_dependence
 from ...io import as_recording, input_files, typed_if_possible
+from ..cleaned import Cleaning
 from ..findings import Findings, examine
 from ..fitting import matched
 from ..maps.volumes import VolumeSeparation
 from . import drawing
-from .cards import MAX_CARDS, Chart, make_cards
+from .cards import MAX_CARDS, make_cards
+from .cleaning import check_table, traces
 from .maps import summary_page
 
 _DEPENDENCE_ROWS = 4000
@@ -43,25 +45,6 @@ def _dependence(X: np.ndarray) -> Matrix | None:
     return Matrix(image, len(strength), float(np.nanmean(strength)), float(np.nanmax(strength)))
 
 
-def _effect(findings: Findings, sources: np.ndarray) -> Chart | None:
-    """The channel that cleaning changes most, over its former self."""
-    if not findings.removed:
-        return None
-    patterns, rate = findings.model.mixing_[:, findings.removed], findings.recording.rate
-    channel = int(
-        np.argmax(np.linalg.norm(patterns, axis=1) / np.maximum(findings.samples.std(axis=0), 1e-300))
-    )
-    artefact, length = sources[:, findings.removed] @ patterns[channel], round(20 * (rate or 100))
-    start = max(min(int(abs(artefact).argmax()) - length // 2, len(artefact) - length), 0)
-    before, artefact = findings.samples[start : start + length, channel], artefact[start : start + length]
-    x, y = curves.traces(np.column_stack([before, before - artefact]), 1000)
-    behind, points = (drawing.path(x, line, y.min(), y.max()) for line in y.T)
-    caption = f"{findings.channels[channel]} as the fit saw it (grey), and without the removed components"
-    return Chart(
-        caption, points, "0", f"{len(before) / rate:.3g} s" if rate else f"{len(before)} samples", behind
-    )
-
-
 def _page(findings: Findings, command: str | None) -> str:
     if findings.summary is not None:
         return summary_page(findings, command)
@@ -71,7 +54,8 @@ def _page(findings: Findings, command: str | None) -> str:
         findings=findings,
         recording=findings.recording,
         cards=make_cards(findings, sources),
-        effect=_effect(findings, sources),
+        effects=list(traces(findings)) if isinstance(findings, Cleaning) else [],
+        check=check_table(findings) if isinstance(findings, Cleaning) else None,
         before=_dependence(findings.samples),
         after=_dependence(sources),
         sensors=sensors.round(3).tolist(),

@@ -23,7 +23,7 @@ def _standard_places() -> dict[str, np.ndarray]:
     return {name.lower(): place for name, place in montage.get_positions()["ch_pos"].items()}
 
 
-def _standard_place(name: str) -> np.ndarray:
+def standard_place(name: str) -> np.ndarray:
     """Where an electrode such as ``Fpz.`` or ``EEG T3-REF`` lies in the 10-05 system."""
     electrode = electrode_of(name)
     return _standard_places().get(_RENAMED.get(electrode, electrode), np.full(3, np.nan))
@@ -51,7 +51,7 @@ def scalp_positions(
         known = np.isfinite(places).all(axis=1) & places.any(axis=1)
         by_name = kind == "eeg" and known.mean() < 0.6
         if by_name and any(is_electrode(names[j]) for j in chosen.tolist()):
-            places = np.array([_standard_place(names[j]) for j in chosen.tolist()])
+            places = np.array([standard_place(names[j]) for j in chosen.tolist()])
             known = np.isfinite(places).all(axis=1)
         # Caps that number their electrodes A1 to D32 share a few names with the standard by chance.
         if known.mean() >= 0.6 and known.sum() >= 4 and np.ptp(places[known], axis=0).all():

@@ -12,7 +12,7 @@ from ..._utils.extras import require
 from ..._utils.wording import quoted
 from .._channel_names import is_electrode, type_by_name
 from .._formats import format_named, load
-from .._recording import Annotation, Changes, Options, Recording, SetAside, Unreadable
+from .._recording import Amendments, Annotation, Changes, Options, Recording, SetAside, Unreadable
 from .mne_formats import files_of, from_mne, quietly
 from .signals import Stored
 
@@ -81,7 +81,7 @@ def _new_raw(
     return raw
 
 
-def _samples(values: Any, recording: Recording) -> np.ndarray:
+def samples_of(values: Any, recording: Recording) -> np.ndarray:
     """A channel that is set aside, as numbers. In a table it may be text."""
     from .._tables.cells import to_numbers
 
@@ -100,7 +100,7 @@ def _whole_raw(recording: Recording) -> Any:
     for column in recording.aside:
         names.insert(column.place, column.name)
         types.insert(column.place, _type_of(column))
-        rows.insert(column.place, _samples(column.values, recording))
+        rows.insert(column.place, samples_of(column.values, recording))
         if types[column.place] == "stim":  # a table leaves it empty between events
             rows[column.place] = np.nan_to_num(rows[column.place])
     resample = require("mne", "eeg").filter.resample
@@ -108,6 +108,22 @@ def _whole_raw(recording: Recording) -> Any:
         if np.isfinite(values).all():  # as MNE's reader of EDF does
             rows[place] = resample(values, len(recording.data), len(values), npad=0, verbose="error")
     return _new_raw(recording, names, types, np.array(rows, float), _facts(recording))
+
+
+def _amend(instance: Any, amendments: Amendments) -> None:
+    names = instance.ch_names
+    if types := {names[place]: kind for place, kind in amendments.types.items()}:
+        instance.set_channel_types(types, on_unit_change="ignore", verbose="error")
+    if renamed := {names[place]: name for place, name in amendments.names.items() if name != names[place]}:
+        instance.rename_channels(renamed, verbose="error")
+    names = instance.ch_names
+    if positions := {names[place]: position for place, position in amendments.positions.items()}:
+        montage = require("mne", "eeg").channels.make_dig_montage(positions, coord_frame="head")
+        instance.set_montage(montage, on_missing="ignore", verbose="error")
+    marked = dict.fromkeys(instance.info["bads"], True) | {
+        names[place]: bad for place, bad in amendments.bad.items()
+    }
+    instance.info["bads"] = [name for name, bad in marked.items() if bad]
 
 
 def to_mne_object(recording: Recording, changes: Changes) -> Any:
@@ -120,9 +136,13 @@ def to_mne_object(recording: Recording, changes: Changes) -> Any:
         instance = _whole_raw(recording)
         unfit = [instance.ch_names[column.place] for column in recording.aside if column.role in _NO_NUMBERS]
     for place, values in changes:
-        instance.apply_function(
-            lambda old, new=values: new.reshape(old.shape), [place], channel_wise=False, verbose="error"
-        )
+        if isinstance(instance, mne.io.BaseRaw):  # several times faster
+            instance[place] = values
+        else:
+            instance.apply_function(
+                lambda old, new=values: new.reshape(old.shape), [place], channel_wise=False, verbose="error"
+            )
+    _amend(instance, recording.amendments)
     return instance.drop_channels(unfit) if unfit else instance
 
 

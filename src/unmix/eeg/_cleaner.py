@@ -1,0 +1,155 @@
+"""Targeted subtraction: learning it from a sample, and applying it chunk by chunk."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..io import Recording
+from ._assessment import Assessment
+from ._heart import Heart, learn_heart
+from ._muscle import Muscle, learn_muscle
+from ._repair import Prepared, Repair, Repaired
+from ._sampling import Units, chunks, finite_stretches
+from ._signals import Signals, ramp
+from ._slow_artefacts import SlowArtefacts, learn_slow_artefacts
+
+Estimates = dict[str, np.ndarray]
+"""What each class of artefact adds to the brain channels of some signals."""
+
+
+@dataclass(frozen=True, eq=False)
+class Cleaner:
+    """All that was learned. It is small, and each sample that it cleans depends on a few seconds around.
+
+    It fits any recording that has the same channels at the same rate.
+    """
+
+    columns: np.ndarray  # of the recording: the cleaned channels, and then the leads
+    units: Units
+    averaged: np.ndarray  # the rows whose sum is zero, and must stay so
+    artifacts: tuple[str, ...]
+    repair: Repair
+    slow: dict[str, SlowArtefacts]  # by class: the eyes, and loose electrodes
+    heart: Heart | None
+    muscle: Muscle | None
+
+    def whole_change(self, recording: Recording) -> np.ndarray:
+        """All ``changes`` as one array."""
+        change = np.empty((self.repair.n_brain, len(recording.data)), np.float32)
+        for rows, part in self.changes(recording):
+            change[:, rows] = part
+        return change
+
+    def changes(self, recording: Recording) -> Iterator[tuple[slice, np.ndarray]]:
+        """Consecutive rows of the recording, and what to subtract there: ``(n_cleaned_channels, n_rows)``."""
+        rate, n = recording.rate or 1, self.repair.n_brain
+        held: tuple[slice, np.ndarray] | None = None
+        for read, kept, overlap in chunks(recording, len(self.columns)):
+            X = self.units.normalized(np.asarray(recording.data[read]), self.columns)
+            change = np.zeros_like(X[:n])
+            for stretch in finite_stretches(X):
+                repaired = self.repair(Signals.whole(X[:, stretch], rate))
+                change[:, stretch] = self.total(repaired, self.estimates(repaired))
+            change = self.in_units(change[:, kept.start - read.start : kept.stop - read.start])
+            if held is not None:
+                rows, earlier = held
+                done = kept.start - rows.start
+                fade = ramp(np.arange(overlap), overlap, -1)
+                change[:, :overlap] += fade * (earlier[:, done:] - change[:, :overlap])
+                yield slice(rows.start, kept.start), earlier[:, :done]
+            held = kept, change
+        if held is not None:
+            yield held
+
+    def in_units(self, change: np.ndarray) -> np.ndarray:
+        """A change of the normalized rows, in the recording's units."""
+        return change * self.units.scale[: len(change), None].astype(np.float32)
+
+    def estimates(self, repaired: Repaired) -> Estimates:
+        signals, artefacts = repaired.signals, _repairs(repaired, self.repair.n_brain, self.artifacts)
+        for kind, source in self.slow.items():
+            artefacts[kind] = source.estimate(signals) + artefacts.get(kind, 0)
+        if self.heart is not None:
+            beats = self.heart.finder.beats(signals)
+            artefacts["heart"] = self.heart.estimate(_without_eyes(signals, artefacts), beats)
+        if self.muscle is not None:
+            artefacts["muscle"] = self.muscle.estimate(signals)
+        return artefacts
+
+    def total(self, repaired: Repaired, estimates: Estimates) -> np.ndarray:
+        """The sum of the estimates."""
+        n = self.repair.n_brain
+        total = np.zeros_like(repaired.signals.values[:n])
+        for artefact in estimates.values():
+            total += artefact
+        if repaired.excess is not None:  # a clipped channel never held that part of the artefact
+            total -= np.clip(repaired.excess[:n], np.minimum(total, 0), np.maximum(total, 0))
+        if self.averaged.size:
+            total[self.averaged] -= total[self.averaged].mean(axis=0)
+        return total
+
+
+def _repairs(repaired: Repaired, n_brain: int, artifacts: Collection[str]) -> dict[str, np.ndarray]:
+    made = {"line": repaired.line, "electrode": repaired.electrode}
+    return {kind: part[:n_brain] for kind, part in made.items() if part is not None and kind in artifacts}
+
+
+def _without_eyes(signals: Signals, artefacts: dict[str, np.ndarray]) -> Signals:
+    """Blinks would swamp the heart's average."""
+    if (eyes := artefacts.get("eye")) is None:
+        return signals
+    return signals.holding(signals.values[: len(eyes)] - eyes)
+
+
+def _averaged(prepared: Prepared) -> np.ndarray:
+    """The EEG rows if they have an average reference; else none."""
+    eeg, X = prepared.original.sensors.rows("eeg"), prepared.original.signals.values
+    glance = X[eeg, :: X.shape[1] // 500 + 1]
+    return eeg if eeg.size and glance.mean(axis=0).std() < 0.01 else eeg[:0]
+
+
+def learn_cleaner(
+    prepared: Prepared,
+    assessment: Assessment,
+    artifacts: Collection[str],
+    chosen: list[int],
+    spared: list[int],
+) -> tuple[Cleaner, Estimates]:
+    """The cleaner for these classes, and its ``estimates`` for the sample.
+
+    The ``chosen`` components are used as their labels say. Nothing is taken from the ``spared``.
+    """
+    components, labels, n = assessment.components, assessment.labels, prepared.repair.n_brain
+    signals, artefacts = prepared.repaired.signals, _repairs(prepared.repaired, n, artifacts)
+    slow, heart, muscle = {}, None, None
+    for kind in ("eye", "electrode"):
+        # A lead or the temples would show again what is to be spared.
+        beyond = kind == "eye" and kind in {*artifacts} - {
+            *assessment.unexamined,
+            *(labels[k].kind for k in spared),
+        }
+        if learned := learn_slow_artefacts(components, [k for k in chosen if labels[k].kind == kind], beyond):
+            slow[kind], estimate = learned
+            artefacts[kind] = estimate + artefacts.get(kind, 0)
+    if "heart" in artifacts and (finder := assessment.beat_finder) is not None:
+        beats, rest = finder.beats(signals), _without_eyes(signals, artefacts)
+        without = np.eye(n) - components.patterns[:n, spared] @ components.filters[spared, :n]
+        if (heart := learn_heart(rest, without, finder, beats)) is not None:
+            artefacts["heart"] = heart.estimate(rest, beats)
+    if "muscle" in artifacts and assessment.levels is not None:
+        muscles = [k for k in chosen if labels[k].kind == "muscle"]
+        muscle = learn_muscle(components, assessment.levels, muscles, spared)
+        artefacts["muscle"] = muscle.estimate(signals, assessment.frames)
+    sample = prepared.original
+    cleaner = Cleaner(
+        sample.sensors.columns,
+        sample.units,
+        _averaged(prepared),
+        tuple(artifacts),
+        prepared.repair,
+        slow,
+        heart,
+        muscle,
+    )
+    return cleaner, artefacts

@@ -1,0 +1,171 @@
+"""What the user says of the channels where the file does not: names, types and a montage."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..._utils.extras import require
+from ..._utils.validation import require_choice
+from ..._utils.wording import argument, quoted
+from .._channel_names import LEADS, electrode_of, type_by_name
+from .._recording import BRAIN_TYPES, Amendments, Recording, place_of, reading
+from .channels import scalp_positions, standard_place, typed_by_name
+from .fif import samples_of
+
+_TYPES = (*BRAIN_TYPES, *LEADS, "misc")
+
+ForChannels = str | Sequence[str] | Mapping[str, str]
+"""One word for all signals, one for each, or a mapping from some channels' names or numbers."""
+
+
+def all_names(recording: Recording) -> list[str]:
+    """The names of the signals and of what is set aside, in the file's order."""
+    names = list(recording.channels)
+    for column in sorted(recording.aside, key=lambda column: column.place):
+        names.insert(column.place, column.name)
+    return names
+
+
+def _by_place(recording: Recording, given: ForChannels, option: str) -> dict[int, str]:
+    """What was ``given``, by each channel's place in the file."""
+    names = all_names(recording)
+    if isinstance(given, Mapping):
+        return {place_of(channel, names): word for channel, word in given.items()}
+    words = [given] * len(recording.channels) if isinstance(given, str) else list(given)
+    for places in (recording.places.tolist(), range(len(names))):
+        if len(words) == len(places):
+            return dict(zip(places, words, strict=True))
+    raise ValueError(
+        f"{argument(option)} has {len(words)} entries, and {recording.name} has {len(recording.channels)} "
+        f"signals: {quoted(recording.channels)}. Give one for each, or pairs such as {names[0]}={words[0]}."
+        if words
+        else f"{argument(option)} is empty."
+    )
+
+
+def _readmitted(recording: Recording, places: list[int]) -> Recording:
+    """The recording with the channels at these places among its signals, if they were set aside."""
+    for column in (column for column in recording.aside if column.place in places):
+        if column.role in ("ignored", "not chosen", "bad"):
+            continue
+        values = None if column.values is None else samples_of(column.values, recording)
+        if values is None or column.role == "another sampling rate" or not np.isfinite(values).any():
+            raise ValueError(f"{column.name!r} cannot be a signal, since it is set aside as {column.role!r}.")
+        at, positions = int(np.searchsorted(recording.places, column.place)), recording.positions
+        recording = replace(
+            recording,
+            data=np.insert(np.asarray(recording.data, float), at, values, axis=1),
+            channels=[*recording.channels[:at], column.name, *recording.channels[at:]],
+            types=recording.types and [*recording.types[:at], "misc", *recording.types[at:]],
+            positions=None if positions is None else np.insert(positions, at, np.nan, axis=0),
+            aside=[other for other in recording.aside if other is not column],
+            notes=[*recording.notes, f"{column.name!r} is taken as a signal after all, as asked."],
+        )
+    return recording
+
+
+def _montage(montage: Any) -> Any:
+    """An ``mne.channels.DigMontage`` from itself, its name in MNE, or a file."""
+    channels = require("mne", "eeg").channels
+    if not isinstance(montage, str | os.PathLike):
+        return montage
+    if Path(montage).is_file():
+        with reading(Path(montage)):
+            return channels.read_custom_montage(montage, verbose="error")
+    try:
+        return channels.make_standard_montage(str(montage))
+    except ValueError as error:
+        known = ", ".join(channels.get_builtin_montages())
+        raise ValueError(f"The montage {str(montage)!r} is no file, and none of MNE's: {known}.") from error
+
+
+def _placed(recording: Recording, montage: Any) -> tuple[np.ndarray, dict[int, np.ndarray]]:
+    """The positions that a montage gives the EEG, from above and by place: by name, or else in its order."""
+    in_head = require("mne", "eeg").channels.transform_to_head
+    known = {name.lower(): place for name, place in in_head(montage).get_positions()["ch_pos"].items()}
+    eeg, nowhere = recording.of_type("eeg"), np.full(3, np.nan)
+    names = [recording.channels[j] for j in eeg]
+    measured = np.full((len(recording.channels), 3), np.nan)
+    for j, name in zip(eeg, names, strict=True):
+        measured[j] = known.get(name.lower(), known.get(electrode_of(name), nowhere))
+    if 2 * np.isfinite(measured[:, 0]).sum() <= len(eeg):
+        if len(known) != len(eeg):
+            raise ValueError(
+                f"The montage fits the {len(eeg)} EEG channels of {recording.name} ({quoted(names, 4)}) "
+                "neither "
+                f"by name nor by number: it has {len(known)} ({quoted(montage.ch_names, 4)})."
+            )
+        measured[eeg] = list(known.values())
+    # The whole montage shows where the head is, which a few electrodes would not.
+    count = len(recording.channels)
+    types, everywhere = [*recording.types, *["eeg"] * len(known)], np.vstack([measured, *known.values()])
+    positions = scalp_positions([""] * len(types), types, everywhere)
+    if positions is None:
+        raise ValueError("The montage has too few positions, or they all lie in one plane.")
+    by_place = {int(recording.places[j]): measured[j] for j in eeg if np.isfinite(measured[j]).all()}
+    return positions[:count], by_place
+
+
+def described(
+    recording: Recording,
+    names: ForChannels | None = None,
+    types: ForChannels | None = None,
+    montage: Any = None,
+) -> Recording:
+    """The recording with these names, types and positions. A table of EEG is typed by its names otherwise."""
+    if names is None and types is None and montage is None:
+        return typed_by_name(recording)
+    renamed = {} if names is None else _by_place(recording, names, "names")
+    before = all_names(recording)
+    after = [renamed.get(place, name) for place, name in enumerate(before)]
+    if repeated := [name for name in dict.fromkeys(renamed.values()) if after.count(name) > 1]:
+        raise ValueError(f"{argument('names')} would give several channels the name {quoted(repeated)}.")
+    if isinstance(types, Mapping):  # by the new names, or by the old
+        types = {before[after.index(name)] if name in after else name: kind for name, kind in types.items()}
+    typed = {place: type_by_name(name) for place, name in renamed.items() if name != before[place]}
+    typed = {place: kind for place, kind in typed.items() if kind != "eeg" or _is_untyped(recording, place)}
+    stated = {} if types is None else _by_place(recording, types, "types")
+    typed |= {place: require_choice(kind.lower(), "types", _TYPES) for place, kind in stated.items()}
+
+    recording = _readmitted(
+        typed_by_name(recording), [place for place in typed if typed[place] in _TYPES[:-1]]
+    )
+    places = recording.places.tolist()
+    channels = [after[place] for place in places]
+    kinds = recording.types or [type_by_name(name) for name in channels]
+    kinds = [typed.get(place, kind) for place, kind in zip(places, kinds, strict=True)]
+    positions, measured = recording.positions, dict[int, np.ndarray]()
+    recording = replace(recording, channels=channels, types=kinds)
+    if montage is not None:
+        positions, measured = _placed(recording, _montage(montage))
+    elif (by_name := scalp_positions(channels, kinds)) is not None and (renamed or positions is None):
+        positions = by_name
+    return replace(recording, positions=positions, amendments=Amendments(renamed, typed, measured))
+
+
+def _is_untyped(recording: Recording, place: int) -> bool:
+    """Whether a new name may make this channel EEG. One of MEG or of ECoG stays what it is."""
+    kinds = dict(zip(recording.places.tolist(), recording.types, strict=False))
+    return kinds.get(place) not in BRAIN_TYPES
+
+
+def sensor_directions(recording: Recording) -> np.ndarray:
+    """Unit vectors from the head's centre to each signal's sensor: right, front and up. NaN where unknown.
+
+    Without a montage from the user, standard names come first: no sphere can be fitted to a few positions.
+    """
+    directions, eeg = np.full((len(recording.channels), 3), np.nan), recording.of_type("eeg")
+    named = np.array([standard_place(recording.channels[j]) for j in eeg]).reshape(-1, 3)
+    if eeg.size and np.isfinite(named).all(axis=1).mean() >= 0.6 and not recording.amendments.positions:
+        directions[eeg] = named / np.linalg.norm(named, axis=1, keepdims=True)
+    elif recording.positions is not None:
+        radius = np.hypot(*recording.positions.T)
+        across = recording.positions * (np.pi / 2 * np.sinc(radius / 2))[:, None]
+        directions = np.column_stack([across, np.cos(radius * np.pi / 2)])
+        placed = np.flatnonzero(np.isfinite(radius))
+        directions[[j for j in placed if recording.types[j] not in BRAIN_TYPES]] = np.nan
+    return directions
