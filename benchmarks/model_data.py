@@ -48,15 +48,22 @@ def noisy(seed, m=5, n=3, N=5000, S=None):
     return S @ A.T + rng.normal(size=(N, m)) * np.sqrt(noise), S, A, noise
 
 
-def overcomplete(seed, kinds=("sparse",), m=4, n=6, N=50_000):
-    """X, S and A, whose unit columns have cosines below 0.8."""
+def overcomplete(seed, kinds=("sparse",), m=4, n=6, N=50_000, closest=0.8):
+    """X, S and A, whose unit columns have cosines below ``closest``."""
     rng = np.random.default_rng(seed)
     while True:
         A = rng.normal(size=(m, n))
         A /= np.linalg.norm(A, axis=0)
-        if abs(A.T @ A - np.eye(n)).max() < 0.8:
+        if abs(A.T @ A - np.eye(n)).max() < closest:
             S = draw(kinds, n, N, rng)
             return S @ A.T, S, A
+
+
+def panned(signals, degrees):
+    """X, S and A: signals that are panned between the left (0 degrees) and the right (90) of a stereo mix."""
+    S, angles = np.transpose(signals), np.radians(degrees)
+    A = np.array([np.cos(angles), np.sin(angles)])
+    return S @ A.T, S, A
 
 
 def _with_noise(X, noise, rng):

@@ -14,6 +14,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from ._backend import (
+    RowMap,
     Samples,
     as_backend,
     is_lazy,
@@ -310,15 +311,17 @@ class LinearSeparator(Separator):
     def _subtract(self, chosen: np.ndarray, block: Any) -> Any:
         return block - _product(self._sources(self._centred(block), chosen), self.mixing_[:, chosen].T)
 
+    def _map_rows(self, samples: Samples, function: RowMap, names: Names, out: Any) -> Any:
+        """``function`` of the samples, chunk by chunk."""
+        return transform_rows(samples, function, names, out=out)
+
     def transform(self, X: ArrayLike, *, out: Any = None) -> np.ndarray:
         """The sources of ``X``, of shape ``(n_samples, n_components_)``.
 
         A Dask array gives a lazy Dask array, and a tensor a tensor. ``out`` may be an array to write
         to, such as a memory map or an HDF5 or Zarr array.
         """
-        return transform_rows(
-            self._samples_like_fitted(X, load=False), self._unmix, channel_names(X), out=out
-        )
+        return self._map_rows(self._samples_like_fitted(X, load=False), self._unmix, channel_names(X), out)
 
     def inverse_transform(self, S: ArrayLike) -> np.ndarray:
         """The recording that the sources ``S`` make, of shape ``(n_samples, n_channels)``."""
@@ -343,7 +346,7 @@ class LinearSeparator(Separator):
                 f"so {np.asarray(components).tolist()} cannot be removed."
             )
         return _framed(
-            X, transform_rows(samples, partial(self._subtract, chosen.astype(int)), channel_names(X), out=out)
+            X, self._map_rows(samples, partial(self._subtract, chosen.astype(int)), channel_names(X), out)
         )
 
 

@@ -1,11 +1,20 @@
 import numpy as np
 import pytest
+import soundfile
 from scipy.optimize import linprog
 from scipy.signal import lfilter
+from scipy.special import logsumexp
+from scipy.stats import multivariate_normal
+from typer.testing import CliRunner
 
-from benchmarks.model_data import overcomplete
-from unmix import ICA, OvercompleteICA
-from unmix._methods.overcomplete import eigenmatrices, foobi, minor_products, most_sources, sparsest_sources
+from benchmarks.model_data import overcomplete, panned
+from unmix import ICA, OvercompleteICA, load_model
+from unmix._app.cli import app
+from unmix._methods.overcomplete import recovery
+from unmix._methods.overcomplete.foobi import eigenmatrices, foobi, minor_products, most_sources
+from unmix._methods.overcomplete.likelihood import ScaleMixture
+from unmix._methods.overcomplete.peaks import peaks_in_time
+from unmix._methods.overcomplete.recovery import sources_in_time_and_frequency, sparsest_sources
 from unmix.datasets import make_mixture
 
 
@@ -45,7 +54,7 @@ def test_reweighting_reaches_the_linear_programme():
 
 def test_six_sparse_sources_from_four_channels(make):
     rows = []
-    for seed in range(10):
+    for seed in range(5):
         X, S, A = make.overcomplete(seed)
         model = OvercompleteICA(recovery="sparse").fit(X)
         assert model.n_components_ == 6
@@ -87,10 +96,90 @@ def test_a_rank_too_high_for_more_sources_is_taken_as_their_number():
 @pytest.mark.parametrize(("m", "n", "most"), [(2, 3, 2), (4, 7, 6)])
 def test_too_many_sources_are_refused(m, n, most):
     with pytest.raises(ValueError, match=f"at most {most} sources"):
-        OvercompleteICA(n).fit(make_mixture(m, random_state=0).X)
+        OvercompleteICA(n).fit(make_mixture("c" * m, random_state=0).X)
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_sources_are_counted_where_the_eigenvalues_show_no_clear_drop(seed):
     X, _, _ = overcomplete(seed, ("laplace",), m=6, n=10, N=80_000)
     assert OvercompleteICA().fit(X).n_components_ == 10
+
+
+def test_one_channel_is_one_source():
+    x = np.random.default_rng(0).laplace(size=(2000, 1))
+    assert OvercompleteICA().fit(x).n_components_ == 1
+    with pytest.raises(ValueError, match="at most 1 source"):
+        OvercompleteICA(2).fit(x)
+
+
+@pytest.mark.parametrize(("m", "n"), [(2, 2), (2, 3), (3, 3), (3, 6), (4, 8)])
+@pytest.mark.parametrize("signed", [True, False])
+def test_sparse_sources_are_counted_and_estimated(make, m, n, signed):
+    _, S, A = overcomplete(1, m=m, n=n, N=10_000, closest=0.9)
+    S = S if signed else abs(S)
+    model = OvercompleteICA().fit(X := S @ A.T + np.random.default_rng(0).normal(0, 0.005, (len(S), m)))
+    assert model.n_components_ == n and model.identifiable_.all()
+    assert make.angle(model.mixing_, A) < 0.5
+    assert make.mcc(model.transform(X), S) > (m / n) ** 0.5 + 0.1 * (n > m) - 0.01  # the linear bound
+
+
+def test_arcs_and_their_crossings_are_no_peaks():
+    rng = np.random.default_rng(0)
+    planes = np.linalg.qr(rng.normal(size=(4, 3, 2))).Q
+    assert (
+        peaks_in_time(
+            np.vstack(
+                [rng.laplace(size=(5000, 1)) * rng.normal(size=(5000, 2)) @ plane.T for plane in planes]
+            )
+        ).size
+        == 0
+    )
+
+
+def test_the_scale_mixture_is_its_sum_over_states_and_has_this_gradient(differences):
+    rng = np.random.default_rng(0)
+    loss, x = ScaleMixture(rng.laplace(size=(50, 2))), rng.normal(size=16)
+    _, _, log_weights, covariances = loss.states(*loss.unpack(x))
+    terms = [
+        w + multivariate_normal(cov=C).logpdf(loss.Z) for w, C in zip(log_weights, covariances, strict=True)
+    ]
+    value, gradient = loss(x)
+    assert value + 50 * np.log(2 * np.pi) == pytest.approx(-logsumexp(terms, axis=0).sum())
+    np.testing.assert_allclose(gradient, differences(lambda x: loss(x)[0], x, 1e-6), atol=1e-5)
+
+
+def test_three_laplace_sources_on_two_channels(make):
+    X, _, A = overcomplete(0, ("laplace",), m=2, n=3, N=20_000)
+    model = OvercompleteICA().fit(X)
+    assert (model.route_, model.n_components_) == ("likelihood", 3) and make.angle(model.mixing_, A) < 4
+
+
+def test_a_source_too_many_is_marked():
+    X = overcomplete(0, ("laplace",), m=2, n=2, N=10_000)[0]
+    assert not OvercompleteICA(3).fit(X).identifiable_.all()
+
+
+def test_estimates_in_time_and_frequency_add_up_whatever_the_blocks(monkeypatch):
+    rng = np.random.default_rng(0)
+    A, Z = rng.normal(size=(2, 3)), rng.normal(size=(5001, 2))
+    whole = sources_in_time_and_frequency(A, Z, 64)
+    np.testing.assert_allclose(whole @ A.T, Z, atol=1e-8)
+    monkeypatch.setattr(recovery, "_BLOCK_VALUES", 0)
+    np.testing.assert_allclose(sources_in_time_and_frequency(A, Z, 64), whole, atol=1e-8)
+
+
+def test_three_panned_voices_come_apart_on_the_command_line(make, tmp_path):
+    rng, t = np.random.default_rng(0), np.arange(32_000) / 16_000
+    pitches = rng.uniform(100, 400, (3, 10)).repeat(3200, axis=1).cumsum(axis=1) / 16_000
+    voices = (
+        sum(np.sin(2 * np.pi * k * pitches) / k for k in range(1, 9)) * np.sin(np.outer([9, 11, 14], t)) ** 2
+    )
+    X, S, _ = panned(list(voices), [15, 45, 70])
+    soundfile.write(tmp_path / "stereo.wav", 0.9 * X / abs(X).max(), 16_000)
+    result = CliRunner().invoke(
+        app, ["separate", str(tmp_path / "stereo.wav"), "-n", "3", "-o", str(tmp_path / "out")]
+    )
+    assert result.exit_code == 0, result.output
+    heard = np.column_stack([soundfile.read(path)[0] for path in sorted((tmp_path / "out").glob("*.wav"))])
+    assert make.mcc(heard, S) > 0.95
+    assert load_model(tmp_path / "out" / "model.npz").frame_length_

@@ -150,6 +150,9 @@ def separate(
     if method is None and recording.data.dtype.kind == "c":
         name = "JointDiagonalizationBSS" if n_channels <= 12 else "FastICA"
         notes.append(f"The data is complex, which the default ICA does not take, so {name} was used.")
+    elif method is None and isinstance(n := parameters.get("n_components"), int) and n > n_channels:
+        name = "OvercompleteICA"
+        notes.append(f"{n} sources are more than the {n_channels} channels, so {name} was used.")
     elif method is None and recording.kind == "cube":
         name = "SimplexUnmixing"
     unordered = {"time_structure": False} if recording.kind == "cube" else {}

@@ -9,6 +9,7 @@ operands there with ``like`` and takes its functions from ``namespace``.
 """
 
 from .chunks import (
+    RowMap,
     Samples,
     add_up,
     cache_chunks,
