@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 from scipy import stats
+from scipy.signal import lfilter
 from sklearn import decomposition
 
 import unmix
@@ -171,10 +172,119 @@ def dimension():
         return 100 * np.mean(np.less_equal(pvalues, 0.05))
 
     rows = [
-        ["asymptotic, 600 runs", *(rate(600, k) for k in (2, 3, 4))],
+        *(
+            [f"{name}, 600 runs", *(rate(600, k, method=name) for k in (2, 3, 4))]
+            for name in ("deflation", "asymptotic")
+        ),
         ["bootstrap, 150 runs", *(rate(150, k, method="bootstrap", n_resamples=59) for k in (2, 3, 4))],
     ]
     print_table("Rejections at the 5% level, in %", ["Test", "k = 2", "k = 3 (true)", "k = 4"], rows)
+
+
+def _series(rng, pole, shape):
+    return lfilter([1], [1, -pole], rng.normal(size=(shape[0] + 500, *shape[1:])), axis=0)[500:]
+
+
+def counting(runs=100, N=5000):
+    t = np.arange(N)
+    cases = {
+        "Uniform, exponential, Laplace": (3, lambda rng: make_mixture("cebuuu", N, random_state=rng).sources),
+        "t(1.5), uniform, Laplace": (
+            3,
+            lambda rng: np.c_[rng.standard_t(1.5, N), make_mixture("cbuuu", N, random_state=rng).sources],
+        ),
+        "t(1.5)": (1, lambda rng: np.c_[rng.standard_t(1.5, N), rng.normal(size=(N, 3))]),
+        "None: AR(1) at 0.9": (0, lambda rng: _series(rng, 0.9, (N, 4))),
+        "None: AR(1) at 0.99, 0.9, 0.5, 0": (
+            0,
+            lambda rng: np.transpose([_series(rng, a, (N,)) for a in (0.99, 0.9, 0.5, 0)]),
+        ),
+        "Uniform, beside AR(1) at 0.99": (
+            1,
+            lambda rng: np.c_[rng.uniform(size=N), _series(rng, 0.99, (N, 2))],
+        ),
+        "A sine and a square wave": (
+            2,
+            lambda rng: np.c_[np.sin(t / 9), np.sign(np.sin(t / 23)), rng.normal(size=(N, 2))],
+        ),
+    }
+
+    def right(count, sources, method):
+        generators = (np.random.default_rng(SEED + run) for run in range(runs))
+        mixtures = ((S := sources(rng)) @ rng.normal(size=(S.shape[1],) * 2) for rng in generators)
+        return sum(info.non_gaussian_dimension(X, method).dimension == count for X in mixtures)
+
+    rows = (
+        [name, *(right(*case, method) for method in ("deflation", "asymptotic"))]
+        for name, case in cases.items()
+    )
+    print_table(f"Right counts in {runs} runs", ["Non-Gaussian sources", "deflation", "asymptotic"], rows)
+
+
+def symmetry(runs=400):
+    def student(freedom):
+        return lambda rng, shape: rng.normal(size=shape) / np.sqrt(rng.chisquare(freedom, (shape[0], 1)))
+
+    laws = {
+        "Spherical: normal": lambda rng, shape: rng.normal(size=shape),
+        "Spherical: t(5)": student(5),
+        "Spherical: Cauchy": student(1),
+        "Spherical: AR(1) at 0.9": lambda rng, shape: _series(rng, 0.9, shape),
+        "Independent: Laplace": lambda rng, shape: rng.laplace(size=shape),
+        "Independent: t(5)": lambda rng, shape: rng.standard_t(5, size=shape),
+        "Independent: uniform": lambda rng, shape: rng.uniform(size=shape),
+        "Independent: one exponential": lambda rng, shape: np.c_[
+            rng.exponential(size=shape[0]), rng.normal(size=shape)[:, 1:]
+        ],
+    }
+
+    def rates(law, shape):
+        rng = np.random.default_rng(SEED)
+        samples = (law(rng, shape) for _ in range(runs))
+        pvalues = [
+            (info.elliptical_test(S @ rng.normal(size=(shape[1],) * 2)).pvalue, info.spherical_test(S).pvalue)
+            for S in samples
+        ]
+        return " / ".join(f"{rate:.1f}" for rate in 100 * np.mean(np.less(pvalues, 0.05), axis=0))
+
+    shapes = [(200, 2), (2000, 3), (1000, 10)]
+    rows = ([name, *(rates(law, shape) for shape in shapes)] for name, law in laws.items())
+    print_table(
+        "Rejections at 5%, elliptical / spherical", ["Sources", *(f"{N:,} x {n}" for N, n in shapes)], rows
+    )
+
+
+def limit(runs=400, N=5000, laws="bhj"):
+    def row(index, algorithm):
+        errors = []
+        for run in range(runs):
+            X, S, A, _ = make_mixture(laws, N, random_state=SEED + run)
+            model = unmix.ProjectionPursuit(index=index, algorithm=algorithm, tol=1e-4).fit(X)
+            order, sign, _ = match_sources(model.transform(X), S)
+            errors.append(np.sqrt(N) * (sign[:, None] * model.components_[order] @ A - np.eye(len(A))))
+        theory = info.pursuit_variances(
+            make_mixture(laws, 10**6, random_state=SEED).sources, index, algorithm
+        )
+        ratios, inside = np.var(errors, axis=0) / theory, np.mean(np.abs(errors) < 1.96 * np.sqrt(theory))
+        return [
+            index,
+            algorithm,
+            float(theory.sum()),
+            float(np.var(errors, axis=0).sum()),
+            f"{ratios.min():.2f} to {ratios.max():.2f}",
+            100 * float(inside),
+        ]
+
+    rows = (
+        row(index, algorithm)
+        for index in ("kurtosis", "cumulant", "logcosh", "negentropy")
+        for algorithm in ("parallel", "deflation")
+    )
+    print_table(
+        "Limiting variances",
+        ["Index", "Algorithm", "Sum, theory", "Simulated", "Ratios", "Within 1.96, %"],
+        rows,
+    )
 
 
 def _rms(errors):
@@ -264,7 +374,20 @@ def peers():
 
 PARTS = {
     part.__name__: part
-    for part in (fastica, infomax, accuracy, scaling, experiments, dimension, measures, entropy, peers)
+    for part in (
+        fastica,
+        infomax,
+        accuracy,
+        scaling,
+        experiments,
+        dimension,
+        counting,
+        symmetry,
+        limit,
+        measures,
+        entropy,
+        peers,
+    )
 }
 
 if __name__ == "__main__":

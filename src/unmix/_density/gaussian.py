@@ -26,6 +26,7 @@ MAX_WORK = 5e10
 """The most kernel values in one sum: a few minutes."""
 
 NORMAL_ENTROPY = float((np.log(2 * np.pi) + 1) / 2)
+NORMAL_LOG_COSH = 0.3745672075
 
 _FAR = 25.0  # widths; further out, products of kernels would be slow subnormal numbers
 

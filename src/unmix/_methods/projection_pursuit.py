@@ -8,7 +8,7 @@ import numpy as np
 
 from .._backend import Samples, add_up, cache_chunks, sum_chunks
 from .._base import LinearSeparator
-from .._density.gaussian import NORMAL_ENTROPY
+from .._density.gaussian import NORMAL_ENTROPY, NORMAL_LOG_COSH
 from .._ica.densities import OutputEntropy
 from .._ica.solver import minimize_mutual_information
 from .._ica.start import cube, log_cosh, newton_update, worst_of
@@ -29,7 +29,6 @@ Index = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 """Maps unit rows w to their values and to rows T: across w, T is the gradient; along it, the curvature."""
 
 _DITHER = 0.05
-_NORMAL_LOG_COSH = 0.3745672075
 _LOG_COSH_TO_NATS = 79.047  # Hyvarinen (1998): one over twice the variance that 1 and y^2 leave unexplained
 
 
@@ -60,7 +59,7 @@ def log_cosh_index(Z: np.ndarray) -> Index:
     Z = Z.astype(float)
 
     def index(W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        excess = sum_chunks(partial(_log_cosh_sums, W=W), Z) / len(Z) - _NORMAL_LOG_COSH
+        excess = sum_chunks(partial(_log_cosh_sums, W=W), Z) / len(Z) - NORMAL_LOG_COSH
         return _LOG_COSH_TO_NATS * excess**2, 2 * _LOG_COSH_TO_NATS * excess[:, None] * newton_update(
             Z, log_cosh, W
         )

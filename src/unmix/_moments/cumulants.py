@@ -150,3 +150,8 @@ def cross_cumulant_slices(a: np.ndarray, b: np.ndarray, *rest: np.ndarray) -> np
     moments -= (rest[0].T @ rest[1] / N)[i, j, None, None] * (a.T @ b / N)
     moments -= ca[i, :, None] * db[j, None] + da[j, :, None] * cb[i, None]
     return moments * np.where(i == j, 1, np.sqrt(2))[:, None, None]
+
+
+def fourth_moment_matrices(Z: np.ndarray) -> np.ndarray:
+    """``fourth_cumulant_matrices`` of real samples, but as moments: nothing is subtracted."""
+    return _unpack(_moments(Z, 4) * _basis(Z.shape[1], False)[1][:, None], Z.shape[1])

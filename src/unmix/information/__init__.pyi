@@ -23,8 +23,12 @@ from ._measures import peak_density as peak_density
 from ._orderings import Shift as Shift
 from ._orderings import compare as compare
 from ._orderings import shift_function as shift_function
+from ._pursuit import pursuit_variances as pursuit_variances
 from ._shape import cumulant as cumulant
 from ._shape import dispersion as dispersion
 from ._shape import kurtosis as kurtosis
 from ._shape import location as location
 from ._shape import skewness as skewness
+from ._symmetry import SymmetryTest as SymmetryTest
+from ._symmetry import elliptical_test as elliptical_test
+from ._symmetry import spherical_test as spherical_test
