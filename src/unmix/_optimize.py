@@ -101,6 +101,10 @@ class Objective:
         """The quantity to compare with the tolerance, given the gradient and the proposed step."""
         raise NotImplementedError
 
+    def is_negligible(self, gain: float, tol: float) -> bool:
+        """Whether a descent may end whose last ten steps have together lowered the loss by only ``gain``."""
+        return False
+
     def shorten(self, G: np.ndarray, D: np.ndarray) -> np.ndarray:
         """The step ``D``, cut to where the quadratic model can hold: no row moves by more than its length."""
         return D / max(1, np.sqrt(np.vecdot(D, D).max()))
@@ -126,9 +130,10 @@ class DescentOptions:
     unchecked_below : float
         A step with a smaller residual is taken without a look at its loss and ends the descent, if the
         step before shrank the residual so fast that this one should pass. That saves a pass over the data.
-    tighten_after : float
+    tighten_after, tightest : float
         The tolerance is halved after this many steps, cut to a third after twice as many, and so on
-        down to a sixteenth. Where a descent is slow, each step is only a small part of the way that is left.
+        until it is cut ``tightest`` times. Where a descent is slow, each step is only a small part of the
+        way that is left.
     rescale : bool
         Scale the approximate Hessian to the curvature that the last step met. Where sources are not
         quite independent it is too stiff, and steps fall short.
@@ -145,6 +150,7 @@ class DescentOptions:
     rounding: float = 0.0
     unchecked_below: float = 0.0
     tighten_after: float = np.inf
+    tightest: float = 16
     rescale: bool = False
     local_memory: bool = False
     try_gradient: bool = False
@@ -215,9 +221,13 @@ def descend(
     failed = False  # whether the last line search did
     slope = least_slope = abs(G).max()
     n_iter = last_gain = 0
+    recent = deque([loss], maxlen=11)
     while True:
         D = lbfgs.direction(G, precondition)
-        residual, goal = objective.residual(G, D), tol / min(1 + n_iter / options.tighten_after, 16)
+        residual, goal = (
+            objective.residual(G, D),
+            tol / min(1 + n_iter / options.tighten_after, options.tightest),
+        )
         if residual < goal or n_iter >= max_iter:
             return Solution(W, n_iter, residual, Status.at_end(residual, tol))
         if first_order:
@@ -250,6 +260,9 @@ def descend(
         failed, rate = found is None, min(1.5 * size * rate, 1e3)
         n_iter += 1
         progress(f"residual {residual:.1e}")
+        recent.append(loss)
+        if len(recent) == recent.maxlen and objective.is_negligible(recent[0] - loss, tol):
+            return Solution(W, n_iter, residual)
         if n_iter > last_gain + _STEPS_WITHOUT_GAIN:
             break
     return Solution(W, n_iter, residual, Status.CONVERGED if residual < tol else Status.STALLED)

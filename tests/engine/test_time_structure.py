@@ -9,7 +9,7 @@ from scipy import signal
 from threadpoolctl import threadpool_limits
 
 from unmix import ICA
-from unmix._ica import tiles
+from unmix._ica import tile_sums, tiles
 from unmix._ica.choice import Choice, Models
 from unmix._ica.series import Series, segments_between
 from unmix.datasets import make_mixing, make_mixture
@@ -49,14 +49,21 @@ def test_the_mdct_is_orthonormal(length):
     np.testing.assert_allclose(M[:, length:] @ M[:, :length].T, 0, atol=1e-6)
 
 
-def test_the_kernel_equals_its_twin_in_array_operations(monkeypatch):
-    Y, floor = np.random.default_rng(0).laplace(size=(8, 2, 6, 3)).astype("f4"), np.full(3, 0.1, "f4")
-    expected = tiles.weigh_on_device(Y, floor)
-    for _ in range(2):
-        for found, twin in zip(tiles._weighted(Y, floor, np.empty_like(Y)), expected, strict=False):
-            np.testing.assert_allclose(found.ravel(), twin.ravel(), rtol=1e-4, atol=1e-6)
-        for name in ("_weigh", "_smooth_into"):  # in Python, NumPy checks the bounds
-            monkeypatch.setattr(tiles, name, getattr(getattr(tiles, name), "py_func", getattr(tiles, name)))
+@pytest.mark.parametrize("compiled", [True, False])
+def test_the_kernel_equals_its_twin_in_array_operations(compiled, monkeypatch):
+    rng = np.random.default_rng(0)
+    C, W, floor = (
+        rng.laplace(size=(11, 2, 10, 4)).astype("f4"),
+        rng.normal(size=(3, 4)),
+        np.full(3, 0.1, "f4"),
+    )
+    patches = map(pytest.importorskip("torch").from_numpy, (C[:8], C[8:]))
+    first, second = (tile_sums.tile_sums(patch, W, floor) for patch in patches)
+    for name, function in vars(tile_sums).items():  # in Python, NumPy checks the bounds
+        if not compiled and hasattr(function, "py_func"):
+            monkeypatch.setattr(tile_sums, name, function.py_func)
+    for found, *parts in zip(tile_sums.tile_sums(C, W, floor), first, second, strict=True):
+        np.testing.assert_allclose(found, sum(parts), rtol=1e-4, atol=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -9,5 +9,6 @@
 ``series``          samples in time: segments and prediction residuals
 ``tiles``           the source models of time and frequency
 ``transients``      the search for pulsed sources, which tiles miss
+``tile_sums``       their pass over the data
 ``choice``          the way for series: which model each output gets
 """

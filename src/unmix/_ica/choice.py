@@ -284,15 +284,12 @@ def refine(
     return found, choice
 
 
-def _beside_pulses(
-    series: Series, sample: Series, W: np.ndarray, pulsed: np.ndarray, shape: TileShape, search: Search
-) -> tuple[Solution, Choice]:
+def _beside_pulses(tiles: Tiles, W: np.ndarray, pulsed: np.ndarray, search: Search) -> Solution:
     """Hold the ``pulsed`` rows of ``W``, which a joint descent would lose again, and separate the others."""
-    others = W[~pulsed]
-    tiles = Models(series.outputs(others), sample.outputs(others)).tiles(shape)
+    tiles.basis = others = W[~pulsed]
     found = search.descend(MutualInformation(tiles), np.eye(len(others)), final=True)
     W[~pulsed] = unit_rows(found.estimate @ others)
-    return replace(found, estimate=W), Choice(np.where(pulsed, "pulses", "tiles"), shape)
+    return replace(found, estimate=W)
 
 
 def _residual_colour(series: Series) -> float:
@@ -334,13 +331,15 @@ def separate_in_time(series: Series, starts: Sequence[np.ndarray], search: Searc
                 rival,
                 True,
             )
-    del tiles, objective, misfit
-    if exact:
-        found, choice = refine(sample, found, choice, search, final=whole)
-    else:
+    if not exact:
         W, pulsed = with_pulsed_sources(to_numpy(sample.Z), found.estimate, 2 * choice.shape.frame_length)
-        if pulsed.any() and search.steps_left:
-            return _beside_pulses(series, sample, W, pulsed, choice.shape, search)
+        if whole and not pulsed.any():
+            return found, choice
+        tiles = tiles if whole else Models(series, sample).tiles(choice.shape)
+        names = np.where(pulsed, "pulses", "tiles")
+        return _beside_pulses(tiles, W, pulsed, search), Choice(names, choice.shape)
+    del tiles, objective, misfit
+    found, choice = refine(sample, found, choice, search, final=whole)
     return found if whole else _on_all(series, sample, found, choice, search), choice
 
 
@@ -365,11 +364,12 @@ def refine_in_time(series: Series, found: Solution, search: Search) -> tuple[Sol
 def identifiable_in_time(series: Series, W: np.ndarray, choice: Choice) -> np.ndarray:
     """Which outputs differ from all others in spectrum, or are not Gaussian in their samples or residuals."""
     outputs = series.subsample(2**14).in_memory().outputs(W)
-    group, identifiable = np.arange(len(W)), np.ones(len(W), bool)
+    identifiable = np.ones(len(W), bool)
     searched = bool(np.isin(choice.names, ["densities", "residuals"]).any())
-    for Y in (outputs.residuals(outputs.predictor()), outputs.Z):
-        if len(group) > 1:
-            group = group[_gaussian(Y[:, group], searched)]
+    group = _gaussian(outputs.Z, searched)
+    if len(group):
+        outputs = Series(outputs.Z[:, group], outputs.segments)
+        group = group[_gaussian(outputs.residuals(outputs.predictor()), searched)]
     if len(group):
         identifiable[group] = own_spectra(_sample_of(series).in_memory().outputs(W[group]).Z.astype(float))
     return identifiable

@@ -27,6 +27,7 @@ from .._backend import (
     to_numpy,
 )
 from .._density import grid, grid_on_device
+from .._density.gaussian import NORMAL_ENTROPY
 from .._density.spline import SplineDensities, fit_densities
 from .._optimize import Objective, Preconditioner, Solution, lifted, pair_solver
 from .._utils.linalg import unit_rows
@@ -223,7 +224,7 @@ class MutualInformation(Objective):
     value: float
 
     def __init__(self, *models: SourceModel, choice: np.ndarray | None = None) -> None:
-        self.models, self.choice = models, choice
+        self.models, self.choice, self.names = models, choice, [model.name for model in models]
 
     def _chosen(self, by_model: Sequence[np.ndarray]) -> np.ndarray:
         """Each output's entry or row, from its own model."""
@@ -234,7 +235,7 @@ class MutualInformation(Objective):
         )
 
     def loss(self, W: np.ndarray) -> tuple[np.ndarray, float]:
-        W = unit_rows(W)
+        W, self._n_outputs = unit_rows(W), len(W)
         entropies = self._chosen([model.entropies(W) for model in self.models])
         self._trial = entropies.sum() - np.linalg.slogdet(W)[1]
         return W, self._trial
@@ -243,11 +244,28 @@ class MutualInformation(Objective):
         self.value = self._trial
         G, h = map(self._chosen, zip(*(model.slopes() for model in self.models), strict=True))
         G.flat[:: len(G) + 1] = 0
-        return G, pair_solver(lifted(h))
+        # Far from the minimum, steps would overshoot where the loss is flat. So the gradient damps them.
+        damping = np.linalg.norm(G) / np.sqrt(len(G))
+        return G, pair_solver(lifted(h, max(damping, 0.05)))
+
+    def _in_sampling_units(self, nats: float) -> float:
+        """A change of the loss, over what fitting sampling error gains: half a nat for each parameter."""
+        n = self._n_outputs
+        return 2 * nats * self.models[0].n_samples / max(n * (n - 1), 1)
 
     def residual(self, G: np.ndarray, D: np.ndarray) -> float:
         """The squared step per parameter, in units of its sampling variance."""
-        return float(-np.vdot(D, G) * self.models[0].n_samples / max(G.size - len(G), 1))
+        return self._in_sampling_units(-float(np.vdot(D, G)) / 2)
+
+    def is_negligible(self, gain: float, tol: float) -> bool:
+        """Outputs that stay dependent, as those of image patches do, let a descent creep on for ever.
+
+        By default it ends below half a sampling unit and a quarter percent of the outputs' negentropy.
+        """
+        if self.names != ["densities"]:
+            return False
+        negentropy = self._n_outputs * NORMAL_ENTROPY - self.value
+        return self._in_sampling_units(gain) < 50 * tol and gain < tol / 4 * negentropy
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -16,6 +16,7 @@ from .start import covariance, first_guess
 _GROWTH = 4  # from one level to the next
 _WORTH_A_LEVEL = 2**20  # values saved in each pass
 _COARSE_TOL = 0.3  # times the tolerance: steps on a subsample are cheap, and save steps on all
+_ROUGH_TOL = 0.05  # of tiles on a subsample, whose weakest components differ from those of all the samples
 _LONG_DESCENT = 10  # steps, after which the densities' scale and smoothness are out of date
 _MOST_ESCAPES = 3
 _SLIGHT_GAIN = 0.01  # nats: rotations that gain less have freed no pair, and more would not
@@ -54,7 +55,9 @@ class Search:
         tol, options = _COARSE_TOL * max(self.tol, 0.01), self.options
         if final:
             tol, options = self.tol, replace(options, tighten_after=2)
-        names = " and ".join(model.name for model in objective.models)
+        if objective.names == ["tiles"]:  # their curvature is that of the data, so each step goes further
+            tol, options = self.tol if final else _ROUGH_TOL, replace(options, rescale=False, tightest=4)
+        names = " and ".join(objective.names)
         where = f"{names} of {objective.models[0].n_samples:,} samples"
         found = descend(
             objective,

@@ -24,23 +24,20 @@ from .._backend import (
     is_tensor,
     like,
     namespace,
-    scratch,
     slices,
     stratified_rows,
     to_numpy,
 )
-from .._utils.jit import kernel
 from .._utils.threads import parallel_map
 from .densities import Slopes, SourceModel
 from .series import Series, segments_within
+from .tile_sums import PATCH_PAIRS, tile_sums, weighted_outputs
 
-_NEIGHBOUR = np.float32(0.2)  # the weight of each adjacent tile, in time and again in frequency
-# Of one coefficient in the variances that it enters: 0.048, raised until white noise has a curvature of 1.
-_OWN_WEIGHT = 0.065
-_PATCH_PAIRS = 8  # smoothing stays within so many pairs of frames, which makes chunks independent
 _CHUNK_VALUES = 2**17
+_WORKER_VALUES = 2**18
 _MOST_WORKERS = 32
 _MOST_BANDS = 16  # more would fit noise where spectra differ little
+_LEAST_FLOOR = 1e-9  # for an output that is silent throughout a subsample
 _SPECTRAL_FLOOR = 1e-3
 
 
@@ -90,128 +87,22 @@ def transform(Z: Any, frames: np.ndarray, matrix: np.ndarray) -> Any:
     return (like(Z, matrix) @ windows).reshape(-1, 2, len(matrix), Z.shape[1])
 
 
-def _smooth(E: Any) -> Any:
-    """Each tile mixed with its neighbours, along the first two axes. The map is its own adjoint."""
-    for _ in range(2):
-        step = _NEIGHBOUR * (E[1:] - E[:-1])
-        E = E + 0  # a copy, on either backend
-        E[:-1] += step
-        E[1:] -= step
-        E = E.swapaxes(0, 1)
-    return E
-
-
-def weigh_on_device(Y: Any, floor: Any) -> tuple[Any, ...]:
-    """What ``_weigh`` computes, by array operations: the weighted outputs, E, v and the curvature."""
-    n_pairs, _, length, n = Y.shape
-    Y = Y.reshape(n_pairs, 2, length // 2, 2, n)
-    E = (Y * Y).sum((1, 3)) / 4
-    v = _smooth(E) + floor
-    weight = _smooth(1 / v)
-    return Y * weight[:, None, :, None], E, v, weight - 2 * _OWN_WEIGHT * E / (v * v)
-
-
-@kernel
-def _smooth_into(E: np.ndarray, between: np.ndarray, out: np.ndarray) -> None:
-    """``_smooth``, for ``(n_pairs, n_tiles, n)``."""
-    P, B, n = E.shape
-    own = np.float32(1) - np.float32(2) * _NEIGHBOUR
-    for p in range(P):
-        before, here, after, row = (
-            E[max(p - 1, 0)].ravel(),
-            E[p].ravel(),
-            E[min(p + 1, P - 1)].ravel(),
-            between[1:].ravel(),
-        )
-        for k in range(B * n):
-            row[k] = own * here[k] + _NEIGHBOUR * (before[k] + after[k])
-        for i in range(n):
-            between[0, i], between[B + 1, i] = between[1, i], between[B, i]
-        below, above, result = between.ravel(), between[2:].ravel(), out[p].ravel()
-        for k in range(B * n):
-            result[k] = own * row[k] + _NEIGHBOUR * (below[k] + above[k])
-
-
-@kernel
-def _weigh(
-    Y: np.ndarray, floor: np.ndarray, weighted: np.ndarray, tiles: np.ndarray, between: np.ndarray
-) -> None:
-    """Write the outputs times their weights, and to ``tiles``: E, v, the curvature and 1 / v."""
-    P, B, n = tiles.shape[1:]
-    E, v, curvature, inverse = tiles[0], tiles[1], tiles[2], tiles[3]
-    for p in range(P):
-        for b in range(B):
-            y0, y1, y2, y3, e = (
-                Y[p, 0, 2 * b],
-                Y[p, 0, 2 * b + 1],
-                Y[p, 1, 2 * b],
-                Y[p, 1, 2 * b + 1],
-                E[p, b],
-            )
-            for i in range(n):
-                e[i] = np.float32(0.25) * (y0[i] * y0[i] + y1[i] * y1[i] + y2[i] * y2[i] + y3[i] * y3[i])
-    for start in range(0, P, _PATCH_PAIRS):
-        stop = min(start + _PATCH_PAIRS, P)
-        _smooth_into(E[start:stop], between, v[start:stop])
-        for p in range(start, stop):
-            variance, reciprocal = v[p].ravel(), inverse[p].ravel()
-            for k in range(B * n):
-                variance[k] += floor[k]
-                reciprocal[k] = np.float32(1) / variance[k]
-        _smooth_into(inverse[start:stop], between, curvature[start:stop])
-    for p in range(P):
-        for frame in range(2):
-            for f in range(2 * B):
-                y, weight, out = Y[p, frame, f], curvature[p, f // 2], weighted[p, frame, f]
-                for i in range(n):
-                    out[i] = y[i] * weight[i]
-    flat, energy, reciprocal = curvature.ravel(), E.ravel(), inverse.ravel()
-    for k in range(len(flat)):
-        flat[k] -= np.float32(2 * _OWN_WEIGHT) * energy[k] * reciprocal[k] * reciprocal[k]
-
-
-def _weighted(Y: np.ndarray, floor: np.ndarray, out: np.ndarray) -> tuple[np.ndarray, ...]:
-    P, _, length, n = Y.shape
-    tiles = np.empty((4, P, length // 2, n), np.float32)
-    _weigh(
-        Y, floor[None].repeat(length // 2, 0).ravel(), out, tiles, np.empty((length // 2 + 2, n), np.float32)
-    )
-    return out, *tiles
-
-
-def tile_sums(C: Any, W: np.ndarray, floor: np.ndarray) -> tuple[Any, ...]:
-    """Over the tiles of ``C``, the sums of log v, of 1 / v, of weight y_i y_j and of curvature_i E_j."""
-    (P, _, length, width), n, xp = C.shape, len(W), namespace(C)
-    Y = (C.reshape(-1, width) @ like(C, W.T)).reshape(P, 2, length, n)
-    if is_tensor(C):
-        weighted, E, v, curvature = weigh_on_device(Y, like(C, floor))
-        inverse = 1 / v
-    else:
-        weighted, E, v, curvature, inverse = _weighted(Y, floor, scratch(Y, np.float32))
-    ones = like(C, np.ones(P * length // 2))
-    sums = (
-        (like(C, np.ones(length // 2)) @ xp.log(v)).sum(0, dtype=xp.float64),
-        ones @ inverse.reshape(-1, n),
-        weighted.reshape(-1, n).T @ Y.reshape(-1, n) / 4,
-        curvature.reshape(-1, n).T @ E.reshape(-1, n),
-    )
-    return *(like(C, total, float) for total in sums), len(ones)
-
-
 def _chunk_pairs(length: int, n: int, on_device: bool = False) -> int:
     """Whole patches that fit the cache, or that keep a GPU busy."""
-    return _PATCH_PAIRS * max((_CHUNK_VALUES << 8 * on_device) // (_PATCH_PAIRS * 2 * length * n), 1)
+    return PATCH_PAIRS * max((_CHUNK_VALUES << 8 * on_device) // (PATCH_PAIRS * 2 * length * n), 1)
 
 
 def _sum_over(function: Any, C: Any) -> tuple[Any, ...]:
     """The sum of ``function`` over chunks of coefficients, in an order that no number of threads changes."""
     if isinstance(C, _LazyCoefficients):
         return C.sum(function)
-    chunks = slices(len(C), _chunk_pairs(C.shape[2], C.shape[3], is_tensor(C)))
     if is_tensor(C):
+        chunks = slices(len(C), _chunk_pairs(*C.shape[2:], on_device=True))
         return to_numpy(add_up(function(C[pairs]) for pairs in chunks))
-    workers = equal_slices(len(chunks), min(1 << max(len(chunks) // 2, 1).bit_length() - 1, _MOST_WORKERS))
-    return add_up(parallel_map(lambda some: add_up(function(C[pairs]) for pairs in chunks[some]), workers))
+    n_chunks = 1 << (C.size // _WORKER_VALUES).bit_length()  # a power of two is shared evenly among cores
+    patches = equal_slices(-(-len(C) // PATCH_PAIRS), min(n_chunks, _MOST_WORKERS))
+    chunks = [C[PATCH_PAIRS * some.start : PATCH_PAIRS * some.stop] for some in patches]
+    return add_up(parallel_map(function, chunks))
 
 
 def _products(C: Any) -> tuple[Any, int]:
@@ -240,35 +131,35 @@ class _LazyCoefficients:
 
 
 class Tiles(SourceModel):
-    """The model on some coefficients."""
+    """The model on some coefficients. With a ``basis``, it takes the outputs of its rows for the channels."""
 
     name = "tiles"
 
-    def __init__(self, coefficients: Any, floor: float) -> None:
-        self.coefficients, self.floor = coefficients, floor
+    def __init__(self, coefficients: Any, floor: float, basis: np.ndarray | None = None) -> None:
+        self.coefficients, self.floor, self.basis = coefficients, floor, basis
         products, self.n_samples = _sum_over(_products, coefficients)
         self.covariance = products / self.n_samples
 
     def entropies(self, W: np.ndarray) -> np.ndarray:
+        self._W = W = W if self.basis is None else W @ self.basis
         self._outputs = W @ self.covariance @ W.T
-        self._pass = partial(tile_sums, W=W, floor=(self.floor * self._outputs.diagonal()).astype(np.float32))
+        floor = self.floor * self._outputs.diagonal() + _LEAST_FLOOR
+        self._pass = partial(tile_sums, W=W, floor=floor.astype(np.float32))
         *sums, n_tiles = _sum_over(self._pass, self.coefficients)
-        log_variance, *self._means = (total / n_tiles for total in sums)
+        log_variance, inverse, products, self._curvature = (total / n_tiles for total in sums)
+        self._products = products / 4  # the coefficients of a tile
+        self._through_floor = self.floor * inverse[:, None]  # the floor follows the output's variance
         return log_variance / 2
 
     def slopes(self) -> Slopes:
-        inverse, products, curvature = self._means
-        through_floor = self.floor * inverse[:, None]  # the floor follows the output's variance
-        return products + through_floor * self._outputs, curvature + through_floor * self._outputs.diagonal()
+        gradient = self._products + self._through_floor * self._outputs
+        return gradient, self._curvature + self._through_floor * self._outputs.diagonal()
 
     def gradient_terms(self, n_blocks: int) -> np.ndarray:
-        C, through_floor = self.coefficients, self.floor * self._means[0][:, None]
-        W, blocks = self._pass.keywords["W"], equal_slices(len(C), n_blocks)
-        terms = [
-            self._pass(C[pairs])[2] * 4 + through_floor * (W @ _products(C[pairs])[0] @ W.T)
-            for pairs in blocks
-        ]
-        return np.array(terms) / self.n_samples
+        blocks = [self.coefficients[pairs] for pairs in equal_slices(len(self.coefficients), n_blocks)]
+        products = np.array([self._pass(block)[2] for block in blocks])
+        covariances = self._W @ np.array([_products(block)[0] for block in blocks]) @ self._W.T
+        return (products + self._through_floor * covariances) / self.n_samples
 
 
 def _band_products(C: Any) -> tuple[Any, int]:
@@ -349,7 +240,7 @@ def band_misfit(C: np.ndarray, W: np.ndarray, floor: float = 0.02) -> float:
     def coherence(half: np.ndarray) -> np.ndarray:
         Y = (half.reshape(-1, n) @ W.T.astype(np.float32)).reshape(half.shape)
         level = floor * column_sums(np.square(Y[::4]).reshape(-1, n)) / (Y[::4].size / n)
-        weighted = _weighted(Y, level.astype(np.float32) + np.float32(1e-12), np.empty_like(Y))[0]
+        weighted = weighted_outputs(Y, (level + _LEAST_FLOOR).astype(np.float32))
         # Half of the weight on either side leaves outputs of about unit variance in every tile.
         np.copysign(np.sqrt(np.multiply(weighted, Y, out=weighted), out=weighted), Y, out=Y)
         bands = Y.reshape(2 * len(Y), n_bands, -1, n).swapaxes(0, 1).reshape(n_bands, -1, n)

@@ -8,11 +8,12 @@ gives the better pattern: every other output is made uncorrelated with them.
 
 import numpy as np
 
-from .._backend import column_sums
+from .._backend import slices
 from .._utils.linalg import unit_rows
+from .._utils.threads import parallel_map
 
 _STARTS = 6
-_STEPS = 6
+_STEPS = 7
 _RECURRING = 2.0  # excess kurtosis: the search ends below 1.3 in plain EEG, and a faint heart has 2.8
 _FOUND = 0.98  # the correlation with an output that needs no replacing
 _SAME = 0.5  # the correlation from which two results count as one
@@ -21,42 +22,44 @@ _IN_PULSES = 0.3  # the share of an output's variance in large values: 0.001 if 
 _QUIET = 3.0  # the other outputs' mean square meanwhile. Where sources burst together it is 5 or more.
 
 
-def _pursue(windows: np.ndarray, Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The mean excess kurtosis of the outputs ``Y`` within windows, and the FastICA step that raises it."""
-    n_windows, length, n = windows.shape
-    U, mean = Y.reshape(n_windows, length, -1), np.full((1, length), 1 / length, np.float32)
-    U = U - mean @ U
-    U /= np.sqrt(mean @ (U * U) + np.float32(1e-4))
+def _within_windows(Y: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows of ``Y``, standardized in place within windows; their squares; their mean excess kurtosis."""
+    U, mean = Y.reshape(-1, window), np.full((window, 1), 1 / window, np.float32)
+    U -= U @ mean
+    U *= (np.vecdot(U, U)[:, None] / window + np.float32(1e-4)) ** -0.5
     squares = U * U
-    kurtosis = (mean @ (squares * squares)).mean(axis=(0, 1)) - 3
-    U *= squares - 3
-    U -= mean @ U
-    return kurtosis, unit_rows((U.reshape(Y.shape).T @ windows.reshape(-1, n)).astype(float))
+    return U, squares, np.vecdot(squares, squares).reshape(len(Y), -1).mean(axis=1) / window - 3
 
 
-def _recurring(windows: np.ndarray, Y: np.ndarray) -> np.ndarray:
-    """Rows that extract recurring pulses, the clearest first, as searched from the outputs ``Y``."""
-    kurtosis, V = _pursue(windows, Y)
-    V = V[np.argsort(-kurtosis)[:_STARTS]]
-    for _ in range(_STEPS):
-        kurtosis, V = _pursue(windows, windows.reshape(len(Y), -1) @ V.T.astype(np.float32))
-    return V[np.argsort(-kurtosis)[: np.count_nonzero(kurtosis > _RECURRING)]]
+def _recurring(Z: np.ndarray, Y: np.ndarray, window: int) -> np.ndarray:
+    """Rows that extract recurring pulses, the clearest first, by FastICA from the outputs in ``Y``'s rows."""
+    first = parallel_map(lambda rows: _within_windows(Y[rows].copy(), window)[2], slices(len(Y), 4))
+    Y = Y[np.argsort(-np.concatenate(first))[:_STARTS]]
+    for step in range(_STEPS):
+        U, squares, kurtosis = _within_windows(Y, window)
+        U *= squares - 3
+        U -= U.mean(axis=1, keepdims=True)
+        V = unit_rows(U.reshape(Y.shape) @ Z)
+        if step >= 2 and kurtosis.max() < _RECURRING / 3:  # a pulse would have shown by now
+            break
+        Y = V @ Z.T
+    return V[np.argsort(-kurtosis)[: np.count_nonzero(kurtosis > _RECURRING)]].astype(float)
 
 
 def _isolated(Y: np.ndarray) -> np.ndarray:
-    """Which outputs consist of large, rare pulses, during which the others stay as they are."""
-    squares = Y * Y
-    large = (squares > _LARGE**2).astype(np.float32)
-    meanwhile = large.T @ squares
-    own, others = meanwhile.diagonal(), meanwhile.sum(axis=1) - meanwhile.diagonal()
-    return (own > _IN_PULSES * len(Y)) & (others < _QUIET * (Y.shape[1] - 1) * column_sums(large))
+    """Which rows of ``Y`` consist of large, rare pulses, during which the others stay as they are."""
+    squares = np.square(Y[:, np.maximum(Y.max(axis=0), -Y.min(axis=0)) > _LARGE])
+    large = squares > _LARGE**2
+    own = np.vecdot(squares, large)
+    others = large @ squares.sum(axis=0) - own
+    return (own > _IN_PULSES * Y.shape[1]) & (others < _QUIET * (len(Y) - 1) * large.sum(axis=1))
 
 
 def with_pulsed_sources(Z: np.ndarray, W: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
     """The unmixing ``W`` of the white series ``Z`` with a row for each pulsed source, and which rows."""
     Z = Z[: len(Z) // window * window]
-    Y = Z @ W.T.astype(np.float32)
-    missed = [v for v in _recurring(Z.reshape(-1, window, Z.shape[1]), Y) if abs(W @ v).max() < _FOUND]
+    Y = W.astype(np.float32) @ Z.T
+    missed = [v for v in _recurring(Z, Y, window) if abs(W @ v).max() < _FOUND]
     pulsed = np.zeros(len(W), bool)
     for v in [*missed, *W[_isolated(Y)]]:
         if np.linalg.norm(overlap := W[pulsed] @ v) < _SAME and np.count_nonzero(~pulsed) > 2:
