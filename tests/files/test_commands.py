@@ -201,7 +201,7 @@ def with_value(X, value):
         (np.transpose, [], "pass --transpose"),
         (lambda X: X[:, :1], [], "needs at least two"),
         (lambda X: X[:, 0], [], "shape (2000,)"),
-        (np.asarray, ["-n", 4], "3 channels, so its rank is at most that, and too low for --components 4"),
+        (np.asarray, ["-m", "ica", "-n", 4], "its rank is at most that, and too low for --components 4"),
         (np.asarray, ["-m", "fast-ika"], "Did you mean fastica?"),
         (np.asarray, ["--set", "speed=3"], "no parameter 'speed'"),
         (np.asarray, ["--set", "max_iter=many"], "max_iter must be a whole number"),
