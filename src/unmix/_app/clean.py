@@ -10,7 +10,7 @@ import numpy as np
 from .._backend import Samples, select_columns
 from .._base import Separator
 from .._model_file import load_model
-from .._utils.wording import argument, quoted
+from .._utils.wording import argument, quoted, transpose_it
 from ..eeg import assess, default_highpass, plan_cleaning, prepare, stored_rank
 from ..io import (
     BRAIN_TYPES,
@@ -53,7 +53,8 @@ class _Fit(NamedTuple):
         if "n_components" not in self.parameters and len(samples) <= len(channels):
             raise ValueError(
                 f"{recording.name} has {len(samples)} good samples, too few for {len(channels)} channels. "
-                f"Ask for a few components with {argument('n_components')}."
+                f"Ask for a few components with {argument('n_components')}, or if its rows are the channels, "
+                f"{transpose_it()}."
             )
         return fit(self.model, samples, recording, channels)
 
@@ -234,6 +235,11 @@ def _clean_brain(recording: Recording, settings: Settings, fitting: _Fit, diagno
     plan = plan_cleaning(prepared, assessment, settings.classes, whole=whole, remove=remove, keep=keep)
 
     notes = [*recording.notes, *_sample_notes(recording, len(samples), highpass)]
+    if "eye" in settings.classes and assessment.by_course_alone:
+        notes.append(
+            f"Without positions or an EOG channel, the eyes are known by their course alone. Standard names "
+            f"({argument('names=')}) or {argument('montage=')} make that surer."
+        )
     notes += _left_alone(recording, [*prepared.fitted, *bad])
     labels: Any = assessment.labels
     findings = examine(

@@ -47,6 +47,8 @@ def channel_lines(found: dict[str, dict[str, Any]]) -> Iterator[str]:
     """What was taken from the channels without a component of its own."""
     if eye := found.get("eye"):
         yield f"Removed the eye movements that show in {quoted(eye['seen_in'])} and in no component."
+    if cut_back := found.get("cut_back"):
+        yield f"Only clear eye events went: more would change over {cut_back['limit']:.0%} between them."
     if heart := found.get("heart"):
         beat = f"each beat of {heart['lead']}" if heart["lead"] else "each heartbeat"
         yield f"Removed what repeats with {beat}, {heart['beats_per_minute']:.0f} a minute."

@@ -51,6 +51,12 @@ class Assessment:
         best = {k: self._best(k) for k, label in enumerate(self.labels) if not label}
         return {k: label.kind for k, label in best.items() if label is not None and label.score >= DOUBTFUL}
 
+    @property
+    def by_course_alone(self) -> bool:
+        """Whether the eyes were looked for without the help of positions or a lead."""
+        sensors = self.components.sample.sensors
+        return "eye" in self.evidence and not sensors.placed.size and not sensors.rows("eog").size
+
     def _best(self, k: int) -> Label | None:
         return max(
             (labels[k] for labels in self.evidence.values()), key=lambda label: label.score, default=None

@@ -53,7 +53,7 @@ def find_bad_channels(sample: Sample) -> dict[int, str]:
         for row, size, share in zip(rows.tolist(), relative, own, strict=True):
             if size < _FAINT and np.median(sizes[rows]) > 0:
                 bad[row] = f"almost no signal ({size:.1%} of the median channel's)"
-            elif size > loud and share > 0.6:
+            elif size > loud and share > (0.6 if dense else 0.85):
                 bad[row] = f"noise of its own, {size:.0f} times the median channel's size"
             elif dense and share > 0.85 and size > 0.5:
                 bad[row] = "noise of its own, unrelated to any other channel"

@@ -6,14 +6,16 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ._assessment import Assessment
-from ._components import eye_band, qrs_band
-from ._events import background
+from ._components import Components, eye_band, qrs_band
+from ._events import background, find_steps
 from ._line_noise import LineNoise, frames_of, peak_and_floor
 from ._muscle import burst_times
 from ._repair import Prepared
 from ._signals import FAST_RATE, SLOW_RATE, Signals, divided, power, widened
+from ._views import View
 
 _AWAY = 0.5  # seconds from any artefact
+_AWAY_FROM_EYES = 1.0  # a blink's rebound, or a fixation, lasts so long
 _EVENT = 3.5  # standard deviations of a component's background
 _PRESENT = 0.5  # the least power of an artefact, over that of the rest, for a share of it to be measured
 
@@ -33,8 +35,8 @@ class Check:
     ----------
     channels : list of str
     changed : array of shape (n_channels,)
-        The change from 1 to 20 Hz over the signal, at least half a second from any blink, saccade, burst
-        or fault. What repeats with the heartbeat does not count.
+        The change from 1 to 20 Hz over the signal, a second from any blink or saccade and half a
+        second from any burst or fault. What repeats with the heartbeat does not count.
     changed_overall : float
         The same for all channels together. NaN if the artefacts leave no such time.
     away : float
@@ -123,6 +125,15 @@ class Moments(NamedTuple):
     away: np.ndarray
     beats: np.ndarray
 
+    def with_views(self, views: list[View], components: Components) -> "Moments":
+        """These moments, and those of the eye movements that only the ``views`` show."""
+        away, slow = self.away, components.slow
+        for view in views:
+            active = abs(view.filter @ slow.values) > _EVENT * view.deviation
+            active[find_steps(view.filter @ components.wide.values, slow.rate)] = True
+            away = away & ~widened(slow.undecimated(active), _AWAY_FROM_EYES * slow.rate * slow.step)
+        return self._replace(away=away)
+
 
 def find_moments(prepared: Prepared, assessment: Assessment) -> Moments:
     components, signals, rate = (
@@ -143,7 +154,13 @@ def find_moments(prepared: Prepared, assessment: Assessment) -> Moments:
     eye, faults = events("eye"), events("electrode")
     for fault in prepared.repaired.faults:
         faults[fault.samples] = True
-    return Moments(eye, bursts, faults, ~widened(eye | bursts | faults, _AWAY * rate), beats)
+    return Moments(
+        eye,
+        bursts,
+        faults,
+        ~widened(bursts | faults, _AWAY * rate) & ~widened(eye, _AWAY_FROM_EYES * rate),
+        beats,
+    )
 
 
 def check_result(
@@ -169,7 +186,7 @@ def check_result(
     unlocked = original.holding(spread).band(1, 20, SLOW_RATE)
     at = away[unlocked.rows]
     changed, signal = (_mean_square(x.values[:n], at) for x in (unlocked, repaired.band(1, 20, SLOW_RATE)))
-    unknown = 0.0 if at.any() else np.nan
+    unknown = 0.0 if np.count_nonzero(at) >= 2 * unlocked.rate else np.nan
     overall = float(np.sqrt(divided(changed.sum(), signal.sum())) + unknown)
     names = prepared.original.sensors.names[:n].tolist()
     return Check(names, np.sqrt(divided(changed, signal)) + unknown, overall, float(away.mean()), left)

@@ -115,10 +115,12 @@ def learn_cleaner(
     artifacts: Collection[str],
     chosen: list[int],
     spared: list[int],
+    confined: bool = False,
 ) -> tuple[Cleaner, Estimates]:
     """The cleaner for these classes, and its ``estimates`` for the sample.
 
-    The ``chosen`` components are used as their labels say. Nothing is taken from the ``spared``.
+    The ``chosen`` components are used as their labels say. Nothing is taken from the ``spared``. If
+    ``confined``, slow artefacts go only around their clear events.
     """
     components, labels, n = assessment.components, assessment.labels, prepared.repair.n_brain
     signals, artefacts = prepared.repaired.signals, _repairs(prepared.repaired, n, artifacts)
@@ -129,7 +131,9 @@ def learn_cleaner(
             *assessment.unexamined,
             *(labels[k].kind for k in spared),
         }
-        if learned := learn_slow_artefacts(components, [k for k in chosen if labels[k].kind == kind], beyond):
+        if learned := learn_slow_artefacts(
+            components, [k for k in chosen if labels[k].kind == kind], beyond, confined
+        ):
             slow[kind], estimate = learned
             artefacts[kind] = estimate + artefacts.get(kind, 0)
     if "heart" in artifacts and (finder := assessment.beat_finder) is not None:

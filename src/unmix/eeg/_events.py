@@ -52,13 +52,17 @@ def sustained_power(course: np.ndarray, rate: float) -> np.ndarray:
     return widened(kept_up, (_SUSTAINED + 1) / 2 * rate)
 
 
-def find_events(course: np.ndarray, rate: float, deviation: float) -> Events | None:
-    """The peaks of a course from 1 to 10 Hz that stand out, without those far smaller than the rest."""
+def find_events(course: np.ndarray, rate: float, deviation: float, largest: bool = False) -> Events | None:
+    """The peaks of a course from 1 to 10 Hz that stand out, without those far smaller than the rest.
+
+    With ``largest``, the two largest set that standard, however many small ones there are.
+    """
     least = EVENT * np.sqrt(np.maximum(deviation**2, sustained_power(course, rate)))
     times = scipy.signal.find_peaks(abs(course), least, distance=max(0.4 * rate, 1))[0]
     if not times.size:
         return None
-    height = float(np.quantile(abs(course[times]), 0.75))
+    heights = np.sort(abs(course[times]))
+    height = float(heights[-2:][0] if largest else np.quantile(heights, 0.75))
     return Events(times[abs(course[times]) > height / 3], height, float(divided(height, deviation)))
 
 
@@ -71,8 +75,13 @@ class Shapes(NamedTuple):
     @classmethod
     def of(cls, unfiltered: np.ndarray, times: np.ndarray, rate: float) -> "Shapes":
         around = _around(unfiltered, times, rate)
-        signs = _pulse_signs(around, rate)
-        return cls(float(max(np.mean(signs > 0), np.mean(signs < 0))), _are_steps(around, rate).mean())
+        # In a flutter of the lids, only the first pulse has the resting level before it.
+        firsts = times[np.diff(times, prepend=-len(unfiltered)) > rate]
+        earlier = _around(unfiltered, (firsts - round(0.4 * rate)).clip(0), rate)
+        pulses = max(
+            _pulse_share(around, around, rate), _pulse_share(_around(unfiltered, firsts, rate), earlier, rate)
+        )
+        return cls(pulses, _are_steps(around, rate).mean())
 
 
 def _around(unfiltered: np.ndarray, times: np.ndarray, rate: float) -> np.ndarray:
@@ -94,16 +103,20 @@ def find_steps(unfiltered: np.ndarray, rate: float) -> np.ndarray:
     return times[_are_steps(_around(unfiltered, times, rate), rate)]
 
 
-def _pulse_signs(around: np.ndarray, rate: float) -> np.ndarray:
-    """For each row, the sign of the pulse near its middle, if that is as wide as a blink; else 0."""
-    quarter = around.shape[1] // 4
-    pulse = around - np.median(around[:, :quarter], axis=1, keepdims=True)
-    peak = pulse[np.arange(len(pulse)), quarter + abs(pulse[:, quarter:-quarter]).argmax(axis=1)]
-    pulse = divided(pulse, peak[:, None])
-    width = (pulse > 0.5).sum(axis=1) / rate
+def _pulse_share(around: np.ndarray, resting: np.ndarray, rate: float) -> float:
+    """The share of the rows with a blink's pulse near their middle, above the start of ``resting``."""
+    quarter, samples = around.shape[1] // 4, np.arange(around.shape[1])
+    pulse = around - np.median(resting[:, :quarter], axis=1, keepdims=True)
+    top = quarter + abs(pulse[:, quarter:-quarter]).argmax(axis=1, keepdims=True)
+    peak = np.take_along_axis(pulse, top, axis=1)
+    pulse = divided(pulse, peak)
+    start = np.where((pulse < 0.5) & (samples < top), samples, -len(samples)).max(axis=1)
+    stop = np.where((pulse < 0.5) & (samples > top), samples, 2 * len(samples)).min(axis=1)
+    width = (stop - start - 1) / rate
     # An amplifier's high-pass gives a blink a rebound, which follows it. Waves swing both ways at once.
     one_sided = (pulse.min(axis=1) > -0.7) & (pulse[:, : 2 * quarter].min(axis=1) > -0.3)
-    return np.sign(peak) * (one_sided & (width > 0.07) & (width < 0.4))
+    signs = np.sign(peak[:, 0]) * (one_sided & (width > 0.07) & (width < 0.4))
+    return float(max(np.mean(signs > 0), np.mean(signs < 0)))
 
 
 def _are_steps(around: np.ndarray, rate: float) -> np.ndarray:

@@ -23,6 +23,7 @@ _CONTRAST = 8.0  # height over background (blinks 14 to 80; a rhythm's peaks 5 t
 _DOMINANCE = 8.0  # power beside the eyes over that elsewhere (blinks 15 to 100; slow waves 1 to 4)
 _BALANCE = 0.3  # the weaker side over the stronger (0.7 to 1; a focus under 0.15)
 _ONE_CHANNEL = 0.2  # the second channel over the first
+_STEEP = 2.6  # the kurtosis of a pattern (blinks 3 to 16; K-complexes about 2)
 _IRREGULAR = 0.03  # the spread of the intervals
 _STIR = 4.0  # the rise in power of the rest of the head (1 to 4; a newborn's bursts 20 to 35)
 _STIR_BESIDE = 0.15  # that rise in amplitude, over the events' height (under 0.1; over 0.2)
@@ -73,6 +74,10 @@ class _Candidate:
         return support(self.components.spreads[self.number], _ONE_CHANNEL)
 
     @cached_property
+    def steep(self) -> float:
+        return support(self.components.sample.sensors.concentration(self.pattern), _STEEP)
+
+    @cached_property
     def shapes(self) -> Shapes:
         wide = self.components.wide
         return Shapes.of(self.components.filters[self.number] @ wide.values, self.events.times, wide.rate)
@@ -97,9 +102,16 @@ class _Candidate:
         return None if both is None else float(min(both[0], 1.5 * both[1]))
 
     def by_shape(self) -> float:
-        times, _, contrast = self.events
+        times, height, contrast = self.events
+        # Blinks that follow closely spoil each other's shape. But they are huge, and fall off steeply.
+        steep = min(
+            self.steep, support(self.components.sample.sensors.concentration(self.pattern, False), _STEEP)
+        )
+        crowded = min(
+            support(self.shapes.pulses, 0.15), support(height, _CONTRAST), support(contrast, _CONTRAST), steep
+        )
         return min(
-            max(min(support(self.shapes.pulses, 0.6), self.clear), support(self.shapes.steps, 0.6)),
+            max(min(support(self.shapes.pulses, 0.6), self.clear), support(self.shapes.steps, 0.6), crowded),
             support(len(times) * contrast, 60),  # two large events will do, or eight modest ones
             support(self.events.irregularity, _IRREGULAR),
             self.several if self.components.sample.sensors.n_brain > 4 else 1,
@@ -139,9 +151,16 @@ class _Candidate:
 
     def ocular(self) -> tuple[float, str]:
         """The best evidence, by place, shape or lead, that the events come from the eyes."""
-        shaped = "shaped like blinks" if self.shapes.pulses >= 0.6 else "shaped like saccades"
+        shaped = (
+            "shaped like blinks"
+            if self.shapes.pulses >= min(self.shapes.steps, 0.6)
+            else "shaped like saccades"
+        )
         if self.dominance is None:
-            options = [self.by_lead(0.82), (self.by_shape(), shaped)]
+            steep = (
+                self.steep if self.components.sample.sensors.n_brain >= 8 and self.shapes.steps < 0.6 else 1
+            )
+            options = [self.by_lead(0.82), (min(self.by_shape(), steep), f"that are {shaped}")]
         else:
             leaning, (follows, followed) = support(self.dominance, _DOMINANCE / 2), self.by_lead(0.7)
             options = [
@@ -188,8 +207,15 @@ def _candidates(components: Components) -> list[_Candidate]:
     courses, rate = components.slow_courses, components.slow.rate
     deviations = background(courses, rate)
     large = np.flatnonzero(abs(courses).max(axis=1) > np.maximum(EVENT * deviations, 0.75 * _VISIBLE))
-    found = {k: find_events(courses[k], rate, deviations[k]) for k in large.tolist()}
-    candidates = (_Candidate(components, k, events) for k, events in found.items() if events is not None)
+    candidates = []
+    for k in large.tolist():
+        if (usual := find_events(courses[k], rate, deviations[k])) is None:
+            continue
+        candidates.append(_Candidate(components, k, usual))
+        # A few blinks may share their component with much that is small.
+        if abs(courses[k]).max() > 2 * usual.height:
+            largest = find_events(courses[k], rate, deviations[k], largest=True) or usual
+            candidates += [_Candidate(components, k, largest)] * (largest.height > 2 * usual.height)
     return [candidate for candidate in candidates if candidate.size >= 0.3]
 
 
@@ -202,7 +228,7 @@ def detect_eyes(components: Components) -> tuple[list[Label], list[Label]]:
             score = candidate.companion(np.concatenate(sure))
             ocular[candidate] = max(ocular[candidate], (score, "beside the eyes, during their other events"))
 
-    suspects = [candidate.number for candidate, (score, _) in ocular.items() if score >= 0.5]
+    suspects = sorted({candidate.number for candidate, (score, _) in ocular.items() if score >= 0.5})
     n, window = sensors.n_brain, max(int(slow.rate / 2), 1)
     rest = slow.values[:n] - components.patterns[:n, suspects] @ components.slow_courses[suspects]
     loudness = np.median(window_power(rest, window), axis=0)
@@ -212,7 +238,12 @@ def detect_eyes(components: Components) -> tuple[list[Label], list[Label]]:
     for candidate, (score, reason) in ocular.items():
         calm = 1 - candidate.stirred(loudness, window)
         doubt = ", but the whole head is active then" if calm < 0.5 else ""
-        eyes[candidate.number] = Label("eye", f"{candidate.told} {reason}{doubt}", min(score, calm))
-        alone = f"{candidate.told} at {sensors.strongest(candidate.pattern)} alone{doubt}"
-        electrodes[candidate.number] = Label("electrode", alone, min(candidate.loose(), calm))
+        k, alone = (
+            candidate.number,
+            f"{candidate.told} at {sensors.strongest(candidate.pattern)} alone{doubt}",
+        )
+        eye = Label("eye", f"{candidate.told} {reason}{doubt}", min(score, calm))
+        eyes[k] = eye if eyes[k].score < min(eye.score, 0.5) or not eyes[k].score else eyes[k]
+        electrode = Label("electrode", alone, min(candidate.loose(), calm))
+        electrodes[k] = max(electrode, electrodes[k], key=lambda label: label.score)
     return eyes, electrodes

@@ -130,7 +130,9 @@ def _alias(frequency: float, rate: float) -> float:
 def _lines(spectrum: np.ndarray, n_frames: int, rate: float, nominal: float, stated: bool) -> list[float]:
     """The harmonics and aliases of one mains frequency that stand out in some channel's ``spectrum``."""
     width = rate / 2 / (spectrum.shape[1] - 1)
-    chance = 1.5 + 8 / np.sqrt(n_frames)  # the most that noise gives, over hundreds of channels
+    chance = (
+        1.5 + 8 / np.sqrt(n_frames) + 40 / n_frames**2
+    )  # the most that noise gives, over hundreds of channels
 
     def excess(frequency: float) -> float:
         peak, floor = peak_and_floor(spectrum, frequency, rate)
@@ -143,7 +145,7 @@ def _lines(spectrum: np.ndarray, n_frames: int, rate: float, nominal: float, sta
     total = spectrum[:, near].sum(axis=0, dtype=float) ** 2
     measured = float(total @ np.flatnonzero(near) * width / total.sum()) if total.any() else nominal
     strength = excess(_alias(measured, rate))
-    mains = measured if strength else nominal
+    mains = measured if strength and width <= 0.5 else nominal  # the harmonics multiply any error
     found = [_alias(mains, rate)] if strength else []
     for harmonic in mains * np.arange(2, _HARMONICS + 1):
         frequency = _alias(harmonic, rate)
@@ -185,5 +187,5 @@ def find_line_noise(
         directions[np.ix_(rows, rows)] = np.linalg.eigh((at_lines[rows] @ at_lines[rows].conj().T).real)[1]
     rotated = power(np.tensordot(directions.T, spectra, 1)).mean(axis=1)
     levels = [peak_and_floor(rotated, frequency, signals.rate) for frequency in frequencies]
-    noisy = np.any([peak > 1.5 * floor for peak, floor in levels], axis=0)
+    noisy = np.any([peak > 1.25 * floor for peak, floor in levels], axis=0)
     return LineNoise(np.array(frequencies), directions[:, noisy], hop) if noisy.any() else None

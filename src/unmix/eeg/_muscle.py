@@ -73,8 +73,10 @@ class Levels(NamedTuple):
     def bursts(self, levels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """How surely each component has a burst in each frame, and the channels' gain in fast power."""
         usual = self.usual[:, None]
-        # A geometric mean asks for power in every band, which a gamma rhythm does not have.
-        rise = np.exp(_mean(np.log(divided(levels[..., _ONSET], usual[..., _ONSET]) + 1e-6)))
+        # A geometric mean of capped ratios asks for power in every band, which a gamma rhythm does not have.
+        passed = (self.channel[_ONSET] > 0.02 * self.channel[_ONSET][0]).astype(levels.dtype)  # by a low-pass
+        ratios = divided(levels[..., _ONSET], usual[..., _ONSET]).clip(1e-3, 6)
+        rise = np.exp(np.log(ratios) @ (passed / max(passed.sum(), 1)))
         fast, slow = (_mean(levels[..., bands] - usual[..., bands]) for bands in (_FAST, _RHYTHMS))
         slow = np.maximum(slow, _mean(usual[..., _RHYTHMS]) / 2)  # a smaller excess cannot be measured
         visible = max(0.2 * _mean(self.channel[_FAST]), 0.03 * _mean(self.channel[_RHYTHMS]))

@@ -66,6 +66,8 @@ def _found(prepared: Prepared, cleaner: Cleaner, moments: Moments) -> dict[str, 
     found: dict[str, dict] = {}
     if "eye" in cleaner.slow and (names := [view.name for view in cleaner.slow["eye"].views if view.name]):
         found["eye"] = {"seen_in": names}
+    if any(source.confined for source in cleaner.slow.values()):
+        found["cut_back"] = {"limit": _MOST_CHANGED[False]}
     if cleaner.heart is not None:
         found["heart"] = {
             "beats_per_minute": pace(moments.beats, rate),
@@ -91,20 +93,23 @@ def _attempt(
     targeted: list[int],
     whole: list[int],
     spared: list[int],
+    confined: bool,
 ) -> tuple[Cleaner | None, np.ndarray, np.ndarray, np.ndarray]:
     """The cleaner, its change of the sample, that with the ``whole`` components, and its ``spread``."""
     components, X, n = assessment.components, prepared.original.signals.values, prepared.repair.n_brain
     cleaner, estimates, own = None, Estimates(), np.zeros_like(X[:n])
     if classes:
-        cleaner, estimates = learn_cleaner(prepared, assessment, classes, targeted, [*spared, *whole])
+        cleaner, estimates = learn_cleaner(
+            prepared, assessment, classes, targeted, [*spared, *whole], confined
+        )
         own = cleaner.total(prepared.repaired, estimates)
     total = (
         own + components.patterns[:n, whole] @ (components.filters[whole, :n] @ (X[:n] - own))
         if whole
         else own
     )
-    confined = [estimates[kind] for kind in ("heart", "electrode") if kind in estimates]
-    return cleaner, own, total, total - sum(confined) if confined else total
+    local = [estimates[kind] for kind in ("heart", "electrode") if kind in estimates]
+    return cleaner, own, total, total - sum(local) if confined else total
 
 
 def plan_cleaning(
@@ -122,14 +127,20 @@ def plan_cleaning(
     """
     chosen = [k for k in choose_artefacts(assessment.labels, classes, whole) if k not in (*keep, *remove)]
     moments, withheld = find_moments(prepared, assessment), dict[int, float]()
+    confined = False
     while True:
         entire = sorted([*remove, *chosen] if whole else remove)
         cleaner, own, total, spread = _attempt(
-            prepared, assessment, () if whole else classes, chosen, entire, [*keep, *withheld]
+            prepared, assessment, () if whole else classes, chosen, entire, [*keep, *withheld], confined
         )
+        if cleaner is not None and "eye" in cleaner.slow:
+            moments = moments.with_views(cleaner.slow["eye"].views, assessment.components)
         check = check_result(prepared, assessment, moments, total, spread)
         if remove or not chosen or not check.changed_overall > _MOST_CHANGED[whole]:
             break
+        if not whole and not confined:
+            confined = True
+            continue
         costliest = _costliest(assessment, moments, spread, chosen)
         withheld[costliest] = check.changed_overall
         chosen.remove(costliest)

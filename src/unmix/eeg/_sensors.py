@@ -99,6 +99,11 @@ class Sensors:
         second, largest = np.sort(abs(A - np.median(A, axis=0) * (len(A) > 3)), axis=0)[-2:]
         return divided(second, largest)
 
+    def concentration(self, pattern: np.ndarray, centred: bool = True) -> float:
+        """The kurtosis of a pattern about its median, or about zero: 2 if it is widespread, more if focal."""
+        own = pattern[self.groups[0]] - centred * np.median(pattern[self.groups[0]])
+        return float(divided(np.mean(own**4), np.mean(own**2) ** 2)) if len(own) >= 6 else 0.0
+
     def is_far_field(self, pattern: np.ndarray) -> bool:
         """Whether a pattern may be that of a distant source such as the heart, as far as the sensors tell.
 

@@ -11,13 +11,14 @@ import numpy as np
 import scipy
 
 from ._components import Components, eye_band
-from ._events import sustained_power
+from ._events import background, sustained_power
 from ._signals import SLOW_RATE, Signals, divided, joined, ramp, running_mean, widened
 from ._transients import transients, whitening_filter
 from ._views import ACTIVE, View, find_views, lead_pattern
 
-_PATTERN_ERROR = 0.04  # the share of a blink's power that may lie outside the views' patterns
+_PATTERN_ERROR = 0.1  # the share of a blink's power that may lie outside the views' patterns
 _LEAK = 0.5  # of a large brain wave's power elsewhere, that may show in a view
+_EDGES = (3, 15)  # Hz
 _ECHOES = (0.04, 0.12, 0.3)  # time constants, in seconds
 _SLOW_BAND = (0.15, 1.2)  # Hz: the rebound of a blink, and the gaze between two saccades
 _SLOW_REACH = 1.0  # seconds from an event
@@ -40,19 +41,36 @@ class _Rest(NamedTuple):
 
     @classmethod
     def of(cls, outside: np.ndarray, inside: np.ndarray, usual: float) -> "_Rest":
-        """From the power outside and inside the views' span, and the median of the former."""
+        """From the power outside and inside the views' span, and the usual size of the former."""
         own = outside - _PATTERN_ERROR * inside
         return cls(np.maximum(own / (2 * usual + 1e-3), 1), np.maximum(own - 4 * usual, 0))
 
 
-def _sharp_part(view: View, whitener: np.ndarray, wide: Signals, rest: _Rest, n_brain: int) -> np.ndarray:
+class _Background(NamedTuple):
+    """What a view's course is like between events."""
+
+    whitener: np.ndarray
+    edges: float  # its standard deviation in the band of ``_EDGES``
+
+    @classmethod
+    def of(cls, course: Signals) -> "_Background":
+        return cls(whitening_filter(course), float(background(course.band(*_EDGES).values, course.rate)))
+
+
+def _sharp_part(view: View, usual: _Background, wide: Signals, rest: _Rest, n_brain: int) -> np.ndarray:
     """The events above the view's background, which rises with the rest and with its own rhythms."""
-    course, pattern = view.filter @ wide.values, view.pattern[:n_brain]
-    sustained = sustained_power(eye_band(wide.holding(course)).values, wide.rate)
+    course, pattern = wide.holding(view.filter @ wide.values), view.pattern[:n_brain]
+    sustained = sustained_power(eye_band(course).values, wide.rate)
     leak = 0 if view.is_lead else _LEAK * divided(rest.excess, pattern @ pattern)
     loudness = np.maximum(rest.loudness, divided(np.maximum(leak, sustained), view.deviation**2))
+    # A blink or a saccade has an edge, and a slow wave of any size has none.
+    has_edge = ramp(divided(abs(course.band(*_EDGES).values), usual.edges), 2.5, 3.5)
+    least_swing = view.deviation * np.sqrt(loudness) / (widened(has_edge, 0.2 * wide.rate) + 1e-3)
     return joined(
-        [transients(course[at], wide.rate, whitener, view.deviation, loudness[at]) for at in wide.segments]
+        [
+            transients(course.values[at], wide.rate, usual.whitener, loudness[at], least_swing[at])
+            for at in wide.segments
+        ]
     )
 
 
@@ -77,7 +95,11 @@ def _slow_parts(
     for view, swing, events, pattern in zip(views, swings, sharp, patterns.T, strict=True):
         # Brain waves and one electrode's drift leave as much in the nearby channels as in the view.
         nearby = running_mean(divided(np.maximum(pattern**2, 0.1) @ rest, pattern @ pattern), reach)
-        ratio = divided(running_mean(swing**2, reach), nearby + view.deviation**2)
+        local = running_mean(swing**2, reach)
+        ongoing = widened(
+            scipy.ndimage.minimum_filter1d(local, round(3 * reach) | 1), 2 * reach
+        )  # as slow waves are
+        ratio = divided(local, np.maximum(nearby + view.deviation**2, ongoing))
         near_event = widened(abs(events) > ACTIVE * view.deviation, reach).astype(X.dtype)
         yield swing * ramp(ratio, *_SLOW_RATIO) * running_mean(running_mean(near_event, reach / 2), reach / 2)
 
@@ -86,18 +108,19 @@ class SlowArtefacts(NamedTuple):
     """The sources of one class, strongest first."""
 
     views: list[View]
-    whiteners: list[np.ndarray]  # of their backgrounds
+    backgrounds: list[_Background]
     span: np.ndarray  # (n_brain, n_views): an orthonormal basis of their patterns
     usual_rest: float  # the power outside that span
     polarity: float  # of the first view's pulses
     echoes: np.ndarray  # (n_brain, n_echoes): their patterns
+    confined: bool = False  # whether nothing at all goes beyond half a second from a clear event
 
     def estimate(self, signals: Signals) -> np.ndarray:
         """What the sources add to the brain channels."""
         wide, sharp = signals.band(None, None, SLOW_RATE), []
         rest = _Rest.of(*_split_power(signals, self.span), self.usual_rest)
-        for view, whitener in zip(self.views, self.whiteners, strict=True):
-            sharp.append(_sharp_part(view, whitener, wide, rest, len(self.span)))
+        for view, usual in zip(self.views, self.backgrounds, strict=True):
+            sharp.append(_sharp_part(view, usual, wide, rest, len(self.span)))
             wide.values[:] -= np.outer(view.pattern, sharp[-1])  # so that no later view counts it again
         return self.completed(wide, np.array(sharp))
 
@@ -107,9 +130,14 @@ class SlowArtefacts(NamedTuple):
         echoes = _echoes(remainder.holding(sharp[0]), self.polarity)
         remainder.values[: len(patterns)] -= self.echoes @ echoes
         courses = sharp + list(_slow_parts(self.views, patterns, remainder.band(*_SLOW_BAND), sharp))
-        return (
-            np.hstack([patterns, self.echoes]) @ remainder.holding(np.vstack([courses, echoes])).upsampled()
-        )
+        courses = np.vstack([courses, echoes])
+        if self.confined:
+            deviations = np.array([view.deviation for view in self.views])[:, None]
+            clear = (abs(eye_band(remainder.holding(sharp)).values) > ACTIVE * deviations).any(axis=0)
+            courses *= running_mean(
+                widened(clear, 0.3 * remainder.rate).astype(np.float32), 0.4 * remainder.rate
+            )
+        return np.hstack([patterns, self.echoes]) @ remainder.holding(courses).upsampled()
 
 
 def _echo_patterns(remainder: Signals, echoes: np.ndarray, view: View, loudness: np.ndarray) -> np.ndarray:
@@ -140,7 +168,7 @@ def _echo_patterns(remainder: Signals, echoes: np.ndarray, view: View, loudness:
 
 
 def learn_slow_artefacts(
-    components: Components, chosen: list[int], beyond: bool
+    components: Components, chosen: list[int], beyond: bool, confined: bool
 ) -> tuple[SlowArtefacts, np.ndarray] | None:
     """The sources that ``find_views`` gives, and their ``estimate`` for the sample.
 
@@ -154,14 +182,14 @@ def learn_slow_artefacts(
     n = sensors.n_brain
     span = np.linalg.qr(np.array([view.pattern[:n] for view in first_views]).T)[0]
     outside, inside = _split_power(components.sample.signals, span)
-    usual_rest = float(np.median(outside))
+    usual_rest = float(min(np.median(outside), 2 * np.quantile(outside, 0.25)))  # slow waves may fill half
     rest = _Rest.of(outside, inside, usual_rest)
 
     wide, remainder = slow.holding(components.wide.values.copy()), slow.holding(slow.values.copy())
-    views, whiteners, sharp = [], [], []
+    views, backgrounds, sharp = [], [], []
     for view in first_views:
-        whiteners.append(whitening_filter(wide.holding(view.filter @ wide.values)))
-        sharp.append(_sharp_part(view, whiteners[-1], wide, rest, n))
+        backgrounds.append(_Background.of(wide.holding(view.filter @ wide.values)))
+        sharp.append(_sharp_part(view, backgrounds[-1], wide, rest, n))
         events = eye_band(wide.holding(sharp[-1])).values
         covariance = remainder.values @ (events / rest.loudness)
         if view.is_lead:
@@ -174,5 +202,5 @@ def learn_slow_artefacts(
     polarity = float(np.sign(np.sum(sharp[0] ** 3)))
     echoes = _echoes(wide.holding(sharp[0]), polarity)
     echo_patterns = _echo_patterns(slow.holding(remainder.values[:n]), echoes, views[0], rest.loudness)
-    found = SlowArtefacts(views, whiteners, span, usual_rest, polarity, echo_patterns)
+    found = SlowArtefacts(views, backgrounds, span, usual_rest, polarity, echo_patterns, confined)
     return found, found.completed(wide, np.array(sharp))

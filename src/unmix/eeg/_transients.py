@@ -22,7 +22,7 @@ _EVENT = (3.5, 6.0)  # that size, in standard deviations of the background
 _REACH = 0.25  # seconds
 # For value, slope and curvature: the difference, its weight c, and the half-width of its mean in seconds.
 # The weights trade the error on simulated blinks and saccades against what is taken from EEG without any.
-_PENALTIES = (([1.0], 0.02, 0.3), ([-1.0, 1.0], 0.2, 0.05), ([1.0, -2.0, 1.0], 1.0, 0.05))
+_PENALTIES = (([1.0], 0.02, 0.3), ([-1.0, 1.0], 0.2, 0.05), ([1.0, -2.0, 1.0], 0.75, 0.05))
 
 
 def whitening_filter(course: Signals) -> np.ndarray:
@@ -48,21 +48,24 @@ def _add_penalty(bands: np.ndarray, taps: np.ndarray, weights: np.ndarray) -> No
         bands[lag, : bands.shape[1] - lag] += np.convolve(weights, taps[: len(taps) - lag] * taps[lag:])
 
 
-def _near_events(s: np.ndarray, rate: float, deviation: np.ndarray) -> np.ndarray:
+def _near_events(s: np.ndarray, rate: float, unit: np.ndarray) -> np.ndarray:
     """From 0 to 1: how near each sample is to a swing that the background would hardly make."""
     width = round(0.2 * rate) | 1
     swing = scipy.ndimage.maximum_filter1d(s, width) - scipy.ndimage.minimum_filter1d(s, width)
-    return running_mean(widened(ramp(divided(swing, deviation), *_EVENT), _REACH * rate), width) ** 2
+    return running_mean(widened(ramp(divided(swing, unit), *_EVENT), _REACH * rate), width) ** 2
 
 
 def transients(
-    y: np.ndarray, rate: float, whitener: np.ndarray, deviation: float, loudness: np.ndarray
+    y: np.ndarray, rate: float, whitener: np.ndarray, loudness: np.ndarray, unit: np.ndarray
 ) -> np.ndarray:
-    """The sparse part of one segment, whose background has ``loudness`` times its usual power."""
-    if len(y) < 2 * len(whitener):
+    """The sparse part of one segment.
+
+    Its background has ``loudness`` times its usual power, and an event's swing is several times ``unit``.
+    """
+    if len(y) < 2 * len(whitener) or not _near_events(y, rate, unit).any():
         return np.zeros_like(y)
     lead_in = len(whitener)  # without it, the first samples would have no prediction to depart from
-    course, loudness = (np.pad(x.astype(float), lead_in, "symmetric") for x in (y, loudness))
+    course, loudness, unit = (np.pad(x.astype(float), lead_in, "symmetric") for x in (y, loudness, unit))
     weights = divided(1, loudness[lead_in // 2 :][: len(course) - lead_in + 1])
     background = np.zeros((len(whitener), len(course)), order="F")
     _add_penalty(background, whitener, weights)
@@ -73,7 +76,7 @@ def transients(
     allowed = np.ones(len(s))
     for step in range(_STEPS):
         if step == _PRUNING_STEP:
-            allowed = _near_events(s, rate, deviation * np.sqrt(loudness))
+            allowed = _near_events(s, rate, unit)
         bands = background.copy(order="F")
         for taps, weight, reach in _PENALTIES:
             window = np.hanning(2 * round(reach * rate) + 3)

@@ -36,19 +36,23 @@ class View(NamedTuple):
 def _brain_covariance(components: Components, views: list[View]) -> np.ndarray:
     """The covariance of what no filter should pass: rhythms between the events, and large waves."""
     slow, n = components.slow, components.sample.sensors.n_brain
-    filters, patterns, deviations = (
-        np.array([view[field] for view in views], np.float32) for field in range(3)
-    )
-    courses = filters.reshape(-1, len(slow.values)) @ slow.values
-    activity = widened(divided(abs(courses), deviations[:, None]).max(axis=0, initial=0), 0.3 * slow.rate)
-    resting = activity <= max(np.quantile(activity, 0.3), 3)
-    rhythms = components.sample.signals.band(4, 20, SLOW_RATE).values[:n, resting]
-    covariance = (rhythms @ rhythms.T).astype(float)
+    filters, patterns = (np.array([view[field] for view in views], np.float32) for field in range(2))
+    rhythms = components.sample.signals.band(4, 20, SLOW_RATE).values
+
+    def activity(X: np.ndarray) -> np.ndarray:
+        courses = filters @ X
+        return widened(
+            divided(abs(courses), background(courses, slow.rate)[:, None]).max(axis=0), 0.3 * slow.rate
+        )
+
+    resting = (level := activity(slow.values)) <= max(np.quantile(level, 0.3), 3)
+    covariance = (rhythms[:n, resting] @ rhythms[:n, resting].T).astype(float)
     covariance += (_RIDGE * covariance.diagonal().mean() + 1e-12) * np.eye(n)
     # Slow waves and discharges are rare among the rhythms, but so large that they must not pass either.
-    others = slow.values[:n] - patterns.reshape(-1, len(slow.values)).T[:n] @ courses
+    others = slow.values[:n] - patterns.T[:n] @ (filters @ slow.values)
     loudness = running_mean(np.einsum("ct,ct->t", others, others), slow.rate / 2)
-    waves = others[:, loudness > 3 * np.median(loudness)]
+    loud = loudness > 4 * np.quantile(loudness, 0.25)
+    waves = np.where(activity(rhythms)[loud] > ACTIVE, others[:, loud], slow.values[:n, loud])
     return covariance + resting.mean() * (waves @ waves.T)
 
 
@@ -92,12 +96,17 @@ def _saccade_pattern(components: Components, covariance: np.ndarray, views: list
 def _with_saccades(components: Components, covariance: np.ndarray, views: list[View]) -> list[View]:
     """The ``views`` with one of horizontal saccades, in place of components that may hold only parts."""
     sensors = components.sample.sensors
-    others = [view for k, view in enumerate(views) if not k or sensors.balance(view.pattern) > -_BALANCE]
-    if sensors.balance(views[0].pattern) < -_BALANCE:
+    blinks = [view for view in views if sensors.balance(view.pattern) > _BALANCE]
+    if not blinks or (pattern := _saccade_pattern(components, covariance, blinks)) is None:
         return views
-    if (pattern := _saccade_pattern(components, covariance, others)) is None:
-        return views
-    *others, view = _beamformed(components.slow, covariance, [*(other.pattern for other in others), pattern])
+    basis = np.linalg.qr(np.column_stack([pattern, *(view.pattern for view in blinks)]))[0]
+    patterns = [
+        view.pattern
+        for view in views
+        if sensors.balance(view.pattern) > _BALANCE
+        or np.linalg.norm(view.pattern @ basis) < 0.7 * np.linalg.norm(view.pattern)
+    ]
+    *others, view = _beamformed(components.slow, covariance, [*patterns, pattern])
     brain = pattern[: sensors.n_brain]
     name = f"{sensors.names[brain.argmax()]} minus {sensors.names[brain.argmin()]}"
     return [*others, view._replace(name=name if len(others) == len(views) else "")]

@@ -10,7 +10,7 @@ import numpy as np
 
 from ..._utils.extras import require
 from ..._utils.validation import require_choice
-from ..._utils.wording import argument, quoted
+from ..._utils.wording import argument, quoted, transpose_it
 from .._channel_names import LEADS, electrode_of, type_by_name
 from .._recording import BRAIN_TYPES, Amendments, Recording, place_of, reading
 from .channels import scalp_positions, standard_place, typed_by_name
@@ -39,6 +39,10 @@ def _by_place(recording: Recording, given: ForChannels, option: str) -> dict[int
     for places in (recording.places.tolist(), range(len(names))):
         if len(words) == len(places):
             return dict(zip(places, words, strict=True))
+    if len(words) == len(recording.data):
+        raise ValueError(
+            f"{recording.name} has {len(words)} rows. If they are its channels, {transpose_it()}."
+        )
     raise ValueError(
         f"{argument(option)} has {len(words)} entries, and {recording.name} has {len(recording.channels)} "
         f"signals: {quoted(recording.channels)}. Give one for each, or pairs such as {names[0]}={words[0]}."
