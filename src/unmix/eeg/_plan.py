@@ -109,7 +109,7 @@ def _attempt(
         else own
     )
     local = [estimates[kind] for kind in ("heart", "electrode") if kind in estimates]
-    return cleaner, own, total, total - sum(local) if confined else total
+    return cleaner, own, total, total - sum(local)
 
 
 def plan_cleaning(
