@@ -98,3 +98,12 @@ def make_modules(seed, n_rows=3000, n_columns=120, count=60, noise=0.6):
     activity = rng.laplace(size=(count, n_columns)) * rng.lognormal(-0.7, 0.5, (count, 1))
     sources = modules + 0.1 * loudness * rng.normal(size=modules.shape)
     return sources @ activity + noise * loudness * rng.normal(size=(n_rows, n_columns)), modules
+
+
+def count_regulons(sources, genes, regulons):
+    """Regulons of 3 genes or more that a component's k most extreme, k <= 200, match at F1 >= 0.5."""
+    members = np.array([genes.isin(own.gene_id) for _, own in regulons.groupby("regulator")])
+    members = members[members.sum(axis=1) >= 3]
+    hits = members[:, np.argsort(-abs(sources), axis=0)[:200]].cumsum(axis=1)
+    f1 = 2 * hits / (members.sum(axis=1)[:, None, None] + np.arange(1, 201)[:, None])
+    return int(np.count_nonzero(f1.max(axis=(1, 2)) >= 0.5))

@@ -70,6 +70,7 @@ def _from_format_1(model: Any) -> None:
         model.outliers = "auto" if model.w_init is None and model.whiten is not False else None
     if type(model).__name__ == "ICA":
         model.time_structure, model.tile_shape_ = False, None
+        model.orthogonal, model.signs, model.modules_, model.stability_ = False, "pattern", False, None
         model.source_models_ = np.full(model.n_components_, "densities")
     if hasattr(model, "converged_"):
         model.status_ = "converged" if model.converged_ else "out of steps"

@@ -51,7 +51,7 @@ def test_a_table_of_named_rows(run):
     pd.DataFrame(X, names).add_prefix("condition ").to_csv("genes.csv")
     result = run("separate", "genes.csv", "-o", "out", "-n", 5)
     sources = pd.read_csv("out/sources.csv", index_col=0)
-    assert abs(correlations(modules, sources.to_numpy())).max(axis=1).min() > 0.5
+    assert correlations(modules, sources.to_numpy()).max(axis=1).min() > 0.5 and len(result["stability"]) == 5
     for k, top in enumerate(result["top_rows"]):
         assert top == list(abs(sources.iloc[:, k]).nlargest(12).index)
     assert pd.read_csv("out/patterns.csv", index_col=0).shape == (24, 5)
@@ -125,3 +125,28 @@ def test_mistakes_with_runs(run, refused, mixture):
     run("separate", "a.nii.gz", "-o", "out", "-n", 3, "--no-report")
     assert "exists" in refused("separate", "a.nii.gz", "-o", "out")
     assert "takes NIfTI runs" in refused("apply", "out", "x.npy", "-o", "other")
+
+
+def test_cleaning_takes_out_the_component_that_separate_numbered(run, refused):
+    courses = save_run("bold.nii.gz")
+    run("separate", "bold.nii.gz", "-o", "out", "--no-report")
+    k = correlations(courses, np.loadtxt("out/timecourses.tsv", skiprows=1))[0].argmax()
+    assert run("clean", "bold.nii.gz", "--remove", k, "-o", "clean.nii.gz")["removed"] == [k]
+    before, after = nibabel.load("bold.nii.gz"), nibabel.load("clean.nii.gz")
+    assert np.array_equal(after.affine, before.affine) and after.header.get_zooms() == (3, 3, 3, 2)
+    np.testing.assert_allclose(after.get_fdata().mean(axis=3), before.get_fdata().mean(axis=3), atol=0.01)
+    old, new = (
+        image.get_fdata()[HEAD] @ np.linalg.pinv(np.c_[courses, np.ones(60)]).T for image in (before, after)
+    )
+    left = np.vecdot(new[:, :3].T, NETWORKS[HEAD].T) / np.vecdot(old[:, :3].T, NETWORKS[HEAD].T)
+    np.testing.assert_allclose(left, [0, 1, 1], atol=0.1)
+    assert "removed</span>" in Path("clean.report.html").read_text()
+    assert np.array_equal(unmix.clean("bold.nii.gz", int(k)).image.get_fdata(), after.get_fdata())
+    for options, message in [
+        (["-o", "c.nii"], "name its components with --remove"),
+        (["-o", "c.nii", "--remove", 99], "cannot be removed"),
+        (["-o", "c.fif", "--remove", 0], "Name it c.nii.gz"),
+        (["-o", "bold.nii.gz", "--remove", 0, "--overwrite"], "is an input"),
+        (["-o", "c.nii", "--remove", 0, "--mains", 50], "--mains does not go with NIfTI"),
+    ]:
+        assert message in refused("clean", "bold.nii.gz", *options)

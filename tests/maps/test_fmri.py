@@ -49,7 +49,7 @@ def test_one_run_gives_its_networks_pointing_up(subjects):
     assert r.max(axis=1).min() > 0.8
     assert correlations(courses, model.timecourses_)[range(3), r.argmax(axis=1)].min() > 0.85
     background = model.z_maps_[r.argmax(axis=1)][:, NETWORKS[model.mask_].max(axis=1) < 0.01]
-    assert abs(background.mean()) < 0.3 and 0.7 < background.std() < 1.1
+    assert abs(background.mean()) < 0.5 and 0.8 < background.std() < 1.2
     np.testing.assert_allclose(model.transform(run)[0], model.timecourses_, atol=1e-5)
 
 

@@ -10,6 +10,7 @@ import numpy as np
 from .._backend import Samples, select_columns
 from .._base import Separator
 from .._model_file import load_model
+from .._utils.validation import component_numbers
 from .._utils.wording import argument, quoted, transpose_it
 from ..eeg import assess, default_highpass, plan_cleaning, prepare, stored_rank
 from ..io import (
@@ -23,9 +24,10 @@ from ..io import (
     with_bad_channels,
 )
 from .cleaned import Cleaning
-from .cleaning_settings import Settings, component_numbers
+from .cleaning_settings import Settings
 from .findings import examine
 from .fitting import fit, limit_components, training_samples
+from .maps.volumes import VolumeCleaning, clean_run, runs_of
 from .methods import make_estimator
 
 _DIAGNOSED_VALUES = 2**21  # keeps the report's cost near that of the fit
@@ -78,7 +80,7 @@ def clean(
     rate: float | None = None,
     diagnose: bool = True,
     verbose: bool = False,
-) -> Cleaning:
+) -> Cleaning | VolumeCleaning:
     """Take blinks, eye movements, heartbeats, muscle, line noise and electrode faults out of EEG or MEG.
 
     A model is fitted on a high-passed copy of the good channels, outside the segments marked as bad. Its
@@ -88,7 +90,7 @@ def clean(
     Parameters
     ----------
     recording : Recording, path, mne.io.Raw, mne.Epochs, data frame or array
-        It is left unchanged.
+        It is left unchanged. A run of fMRI gives a ``VolumeCleaning``, with ``remove`` regressed out.
     remove : list of int, optional
         Components to subtract whole. Nothing else goes then, unless ``artifacts`` is given too.
     artifacts : list of {"eye", "heart", "muscle", "line", "electrode"}, optional
@@ -129,6 +131,17 @@ def clean(
         With ``removed``, ``labels``, ``bad_channels``, ``check`` and ``model``; the cleaned recording is
         ``data``, ``to_mne()`` or ``save(path)``.
     """
+    if runs := runs_of(recording):
+        if any(
+            given is not None
+            for given in (artifacts, subtract, keep, interpolate, model, names, types, montage, mains)
+        ):
+            raise ValueError(
+                f"fMRI is cleaned by {argument('remove=')}, and takes none of the arguments for EEG."
+            )
+        return clean_run(
+            runs, remove, method=method, parameters=parameters, highpass=highpass, rate=rate, verbose=verbose
+        )
     settings = Settings(
         remove, keep, artifacts, subtract, interpolate, names, types, montage, mains, highpass, rate
     )

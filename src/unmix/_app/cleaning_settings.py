@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -88,11 +87,3 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple | np.ndarray):
         return [item.item() if isinstance(item, np.generic) else item for item in value]
     return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
-def component_numbers(numbers: list[Any] | None, count: int, verb: str) -> list[int]:
-    """The user's ``numbers`` in order, if there are such components."""
-    numbers = numbers or []
-    if not all(isinstance(k, Integral) and not isinstance(k, bool) and 0 <= int(k) < count for k in numbers):
-        raise ValueError(f"Components are numbered from 0 to {count - 1}, so {numbers} cannot be {verb}.")
-    return sorted(set(map(int, numbers)))

@@ -152,13 +152,14 @@ def examine(
 
     The diagnosis fits the model again several times, so it gets a subsample of about ``n_values``.
     """
+    is_separation = fitted is None  # a cleaning names its channels
     fitted = np.arange(samples.shape[1]) if fitted is None else fitted
     n_rows = max(
         min(n_values // len(fitted), _SUBSAMPLE_ROWS), SAMPLES_PER_WEIGHT * model.n_components_**2 + 8
     )
     X, diagnosis, notes = spread_segments(samples, n_rows)[:, fitted], None, list(notes or [])
     notes.extend(_told_apart_by(model))
-    summary = summarize(model, recording, X)
+    summary = summarize(model, recording, X) if is_separation else None
     if diagnose and model.is_linear and len(X) >= 10 and not (summary and is_wide(recording)):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* samples are few for")  # the diagnosis says so itself

@@ -34,6 +34,7 @@ from .fitting import (
     sources_of,
     training_samples,
 )
+from .maps.summary import adapt_to_unordered_rows
 from .maps.volumes import VolumeSeparation, runs_of, separate_runs
 from .methods import make_estimator
 
@@ -155,8 +156,8 @@ def separate(
         notes.append(f"{n} sources are more than the {n_channels} channels, so {name} was used.")
     elif method is None and recording.kind == "cube":
         name = "SimplexUnmixing"
-    unordered = {"time_structure": False} if recording.kind == "cube" else {}
-    model = make_estimator(name, parameters, verbose=verbose, sample_rate=recording.rate, **unordered)
+    model = make_estimator(name, parameters, verbose=verbose, sample_rate=recording.rate)
+    notes += adapt_to_unordered_rows(model, recording, parameters)
     if recording.kind == "cube" and not highpass:
         samples: Samples = np.asarray(recording.data)[pixels_with_data(recording)]
         require_finite(np.asarray(samples), recording.channels, name=recording.name)

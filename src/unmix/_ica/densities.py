@@ -240,10 +240,15 @@ class MutualInformation(Objective):
         self._trial = entropies.sum() - np.linalg.slogdet(W)[1]
         return W, self._trial
 
-    def derivatives(self) -> tuple[np.ndarray, Preconditioner]:
+    def slopes(self) -> Slopes:
+        """The relative gradient and curvatures at the last ``W``, which is now accepted."""
         self.value = self._trial
         G, h = map(self._chosen, zip(*(model.slopes() for model in self.models), strict=True))
         G.flat[:: len(G) + 1] = 0
+        return G, h
+
+    def derivatives(self) -> tuple[np.ndarray, Preconditioner]:
+        G, h = self.slopes()
         # Far from the minimum, steps would overshoot where the loss is flat. So the gradient damps them.
         damping = np.linalg.norm(G) / np.sqrt(len(G))
         return G, pair_solver(lifted(h, max(damping, 0.05)))

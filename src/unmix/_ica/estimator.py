@@ -1,5 +1,6 @@
 """The default estimator."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -7,24 +8,30 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
-from .._backend import Samples, subsample
+from .._backend import Samples, subsample, to_numpy
 from .._base import LinearSeparator, given_start
 from .._optimize import SOLVERS, Solution, Status
-from .._utils.linalg import orthonormal_rows
+from .._utils.linalg import orthonormal_rows, unit_rows
 from .._utils.progress import Progress
 from .._utils.resampling import RandomState, generator
-from .._utils.validation import Names, require_choice, require_count, row_mask
+from .._utils.validation import Names, require_choice, require_count, row_mask, skewness_and_kurtosis
 from .._utils.wording import argument
-from ..preprocessing import Whitened, Whitening, without_held_rows
+from ..preprocessing import Whitened, Whitening, choose_order, whiten, without_held_rows
 from .choice import Choice, identifiable_in_time, refine_in_time, separate_in_time
+from .consensus import FITS, FITS_OF_MODULES, agree, refits
 from .densities import OutputEntropy
+from .modules import FEWEST_MODULES, MOST_VALUES, ROWS_PER_WEIGHT, find_modules, identifiable_modules
 from .series import Series, segments_between
 from .solver import Search, minimize_mutual_information
 from .time_structure import SHORT_SEGMENT, colour, gaussian_outputs, has_memory, is_white, middle
 
 MAX_COMPONENTS = 1024
 _STRONG_COLOUR = 0.8  # EEG, ECG, sound and photographs have 2 or more, and genes in the genome's order 0.6
+_SURELY_IN_TIME = 1.5  # a colour that the strongest components of such genes, with 1, do not reach
 _LONG_SEGMENT = 2**23  # values
+_SKEWED = 0.5  # the usual limit of "nearly symmetric"
+_REFIT_TOL = 0.1
+_WORTH_AVERAGING = 0.8  # a stability: below it, a cluster is a medley of several components
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,6 +40,8 @@ class Separated(Solution):
 
     identifiable: np.ndarray
     choice: Choice | None = None
+    modules: bool = False
+    stability: np.ndarray | None = None
 
 
 class ICA(LinearSeparator):
@@ -45,13 +54,22 @@ class ICA(LinearSeparator):
 
     Parameters
     ----------
-    n_components : int, optional
-        By default, the rank of the data, not counting directions that hold only quantization noise.
+    n_components : int, float or "auto", optional
+        By default, the rank of the data, not counting directions that hold only quantization noise. A
+        fraction keeps that share of the variance, and "auto" the directions above the noise floor.
     outliers : "auto" or None
         Reject samples that dominate the covariance and belong to no source. None keeps all.
     time_structure : "auto", True or False
         Whether the rows are in time. If so, sources are also told apart by their spectra and by their
         changes of loudness. ``"auto"`` decides from the data, and ``False`` uses the densities alone.
+    orthogonal : "auto", True or False
+        Hold the outputs uncorrelated. ``"auto"`` does so only in a table of modules, such as gene expression.
+    consensus : bool or int
+        Fit so many more times, each from another start and to 70% of the rows, and return the means of the
+        matching components, with their ``stability_``. True is 10 times, or 40 for modules.
+    signs : {"auto", "skew", "pattern"}
+        Make each source's longer tail positive, or the first strong entry of its pattern. ``"auto"`` follows
+        the skew for modules, and with ``time_structure=False`` if most sources are skewed, as maps are.
     components_init : array of shape (n_components, n_channels), optional
         A warm start, such as an earlier fit's ``components_``. The result keeps its order and signs.
     keep : {"strongest", "least-gaussian"}
@@ -68,7 +86,7 @@ class ICA(LinearSeparator):
     device : str, optional
         A PyTorch device, such as ``"cuda"``, on which to run the passes over the samples.
     random_state : int or Generator, optional
-        Draws the further starts; unused if ``n_init`` is 1.
+        Draws the further starts, and the rows for ``consensus``.
     verbose : bool
         Show a progress bar.
 
@@ -81,6 +99,11 @@ class ICA(LinearSeparator):
     source_models_ : ndarray of str, shape (n_components_,)
         What told each source apart: the "densities" of its samples, those of its prediction "residuals",
         its "spectra" if it is steady, its variance in time-frequency "tiles", or its brief "pulses".
+    modules_ : bool
+        Whether the rows were taken for a table of modules: few for so many components, with skewed sources
+        that grow loud together. These are separated by their tails.
+    stability_ : ndarray of shape (n_components_,), or None
+        With ``consensus``, each component's mean correlation between two fits. Above 0.8 is stable.
     tile_shape_ : tuple or None
         The tiles' frame length in samples, the level above which the spectrum was flattened, and the floor.
 
@@ -97,10 +120,13 @@ class ICA(LinearSeparator):
 
     def __init__(
         self,
-        n_components: int | None = None,
+        n_components: int | float | str | None = None,
         *,
         outliers: str | None = "auto",
         time_structure: str | bool = "auto",
+        orthogonal: str | bool = "auto",
+        consensus: bool | int = False,
+        signs: str = "auto",
         components_init: ArrayLike | None = None,
         keep: str = "strongest",
         solver: str = "lbfgs",
@@ -111,9 +137,12 @@ class ICA(LinearSeparator):
         random_state: RandomState = None,
         verbose: bool = False,
     ) -> None:
-        self.n_components = n_components
+        self.n_components = n_components  # type: ignore[assignment]
         self.outliers = outliers
         self.time_structure = time_structure
+        self.orthogonal = orthogonal
+        self.consensus = consensus
+        self.signs = signs
         self.components_init = components_init
         self.keep = keep
         self.solver = solver
@@ -126,11 +155,19 @@ class ICA(LinearSeparator):
 
     def _whiten(self, X: Samples, names: Names) -> Whitened:
         require_choice(self.solver, "solver", SOLVERS)
+        require_choice(self.signs, "signs", ("auto", "skew", "pattern"))
         require_count(self.n_init, "n_init")
-        if not isinstance(self.time_structure, bool | np.bool_):
-            require_choice(self.time_structure, "time_structure (unless True or False)", ["auto"])
+        for name in ("time_structure", "orthogonal"):
+            if not isinstance(getattr(self, name), bool | np.bool_):
+                require_choice(getattr(self, name), f"{name} (unless True or False)", ["auto"])
+        if not isinstance(self.consensus, bool | np.bool_):
+            require_count(self.consensus, "consensus (unless True or False)", minimum=0)
         reduce = require_choice(self.keep, "keep", ("strongest", "least-gaussian")) == "strongest"
-        data = super()._whiten(X, names) if reduce else self._whiten_all(X, names)
+        if reduce and self.n_components is not None:
+            count = choose_order(X, self.n_components, outliers=self.outliers, names=names)
+            data = whiten(X, count, outliers=self.outliers, names=names)
+        else:
+            data = super()._whiten(X, names) if reduce else self._whiten_all(X, names)
         if data.shape[1] > MAX_COMPONENTS:
             raise ValueError(
                 f"The data has rank {data.shape[1]:,}, and ICA separates at most {MAX_COMPONENTS:,} "
@@ -147,17 +184,27 @@ class ICA(LinearSeparator):
             starts += map(
                 orthonormal_rows, generator(self.random_state).standard_normal((self.n_init - 1, n, n))
             )
+        result = self._separate(data, starts, progress)
+        if self.consensus:
+            result = self._with_consensus(data, result, progress)
+        return self._kept(data, result)
+
+    def _separate(
+        self, whole: Whitened, starts: list[np.ndarray], progress: Progress, like: Separated | None = None
+    ) -> Separated:
+        """The best separation from these starts. A refit takes the way of the fit that it is ``like``."""
+        data, n = whole, whole.shape[1]
         if not len(data.edges) and (fresh := without_held_rows(data.X)) is not data.X:
             data = replace(data, X=fresh, outlier_rows=data.outlier_rows[:0])
         search = Search(len(data.X), self.max_iter * self.n_init, self.tol, self.solver, progress)
 
         segment = data.in_order(middle(len(data.X), max(SHORT_SEGMENT, 16 * n))).astype(np.float32)
         ordered = self.time_structure is not False and n > 1 and len(segment) >= max(256, 8 * n)
-        if (
-            ordered
-            and (self.time_structure is True or colour(segment) > _STRONG_COLOUR)
-            and (series := _series(data))
-        ):
+        ordered &= like is None or like.choice is not None
+        strength = 0 if not ordered else np.inf if self.time_structure is True else colour(segment)
+        if strength < _SURELY_IN_TIME and (modules := self._modules(whole, starts[0], progress, like)):
+            return modules
+        if strength > _STRONG_COLOUR and (series := _series(data)):
             found, choice = separate_in_time(series, starts, search)
             result = Separated(
                 **vars(found),
@@ -166,7 +213,45 @@ class ICA(LinearSeparator):
             )
         else:
             result = self._by_densities(data, segment, starts, search, ordered)
-        return self._kept(data, replace(result, n_iter=search.n_iter))
+        if _is(self.orthogonal, True):  # the models of time descend freely
+            result = replace(result, estimate=orthonormal_rows(result.estimate))
+        return replace(result, n_iter=search.n_iter)
+
+    def _modules(
+        self, data: Whitened, start: np.ndarray, progress: Progress, like: Separated | None
+    ) -> Separated | None:
+        """The modules of a table that has them."""
+        N, n = data.shape
+        few_rows = n >= FEWEST_MODULES and min(ROWS_PER_WEIGHT * n * n, MOST_VALUES / n) > N
+        if _is(self.orthogonal, False) or not (like.modules if like else few_rows):
+            return None
+        Z = to_numpy(data.single_precision()[:])
+        found = find_modules(
+            Z, start, max_iter=self.max_iter, tol=self.tol, progress=progress, probe=not like
+        )
+        if found is None:
+            return None
+        identifiable = like.identifiable if like else identifiable_modules(Z, found.estimate)
+        return Separated(**vars(found), identifiable=identifiable, modules=True)
+
+    def _with_consensus(self, data: Whitened, first: Separated, progress: Progress) -> Separated:
+        """``first``, averaged with fits to parts of the rows. Averaging allows each a looser tolerance."""
+        rough = copy.copy(self)
+        rough.tol, rough.components_init = max(self.tol, _REFIT_TOL), None
+
+        def separate(part: Whitened, start: np.ndarray) -> np.ndarray:
+            return rough._separate(part, [start], progress, first).estimate
+
+        usual = FITS_OF_MODULES if first.modules else FITS
+        count = usual if _is(self.consensus, True) else self.consensus
+        others = refits(data, separate, count, generator(self.random_state), in_time=first.choice is not None)
+        means, stability = agree(unit_rows(first.estimate), others)
+        # Unstable clusters may have nearly the same mean. Uncorrelated outputs, or else those of the first
+        # fit in their place, keep the matrix well conditioned.
+        if first.modules or _is(self.orthogonal, True):
+            return replace(first, estimate=orthonormal_rows(means), stability=stability)
+        stable = stability[:, None] > _WORTH_AVERAGING
+        return replace(first, estimate=np.where(stable, means, first.estimate), stability=stability)
 
     def _by_densities(
         self, data: Whitened, segment: np.ndarray, starts: list[np.ndarray], search: Search, ordered: bool
@@ -178,6 +263,7 @@ class ICA(LinearSeparator):
             max_iter=self.max_iter,
             tol=self.tol,
             solver=self.solver,
+            orthogonal=_is(self.orthogonal, True),
             progress=search.progress,
         )
         minima = [
@@ -208,13 +294,18 @@ class ICA(LinearSeparator):
 
     def _kept(self, data: Whitened, result: Separated) -> Separated:
         """The ``n_components`` outputs of lowest entropy, if there are more."""
-        if self.n_components is None or self.n_components == len(result.estimate):
+        if self.keep == "strongest" or self.n_components in (None, len(result.estimate)):
             return result
         rows = subsample(data.single_precision(), 2**16)
         kept = np.sort(np.argsort(OutputEntropy(rows).move(result.estimate).entropies())[: self.n_components])
         choice = result.choice and replace(result.choice, names=result.choice.names[kept])
+        stability = None if result.stability is None else result.stability[kept]
         return replace(
-            result, estimate=result.estimate[kept], identifiable=result.identifiable[kept], choice=choice
+            result,
+            estimate=result.estimate[kept],
+            identifiable=result.identifiable[kept],
+            choice=choice,
+            stability=stability,
         )
 
     def _arrange(
@@ -230,6 +321,27 @@ class ICA(LinearSeparator):
         self.identifiable_, choice = solution.identifiable[order], solution.choice
         self.source_models_ = np.full(len(order), "densities") if choice is None else choice.names[order]
         self.tile_shape_ = tuple(choice.shape) if choice and choice.uses_frames else None
+        self.modules_ = solution.modules
+        self.stability_ = None if solution.stability is None else solution.stability[order]
+        if self.components_init is None:
+            self._point_up(data.X)
+
+    def _point_up(self, X: Samples) -> None:
+        """Make each source's longer tail the positive one, if ``signs`` says so."""
+        always = self.signs == "skew" or (self.signs == "auto" and self.modules_)
+        if not (always or (self.signs == "auto" and _is(self.time_structure, False))):
+            return
+        skewness = skewness_and_kurtosis(self._unmix(subsample(X, max(_LONG_SEGMENT // X.shape[1], 2**16))))[
+            0
+        ]
+        if always or np.median(abs(skewness)) > _SKEWED:
+            signs = np.where(skewness < 0, -1, 1)
+            self.components_, self.mixing_ = self.components_ * signs[:, None], self.mixing_ * signs
+
+
+def _is(setting: object, answer: bool) -> bool:
+    """Whether a setting that may also be a word or a number is this boolean, of Python's or of NumPy's."""
+    return isinstance(setting, bool | np.bool_) and setting == answer
 
 
 def _series(data: Whitened) -> Series | None:

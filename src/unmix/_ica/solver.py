@@ -11,6 +11,7 @@ from .._utils.progress import Progress, silent
 from ..preprocessing import without_shared_silence
 from .densities import Densities, Minimum, MutualInformation, OutputEntropy
 from .escape import SpuriousMinimumEscape
+from .orthogonal import AmongRotations
 from .start import covariance, first_guess
 
 _GROWTH = 4  # from one level to the next
@@ -44,7 +45,7 @@ class Search:
         self.n_samples, self.max_iter, self.tol, self.progress = n_samples, max_iter, tol, progress
         # A step within the sampling error can do no harm, so the last one may go unchecked.
         self.options = DescentOptions(solver, unchecked_below=1.0, rescale=True)
-        self.n_iter = 0
+        self.n_iter, self.orthogonal = 0, False
 
     @property
     def steps_left(self) -> int:
@@ -60,7 +61,7 @@ class Search:
         names = " and ".join(objective.names)
         where = f"{names} of {objective.models[0].n_samples:,} samples"
         found = descend(
-            objective,
+            AmongRotations(objective) if self.orthogonal else objective,
             W,
             max_iter=self.steps_left,
             tol=tol,
@@ -106,6 +107,7 @@ def minimize_mutual_information(
     solver: str = "lbfgs",
     rotation: np.ndarray | None = None,
     start: np.ndarray | None = None,
+    orthogonal: bool = False,
     progress: Progress = silent,
 ) -> Minimum:
     """Unmix whitened, shuffled float32 samples by their densities.
@@ -129,7 +131,7 @@ def minimize_mutual_information(
     ):  # with so few, a look costs less than a descent
         W = rotated
     search = Search(len(Z), max_iter, tol, solver, progress)
-    search.n_iter, best = guess.n_iter, None
+    search.n_iter, search.orthogonal, best = guess.n_iter, orthogonal, None
     for level in levels:
         before = search.n_iter
         best = search.by_densities(level, W, best)

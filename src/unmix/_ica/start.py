@@ -173,7 +173,7 @@ def _fixed_points(
     return replace(solution, estimate=unit_rows(solution.estimate @ white))
 
 
-def _all_but_a_few(changes: np.ndarray) -> float:
+def all_but_a_few(changes: np.ndarray) -> float:
     """The largest change but for a few: outputs that log cosh cannot see would wander on for ever."""
     return np.sort(changes)[int(0.85 * len(changes))]
 
@@ -234,7 +234,7 @@ def first_guess(Z: Samples, C: np.ndarray, rotation: np.ndarray, max_iter: int) 
     """
     W, n_iter = rotation, 0
     for steps, tol in _STAGES:
-        found = _fixed_points(Z, C, W, log_cosh, min(steps, max_iter - n_iter), tol, _all_but_a_few)
+        found = _fixed_points(Z, C, W, log_cosh, min(steps, max_iter - n_iter), tol, all_but_a_few)
         W, n_iter = found.estimate, n_iter + found.n_iter
         if found.converged:
             break

@@ -139,11 +139,11 @@ def require_order(n_components: Any) -> Any:
     return n_components
 
 
-def component_numbers(chosen: int | Iterable[int], count: int) -> list[int]:
-    """The components to remove, sorted, if all are among those of a model with ``count``."""
-    numbers = list(chosen) if isinstance(chosen, Iterable) else [chosen]
+def component_numbers(chosen: int | Iterable[int] | None, count: int, verb: str = "removed") -> list[int]:
+    """The ``chosen`` components, sorted, if all are among those of a model with ``count``."""
+    numbers = list(chosen) if isinstance(chosen, Iterable) else [] if chosen is None else [chosen]
     if not all(isinstance(k, Integral) and not isinstance(k, bool) and 0 <= int(k) < count for k in numbers):
-        raise ValueError(f"Components are numbered from 0 to {count - 1}, so {numbers} cannot be removed.")
+        raise ValueError(f"Components are numbered from 0 to {count - 1}, so {numbers} cannot be {verb}.")
     return sorted(set(map(int, numbers)))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ._preparation import Prepared, voxel_noise
 
-_MAD = 0.6745  # the median absolute deviation of a standard normal law
+_ONE_DEVIATION = (0.1587, 0.5, 0.8413)  # the quantiles of a standard normal law at -1, 0 and 1
 
 
 class Components(NamedTuple):
@@ -29,11 +29,11 @@ class Components(NamedTuple):
 
 
 def z_scores(maps: np.ndarray) -> np.ndarray:
-    """Each row against its own background, which most voxels belong to: by the median and the MAD."""
-    centred = maps - np.median(maps, axis=1, keepdims=True)
-    spread = np.median(abs(centred), axis=1) / _MAD
-    spread = np.maximum(spread, 1e-3 * centred.std(axis=1))  # made-up maps may have no noise at all
-    return centred / np.where(spread > 0, spread, 1)[:, None]
+    """Each row against its own background: about its median, by the spread of its narrower side."""
+    low, median, high = np.quantile(maps, _ONE_DEVIATION, axis=1, keepdims=True).astype(np.float32)
+    spread = np.minimum(median - low, high - median)
+    spread = np.maximum(spread, 1e-3 * maps.std(axis=1, keepdims=True))  # made-up maps may have no noise
+    return (maps - median) / np.where(spread > 0, spread, 1)
 
 
 def timecourses_of(run: Prepared, maps: np.ndarray) -> np.ndarray:

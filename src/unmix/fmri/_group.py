@@ -13,8 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from .._ica.estimator import ICA
 from .._model_file import save_model
 from .._utils.progress import Progress, progress_bar
+from .._utils.resampling import RandomState
 from .._utils.threads import own_threads
-from .._utils.validation import require_order, require_positive, skewness_and_kurtosis
+from .._utils.validation import require_order, require_positive
 from .._utils.wording import argument
 from ..io import Grid, Volumes, image_on, is_nifti
 from ._dual_regression import Components, maps_of, timecourses_of, z_scores
@@ -54,6 +55,10 @@ class GroupICA(BaseEstimator):
         In Hz. Slower drifts are removed; with 0, only each voxel's mean.
     t_r : float, optional
         The repetition time in seconds, if the headers are wrong.
+    consensus : int
+        The number of further fits to parts of the voxels, as in ``ICA``. With 0 there is no ``stability_``.
+    random_state : int or Generator, optional
+        Draws their starts and voxels. By default the draws are fixed.
     verbose : bool
         Show a progress bar.
 
@@ -67,6 +72,8 @@ class GroupICA(BaseEstimator):
         The same, over the mask's voxels.
     timecourses_ : ndarray of shape (n_volumes, n_components_), or None
         For a single run. A group's come from ``transform`` or ``dual_regression``.
+    stability_ : ndarray of shape (n_components_,), or None
+        Each map's mean correlation between two fits. Above 0.8 is stable.
     mask_, mean_image_ : ndarray of shape (x, y, z)
     mask_img_ : nibabel image
     affine_ : ndarray of shape (4, 4)
@@ -79,9 +86,11 @@ class GroupICA(BaseEstimator):
         n_components: int | float | str = "auto",
         *,
         mask: Any = None,
-        smoothing_fwhm: float = 5.0,
+        smoothing_fwhm: float = 6.0,
         highpass: float = 0.01,
         t_r: float | None = None,
+        consensus: int = 10,
+        random_state: RandomState = None,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -89,6 +98,8 @@ class GroupICA(BaseEstimator):
         self.smoothing_fwhm = smoothing_fwhm
         self.highpass = highpass
         self.t_r = t_r
+        self.consensus = consensus
+        self.random_state = random_state
         self.verbose = verbose
 
     def fit(self, runs: Any, y: Any = None) -> Self:
@@ -157,11 +168,12 @@ class GroupICA(BaseEstimator):
                 f"Ask for at most {rank}, or leave {argument('n_components')} unset."
             )
         patterns = spectrum.patterns(rows, count).T
-        ica = ICA(outliers=None).fit(patterns)
+        ica = ICA(outliers=None, time_structure=False, orthogonal=True, signs="skew")
+        ica.set_params(consensus=self.consensus, random_state=self.random_state).fit(patterns)
         maps = ica.transform(patterns)
-        maps *= np.where(skewness_and_kurtosis(maps)[0] < 0, -1, 1)
         order = np.argsort(-spectrum.values[:count] @ ica.mixing_**2, kind="stable")
         self.components_ = np.ascontiguousarray(maps.T[order])
+        self.stability_ = None if ica.stability_ is None else ica.stability_[order]
         self.n_components_, self.converged_ = ica.n_components_, ica.converged_
 
     @property

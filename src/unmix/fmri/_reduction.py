@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..preprocessing import count_above_floor, count_for_variance
+from ..preprocessing import count_for
 
 _LEAST_ROOM = 20  # patterns that are kept between runs
 _RESOLVED = 1e-6  # of the largest eigenvalue: what sums in single precision can tell from zero
@@ -24,9 +24,7 @@ class Spectrum(NamedTuple):
 
     def order(self, n_components: Any, n_voxels: int) -> int:
         """The number of components that ``n_components`` asks for."""
-        if n_components == "auto":
-            return count_above_floor(self.values, n_voxels)
-        return count_for_variance(self.values, n_components) if n_components < 1 else n_components
+        return count_for(n_components, self.values, n_voxels)
 
     def patterns(self, rows: np.ndarray, count: int, deviations: np.ndarray | float = 1.0) -> np.ndarray:
         """The first principal components of ``rows``, ``(count, n_voxels)``, scaled to these deviations."""

@@ -4,15 +4,15 @@
 """
 
 from ._idle import padding_row, without_held_rows, without_shared_silence
-from ._order import count_above_floor, count_for_variance
-from ._pipeline import Whitened, whiten
+from ._order import count_for
+from ._pipeline import Whitened, choose_order, whiten
 from ._whitening import Whitening
 
 __all__ = [
     "Whitened",
     "Whitening",
-    "count_above_floor",
-    "count_for_variance",
+    "choose_order",
+    "count_for",
     "padding_row",
     "whiten",
     "without_held_rows",

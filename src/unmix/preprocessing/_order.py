@@ -1,12 +1,14 @@
 """How many principal components to keep: by a share of the variance, or by the noise floor."""
 
+from typing import Any
+
 import numpy as np
 
 _SHORTEST_FLOOR = 10  # eigenvalues: the median of fewer says little of the noise
 _CLIFF = 2.0  # the ratio of neighbouring eigenvalues that sets a short floor off
 
 
-def count_for_variance(eigenvalues: np.ndarray, share: float) -> int:
+def _holding(eigenvalues: np.ndarray, share: float) -> int:
     """The fewest of the descending ``eigenvalues`` that hold this share of their sum."""
     return (
         int(np.searchsorted(np.cumsum(eigenvalues), share * eigenvalues.sum()).clip(max=len(eigenvalues) - 1))
@@ -40,10 +42,17 @@ def _above_a_cliff(eigenvalues: np.ndarray, n_samples: int) -> int:
     return 0
 
 
-def count_above_floor(eigenvalues: np.ndarray, n_samples: int) -> int:
+def _above_the_floor(eigenvalues: np.ndarray, n_samples: int) -> int:
     """How many of a covariance's descending, positive ``eigenvalues`` stand above its noise floor.
 
     All of them, if there is no floor to be seen.
     """
     count = max(_above_the_median(eigenvalues, n_samples), _above_a_cliff(eigenvalues, n_samples))
     return count or len(eigenvalues)
+
+
+def count_for(n_components: Any, eigenvalues: np.ndarray, n_samples: int) -> int:
+    """The number that ``n_components`` stands for, given a covariance's descending, positive eigenvalues."""
+    if n_components == "auto":
+        return _above_the_floor(eigenvalues, n_samples)
+    return _holding(eigenvalues, n_components) if n_components < 1 else int(n_components)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,17 @@ from .._backend import (
     subsample,
     to_numpy,
 )
-from .._utils.validation import Names, channel_names, require_choice, require_count, require_rank, row_mask
+from .._utils.validation import (
+    Names,
+    channel_names,
+    require_choice,
+    require_count,
+    require_order,
+    require_rank,
+    row_mask,
+)
 from .._utils.wording import argument, transpose_it
+from ._order import count_for
 from ._outliers import find_outliers
 from ._whitening import Whitening, find_whitening, measure_moments, typical_row
 
@@ -151,3 +161,20 @@ def whiten(
             whitening = find_whitening(measure_moments(X, rule.inliers.mean), n_components, rows)
     require_rank(whitening.rank, n_components)
     return Whitened(X, whitening, outlier_rows)
+
+
+def choose_order(X: Any, n_components: Any, *, outliers: str | None = "auto", names: Names = None) -> int:
+    """The number of principal components that ``n_components`` asks for.
+
+    That is a number itself, a share of the variance, or "auto" for those above the noise floor.
+    """
+    if isinstance(require_order(n_components), Integral):
+        return int(n_components)
+    X = as_backend(X, allow_complex=True, min_samples=2)
+    if len(X) >= X.shape[1]:
+        whitening = whiten(X, outliers=outliers, names=names).whitening
+    else:
+        rank = whiten(X, 1, outliers=None, names=names).whitening.rank
+        whitening = whiten(X, rank, outliers=None).whitening
+    variances = np.linalg.svdvals(whitening.basis / whitening.scale[:, None]) ** 2
+    return count_for(n_components, variances, max(X.shape))

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ..methods import estimator_name
+from . import volumes
 from .conventions import (
     Channels,
     Decimal,
@@ -53,7 +54,9 @@ def _for_channels(text: str | None, option: str) -> str | list[str] | dict[str, 
 
 def clean(
     context: typer.Context,
-    recording: Annotated[Path, typer.Argument(metavar="INPUT", help="An EEG or MEG recording.")],
+    recording: Annotated[
+        Path, typer.Argument(metavar="INPUT", help="An EEG or MEG recording, or a run of fMRI.")
+    ],
     output: Annotated[
         Path, typer.Option("--output", "-o", metavar="FILE", help="A file of the input's format, or FIF.")
     ],
@@ -99,10 +102,14 @@ def clean(
     mains: Annotated[
         float | None, _describing("The mains frequency. By default 50 or 60, as found.", "HZ")
     ] = None,
+    mask: volumes.Mask = None,
+    smoothing: volumes.Smoothing = None,
 ) -> None:
     """Write the same recording without its eye, heart, muscle, line and electrode artefacts."""
     removed, kept = _numbers(remove, "--remove"), _numbers(keep, "--keep")
     parameters, method = parameters_of(settings, components), estimator_name(method or "ICA")
+    if volumes.takes_runs(context, [recording]):
+        return volumes.clean_run(context, [recording], output, removed, parameters)
     original = read_input(
         [recording], channels, ignore, variable=variable, transpose=transpose, decimal=decimal, rate=rate
     )
@@ -130,5 +137,6 @@ def clean(
         diagnose=report,
         verbose=on_terminal(),
     )
+    assert isinstance(result, cleaning.Cleaning)
     files = result.save(output, overwrite=overwrite, report=report, model=True, command=command_line(context))
     show_findings(result, files, as_json, diagnosis=False)

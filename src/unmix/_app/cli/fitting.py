@@ -23,17 +23,28 @@ def _fitting(*names: str, help: str, metavar: str, **checks: Any) -> Any:
     )
 
 
+def _order(text: str | None) -> str | None:
+    value = None if text is None else _value(text)
+    if not (
+        value in (None, "auto")
+        or (type(value) is int and value > 0)
+        or (type(value) is float and 0 < value < 1)
+    ):
+        raise typer.BadParameter(f"{text} is no count from 1, share between 0 and 1, or auto.")
+    return text
+
+
 Method = Annotated[
     str | None, _fitting("--method", "-m", help=f"{', '.join(short_names())}.", metavar="NAME")
 ]
 Components = Annotated[
-    int | None,
+    str | None,
     _fitting(
         "--components",
         "-n",
-        help="How many sources. For most methods, the rank by default.",
-        metavar="COUNT",
-        min=1,
+        help="How many sources; for most methods the rank. ICA also takes auto, or a share of the variance.",
+        metavar="COUNT|auto|0.9",
+        callback=_order,
     ),
 ]
 Settings = Annotated[
@@ -58,8 +69,8 @@ def _value(text: str) -> Any:
         return split(text) if "," in text else text
 
 
-def parameters_of(settings: list[str] | None, components: int | None) -> dict[str, Any]:
-    parameters: dict[str, Any] = {} if components is None else {"n_components": components}
+def parameters_of(settings: list[str] | None, components: str | None) -> dict[str, Any]:
+    parameters: dict[str, Any] = {} if components is None else {"n_components": _value(components)}
     for setting in settings or []:
         name, equals, text = setting.partition("=")
         if not equals:

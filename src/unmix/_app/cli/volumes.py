@@ -17,7 +17,7 @@ Mask = Annotated[
 Smoothing = Annotated[
     float | None,
     typer.Option(
-        metavar="MM", min=0, help="The kernel's FWHM; 5 by default, 0 for none.", rich_help_panel="fMRI"
+        metavar="MM", min=0, help="The kernel's FWHM; 6 by default, 0 for none.", rich_help_panel="fMRI"
     ),
 ]
 
@@ -32,7 +32,7 @@ _FOR_RUNS = {
     "highpass",
     "rate",
 }
-_FOR_RUNS |= {"mask", "smoothing", "remove", "consensus"}
+_FOR_RUNS |= {"mask", "smoothing", "remove"}
 
 
 def takes_runs(context: typer.Context, inputs: list[Path]) -> bool:

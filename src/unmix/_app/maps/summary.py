@@ -1,11 +1,14 @@
 """Which fits get a summary of their own, in place of what is said of signals in time."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from ..._backend import subsample
+from ..._ica.estimator import ICA
 from ..._methods.simplex.estimator import SimplexUnmixing
+from ..._utils.wording import argument
 from ...diagnostics import SAMPLES_PER_WEIGHT
 from ...io import Recording
 from .materials import Materials
@@ -16,9 +19,11 @@ _FEWEST_WIDE = 20  # columns
 
 
 def has_unordered_rows(model: Any, recording: Recording) -> bool:
-    """Whether the rows are things and not moments: they have names, or the user says so."""
-    declared = recording.row_order == "unknown" and getattr(model, "time_structure", None) is False
-    return (declared or recording.row_order == "none") and recording.data.dtype.kind != "c"
+    """Whether the rows are things, not moments: they have names, or a wide table is known to lack order."""
+    declared = getattr(model, "time_structure", "auto")
+    if recording.row_order == "unknown":
+        return (declared is False or getattr(model, "modules_", False)) and is_wide(recording)
+    return recording.row_order == "none" and declared is not True and recording.data.dtype.kind != "c"
 
 
 def is_wide(recording: Recording) -> bool:
@@ -30,11 +35,27 @@ def is_wide(recording: Recording) -> bool:
     return n_columns >= _FEWEST_WIDE and n_rows < SAMPLES_PER_WEIGHT * n_columns**2
 
 
+def adapt_to_unordered_rows(model: Any, recording: Recording, given: Mapping[str, Any]) -> list[str]:
+    """Set what suits a cube or a table of named rows, unless the user has ``given`` it. Returns notes."""
+    is_cube = recording.kind == "cube"
+    if not isinstance(model, ICA) or not (is_cube or has_unordered_rows(model, recording)):
+        return []
+    suited: dict[str, Any] = {"time_structure": False, "signs": "skew"}
+    if is_wide(recording) and not is_cube:
+        suited |= {"consensus": True} | ({"n_components": "auto"} if model.keep == "strongest" else {})
+    model.set_params(**(suited := {name: value for name, value in suited.items() if name not in given}))
+    if "n_components" not in suited:
+        return []
+    return [
+        f"The components are as many as stand above the noise; {argument('n_components')} sets another "
+        "number."
+    ]
+
+
 def summarize(model: Any, recording: Recording, samples: np.ndarray) -> Summary | None:
     """The summary of a model that takes all channels of ``recording``, of which ``samples`` are some rows."""
     if isinstance(model, SimplexUnmixing):
         return Materials.of(model, recording, subsample(samples, 2**15))
-    takes_all = samples.shape[1] == len(recording.channels)
-    if model.is_linear and takes_all and has_unordered_rows(model, recording):
+    if model.is_linear and has_unordered_rows(model, recording):
         return RankedRows.of(model, recording)
     return None

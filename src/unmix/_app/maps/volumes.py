@@ -115,11 +115,11 @@ class VolumeSeparation:
     def components(self) -> list[str]:
         """The verdict on the components."""
         removed = [f"Removed component {k}, as asked." for k in self.removed or []]
-        return removed + stability_lines(getattr(self.model, "stability_", None), "voxels")
+        return removed + stability_lines(self.model.stability_, "voxels")
 
     def to_dict(self) -> dict[str, Any]:
         """The findings in plain types, for JSON."""
-        stability = getattr(self.model, "stability_", None)
+        stability = self.model.stability_
         return {
             "method": "ICA" if len(self.runs) == 1 else "GroupICA",
             "runs": [str(run.file or run.name) for run in self.runs],

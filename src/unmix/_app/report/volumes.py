@@ -80,7 +80,7 @@ def volume_page(found: Any, command: str | None) -> str:
     slices, charts, cards = _Slices(model), _charts(alike, times[0]), []
     power = np.square(timecourses).mean(axis=0)
     for k, z in enumerate(model.z_maps_[:MAX_CARDS]):
-        card = stability_card(k, getattr(model, "stability_", None))
+        card = stability_card(k, model.stability_)
         card.facts += [
             f"{power[k] / power.sum():.1%} of the explained variance",
             f"peak z {z.max():.0f}",
