@@ -228,7 +228,7 @@ def _clean_other(recording: Recording, settings: Settings, fitting: _Fit, diagno
 
 def _clean_brain(recording: Recording, settings: Settings, fitting: _Fit, diagnose: bool) -> Cleaning:
     """Prepare a sample, fit, assess the components, and plan what goes."""
-    model, prepared = fitting.model, prepare(recording, settings.mains, fitting.channels)
+    model, prepared = fitting.model, prepare(recording, settings.mains or recording.mains, fitting.channels)
     bad = list(prepared.bad_channels)
     interpolated = interpolation(recording, bad) if settings.interpolate else {}
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from .._utils.validation import as_samples, channel_names, require_choice
 from .._utils.wording import quoted
+from ._bids import Sidecars
 from ._formats import format_of, load, main_file
 from ._recording import Options, Recording, numbered, reading
 from ._tables.columns import from_frame
@@ -81,8 +82,11 @@ def read(
     if format.several:
         recording = load(format.reader)(files, options)
     else:
+        sidecars = Sidecars.of(files[0])
         with reading(files[0]):
-            recording = load(format.reader)(files[0], options)
+            recording = load(format.reader)(files[0], replace(options, sidecars=sidecars))
+        if sidecars and recording.kind == "biosignal":
+            recording = sidecars.completed(replace(recording, paths=(*files, *recording.paths)))
     return replace(
         recording,
         paths=(*files, *(path for path in dict.fromkeys(recording.paths) if not path.samefile(files[0]))),
@@ -133,4 +137,5 @@ def _is_real(frame: Any) -> bool:
 
 def input_files(recording: Recording) -> list[Path]:
     """The recording's files, also where they were opened through MNE."""
-    return [*recording.paths, *map(Path, filter(None, getattr(recording.origin, "filenames", ())))]
+    opened = map(Path, filter(None, getattr(recording.origin, "filenames", ())))
+    return [*recording.paths, *opened, *recording.sidecars]

@@ -164,6 +164,10 @@ class Recording:
         That of a data frame, if it is text.
     transposed : bool
         Whether the file has a row for each channel.
+    sidecars : tuple of Path
+        The BIDS sidecars that were read.
+    mains : float or None
+        The mains frequency in Hz, if a sidecar gives it.
     origin : object
         What the format's writer needs of the original, such as the ``mne.io.Raw``.
     """
@@ -187,6 +191,8 @@ class Recording:
     epoching: Epoching | None = None
     index: list[str] | None = None
     amendments: Amendments = field(default_factory=Amendments)
+    sidecars: tuple[Path, ...] = ()
+    mains: float | None = None
 
     @property
     def name(self) -> str:
@@ -249,6 +255,7 @@ class Options:
     transpose: bool = False
     decimal: str | None = None
     image_shape: tuple[int, int] | None = None
+    sidecars: Any = None  # of a BIDS recording
 
     def roles(self, names: Sequence[str], found: Sequence[str | None]) -> list[str | None]:
         """The roles that a reader has ``found``, after the user's rulings. A signal's role is None."""

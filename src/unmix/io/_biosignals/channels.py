@@ -81,6 +81,10 @@ def assemble(
     """
     if guessed and options.channels is None:
         types = without_strangers(names, types)
+    if sidecars := options.sidecars:
+        fields["amendments"] = sidecars.amendments(names, types)
+        types, unusable = sidecars.types(names, types), sidecars.unusable(names, unusable)
+        measured = sidecars.measured(names, types, measured)
     brain = any(kind in BRAIN_TYPES for kind in types)
     found = [
         unusable.get(j, "trigger" if kind == "stim" else kind)

@@ -148,7 +148,9 @@ def described(
         positions, measured = _placed(recording, _montage(montage))
     elif (by_name := scalp_positions(channels, kinds)) is not None and (renamed or positions is None):
         positions = by_name
-    return replace(recording, positions=positions, amendments=Amendments(renamed, typed, measured))
+    known = recording.amendments
+    amendments = Amendments(renamed, {**known.types, **typed}, measured, known.bad)
+    return replace(recording, positions=positions, amendments=amendments)
 
 
 def _is_untyped(recording: Recording, place: int) -> bool:

@@ -61,7 +61,8 @@ def interpolation(recording: Recording, bad: list[int]) -> dict[int, tuple[np.nd
     mne, own = require("mne", "eeg"), getattr(recording.origin, "info", None)
     kinds = {int(recording.places[j]): recording.types[j] for j in bad}
     for place in (column.place for column in recording.aside if column.role == "bad"):
-        kinds[place] = "eeg" if own is None else mne.channel_type(own, place)
+        stored = "eeg" if own is None else mne.channel_type(own, place)
+        kinds[place] = recording.amendments.types.get(place, stored)
     found = {}
     for family in (("eeg",), ("mag", "grad")):
         if wanted := [place for place, kind in kinds.items() if kind in family]:
@@ -75,4 +76,6 @@ def interpolation(recording: Recording, bad: list[int]) -> dict[int, tuple[np.nd
 
 def with_bad_channels(recording: Recording, bad: dict[int, bool]) -> Recording:
     """The recording whose MNE objects and FIF files mark the channels at these places as bad, or good."""
-    return replace(recording, amendments=recording.amendments._replace(bad=bad))
+    return replace(
+        recording, amendments=recording.amendments._replace(bad={**recording.amendments.bad, **bad})
+    )
