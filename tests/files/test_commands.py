@@ -252,6 +252,7 @@ def test_nothing_is_replaced_unless_asked_and_never_the_input(run, refused, mixt
     run("separate", "x.wav", *QUICK, "--overwrite", "-n", 2)
     assert {path.name for path in Path("out").iterdir()} == {
         "model.npz",
+        "provenance.json",
         "notes.txt",
         "source_0.wav",
         "source_1.wav",

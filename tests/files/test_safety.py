@@ -45,7 +45,7 @@ def test_overwriting_deletes_only_what_the_earlier_run_wrote_and_says_so(run, mi
     run("separate", "x.wav", *QUICK)
     Path("out/source_1.wav").write_text("edited")
     *_, deleted, spared = run("separate", "x.wav", *QUICK, "--overwrite", "--format", "csv")["notes"]
-    assert names("out") == mine | {"model.npz", "sources.csv", "source_1.wav"}
+    assert names("out") == mine | {"model.npz", "provenance.json", "sources.csv", "source_1.wav"}
     assert deleted.endswith("wrote: 'source_0.wav', 'source_2.wav'.")
     assert spared.endswith("'source_1.wav', 'source_2024.wav', 'sources.npy'.")
     np.savez("out/model.npz", written_with='{"../x.wav": "", "report.html": ""}')

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from .._base import Separator
 from .._model_file import load_model
 from .._utils.validation import component_numbers
 from .._utils.wording import argument, quoted, transpose_it
-from ..eeg import assess, default_highpass, plan_cleaning, prepare, stored_rank
+from ..eeg import assess, default_highpass, prepare, stored_rank
 from ..io import (
     BRAIN_TYPES,
     ForChannels,
@@ -29,6 +30,7 @@ from .findings import examine
 from .fitting import fit, limit_components, training_samples
 from .maps.volumes import VolumeCleaning, clean_run, runs_of
 from .methods import make_estimator
+from .review import plan_as_asked, review_note, with_review
 
 _DIAGNOSED_VALUES = 2**21  # keeps the report's cost near that of the fit
 
@@ -70,6 +72,7 @@ def clean(
     keep: int | Iterable[int] | None = None,
     interpolate: bool | None = None,
     model: Any = None,
+    reviewed: str | os.PathLike[str] | None = None,
     names: ForChannels | None = None,
     types: ForChannels | None = None,
     montage: Any = None,
@@ -105,6 +108,9 @@ def clean(
     model : path or fitted estimator, optional
         The model of an earlier cleaning, in place of a fit. A saved one supplies the arguments not given
         here.
+    reviewed : path, optional
+        The ``*_components.tsv`` of that ``model``, after you have edited it. The components whose ``status``
+        is "bad" go, and no others.
     names, types : list or dict, optional
         The channels' names, and their types as MNE names them: one for each signal, or a mapping from some
         channels. ``types`` may be one word for all.
@@ -134,7 +140,18 @@ def clean(
     if runs := runs_of(recording):
         if any(
             given is not None
-            for given in (artifacts, subtract, keep, interpolate, model, names, types, montage, mains)
+            for given in (
+                artifacts,
+                subtract,
+                keep,
+                interpolate,
+                model,
+                reviewed,
+                names,
+                types,
+                montage,
+                mains,
+            )
         ):
             raise ValueError(
                 f"fMRI is cleaned by {argument('remove=')}, and takes none of the arguments for EEG."
@@ -149,6 +166,8 @@ def clean(
         model = _earlier_model(model, method, parameters)
         settings = settings.after(getattr(model, "cleaning_", {}).get("settings", {}))
     settings = settings.checked()
+    if reviewed is not None:
+        settings = with_review(settings, Path(reviewed), model)
     recording = described(as_recording(recording), settings.names, settings.types, settings.montage)
     recording = recording.at_rate(settings.rate)
     _require_cleanable(recording, settings)
@@ -161,17 +180,19 @@ def clean(
             f"{type(fitting.model).__name__} is not linear, so its components cannot be subtracted."
         )
     is_brain = recording.rate and recording.of_type(*BRAIN_TYPES).size
-    return (_clean_brain if is_brain else _clean_other)(recording, settings, fitting, diagnose)
+    cleaning = (_clean_brain if is_brain else _clean_other)(recording, settings, fitting, diagnose)
+    if reviewed is not None and hasattr(model, "cleaning_"):
+        cleaning.notes.append(review_note(model.cleaning_["removed"], cleaning.removed or []))
+    return cleaning
 
 
 def _earlier_model(model: Any, method: str, parameters: Mapping[str, Any] | None) -> Any:
-    if method != "ICA" or parameters:
-        raise ValueError(
-            f"With {argument('model=')} nothing is fitted, so no method or parameter can be set."
-        )
     model = load_model(model) if isinstance(model, str | os.PathLike) else model
     if not (isinstance(model, Separator) and model.__sklearn_is_fitted__()):
         raise ValueError(f"This {type(model).__name__} is not a fitted model of unmix.")
+    its_own = (parameters or {}).items() <= model.get_params().items()  # the first command, typed again
+    if method not in ("ICA", type(model).__name__) or not its_own:
+        raise ValueError("With an earlier model nothing is fitted, so no method or parameter can be set.")
     return model
 
 
@@ -213,9 +234,10 @@ def _clean_other(recording: Recording, settings: Settings, fitting: _Fit, diagno
     model, fitted, notes = fitting.model, _to_clean(recording), list(recording.notes)
     samples = training_samples(model, recording, fitted, fitting.parameters, settings.highpass, notes)
     doubts = fitting.on(select_columns(samples, fitted), recording, [recording.channels[j] for j in fitted])
-    removed = component_numbers(settings.remove, model.n_components_, "removed")
+    asked = settings.remove if settings.reviewed is None else settings.reviewed
+    removed = component_numbers(asked, model.n_components_, "removed")
     notes += _left_alone(recording, fitted)
-    if settings.remove is None:
+    if asked is None:
         notes.append(
             f"No channel is known to be EEG or MEG, so no artefact was looked for. If they are EEG, pass "
             f"{argument('types', 'eeg')} or {argument('names=')}; else choose with {argument('remove=')}."
@@ -223,7 +245,8 @@ def _clean_other(recording: Recording, settings: Settings, fitting: _Fit, diagno
     findings = examine(
         model, recording, samples, fitted, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes
     )
-    return Cleaning(**vars(replace(findings, removed=removed, warnings=doubts)), settings=settings)
+    findings = replace(findings, removed=removed, warnings=doubts, highpass=settings.highpass or 0.0)
+    return Cleaning(**vars(findings), settings=settings)
 
 
 def _clean_brain(recording: Recording, settings: Settings, fitting: _Fit, diagnose: bool) -> Cleaning:
@@ -239,13 +262,8 @@ def _clean_brain(recording: Recording, settings: Settings, fitting: _Fit, diagno
         limit_components(model, stored_rank(recording, prepared.fitted), len(sample.channels))
     doubts = fitting.on(samples, sample, sample.channels)
 
-    remove = component_numbers(settings.remove, model.n_components_, "removed")
-    keep = component_numbers(settings.keep, model.n_components_, "kept")
-    if both := sorted({*remove} & {*keep}):
-        raise ValueError(f"Component {both[0]} cannot be both removed and kept.")
     assessment = assess(prepared.original, prepared.repaired, model.components_, model.mixing_)
-    whole = settings.subtract == "whole"
-    plan = plan_cleaning(prepared, assessment, settings.classes, whole=whole, remove=remove, keep=keep)
+    plan = plan_as_asked(prepared, assessment, settings)
 
     notes = [*recording.notes, *_sample_notes(recording, len(samples), highpass)]
     if "eye" in settings.classes and assessment.by_course_alone:
@@ -258,7 +276,8 @@ def _clean_brain(recording: Recording, settings: Settings, fitting: _Fit, diagno
     findings = examine(
         model, sample, samples, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes, labels=labels
     )
-    if settings.classes or remove:
+    findings = replace(findings, highpass=highpass)
+    if settings.classes or plan.removed:
         marks = dict.fromkeys(recording.places[bad].tolist(), True) | dict.fromkeys(interpolated, False)
         recording = with_bad_channels(recording, marks)
     return Cleaning(

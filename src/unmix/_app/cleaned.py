@@ -14,12 +14,15 @@ import numpy as np
 from .._backend import read_in_chunks, select_columns
 from .._model_file import load_model
 from .._utils.files import nearest_folder, require_free, staged
+from .._utils.wording import argument
 from ..eeg import Check, Plan
 from ..io import Recording, all_names, as_mne, changed_data, companions_of, input_files, writer_for
 from . import cleaning_text as text
 from .cleaning_settings import Settings
+from .components_table import fit_name, is_edited, read_bad, require_unedited, table_path, write_table
 from .earlier_output import is_report, replacement_notes
 from .findings import Findings
+from .provenance import hashed_input, read_sidecar, same_inputs, sidecar_path, write_sidecar
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,20 +76,32 @@ class Cleaning(Findings):
     ) -> list[Path]:
         """Write the cleaned recording in the input's format, or as FIF, and return the files' paths.
 
-        With ``report``, the report goes beside it, as ``NAME.report.html``. With ``model``, so do the fit
-        and the settings, as ``NAME.EXT.model.npz``, which ``unmix.clean(model=)`` takes.
+        The record of the run goes beside it, as ``NAME.EXT.provenance.json``. With ``report``, so does
+        ``NAME.report.html``. With ``model``, so do the fit and the settings, as ``NAME.EXT.model.npz``, and
+        the table to review, as ``NAME_components.tsv``; ``unmix.clean(model=, reviewed=)`` takes those. An
+        edited table is never replaced.
         """
         path = Path(path)
         write = writer_for(self.recording, path, unchanged=not self._changes_anything)
+        table = table_path(path)
+        applied = is_edited(table) and self._follows(table)
+        if not applied:
+            require_unedited(table)
         stale = _earlier_companions(path) if overwrite and path.exists() else []
         with staged(path.parent, input_files(self.recording), overwrite, stale) as draft:
             write(self.recording, self._changes(), draft.folder / path.name)
-            if model:
-                self._model_with_settings().save(draft.folder / _model_path(path).name)
+            write_sidecar(draft.folder / sidecar_path(path).name, self.provenance, command)
+            if model or applied:
+                self._model_with_settings().save(draft.folder / model_path(path).name)
+            if model and not applied:
+                reviewed = self.settings.reviewed is not None
+                write_table(draft.folder / table.name, self.model, self.labels, self.removed or [], reviewed)
             if report:
                 from .report.page import write_report
 
                 write_report(draft.folder / _report_path(path).name, self, command=command)
+            if not applied:
+                require_unedited(table)  # writing takes time, in which it may have been saved
         self.notes.extend(replacement_notes(draft.deleted))
         return draft.files
 
@@ -145,6 +160,32 @@ class Cleaning(Findings):
         for row, channel in enumerate(self.fitted):
             values = X[:, channel] if self._targeted is None else X[:, channel] - self._targeted[row]
             yield values if sources is None else values - sources @ self.model.mixing_[row, whole]
+
+    def _follows(self, table: Path) -> bool:
+        """Whether this cleaning is the one that a review in ``table`` asks for."""
+        return self.settings.reviewed is not None and read_bad(table, self.model) == self.settings.reviewed
+
+    def _settings(self) -> dict[str, Any]:
+        used = {"artifacts": self.settings.classes, "subtract": self.settings.subtract or "targeted"}
+        return self.settings.to_dict() | super()._settings() | (used if self.plan else {})
+
+    def _removals(self) -> dict[str, Any]:
+        components = [
+            {
+                "component": k,
+                "class": None if (label := self.labels[k]) is None else label.kind,
+                "subtracted": "whole" if k in self._whole else "targeted",
+            }
+            for k in self.removed or []
+        ]
+        return {
+            "components": components,
+            "of": self.model.n_components_,
+            "fit": fit_name(self.model),
+            "from_channels": self.plan.found if self.plan else {},
+            "bad_channels": list(self.bad_channels),
+            "interpolated": self._interpolated_names,
+        }
 
     @property
     def _whole(self) -> list[int]:
@@ -209,26 +250,50 @@ def _report_path(path: Path) -> Path:
     return path.with_name(Path(path.name.removesuffix(".gz")).stem + ".report.html")
 
 
-def _model_path(path: Path) -> Path:
+def model_path(path: Path) -> Path:
+    """Where the fit of the cleaned recording at ``path`` is kept."""
     return path.with_name(path.name + ".model.npz")
 
 
 def _earlier_companions(path: Path) -> list[Path]:
-    """The report and the model of unmix that tell of the file at ``path``."""
+    """The report, the unedited table and the model of unmix that tell of the file at ``path``."""
     found = [_report_path(path)] if is_report(_report_path(path)) else []
+    found += [table] if (table := table_path(path)).is_file() and not is_edited(table) else []
     with suppress(OSError, ValueError):
-        found += [_model_path(path)] if hasattr(load_model(_model_path(path)), "cleaning_") else []
+        found += [model_path(path)] if hasattr(load_model(model_path(path)), "cleaning_") else []
     return found
 
 
-def check_output(path: Path, recording: Recording, report: bool, overwrite: bool) -> None:
+def require_reviewable(path: Path, recording: Recording, overwrite: bool) -> None:
+    """Raise unless a run has cleaned ``recording`` into ``path``, whose files a review may then replace."""
+    if not model_path(path).is_file():
+        raise FileNotFoundError(
+            f"There is no {model_path(path)}, so nothing to review. Give the output of the earlier run."
+        )
+    record = read_sidecar(sidecar_path(path))
+    if not overwrite and not (record and same_inputs(record, hashed_input(recording))):
+        raise ValueError(
+            f"By its record, {path} was not made from {recording.name}. To apply its review to this "
+            f"recording and replace it all the same, pass {argument('overwrite', True)}."
+        )
+
+
+def check_output(
+    path: Path, recording: Recording, report: bool, overwrite: bool, reviewed: bool = False
+) -> None:
     """Raise now, before any fit, whatever would keep ``Cleaning.save`` from writing."""
     nearest_folder(path.parent)
     writer_for(recording, path)
+    if reviewed:
+        require_reviewable(path, recording, overwrite)
+    else:
+        require_unedited(table_path(path))
     targets = [
         path,
         *companions_of(recording, path),
-        _model_path(path),
+        model_path(path),
+        table_path(path),
+        sidecar_path(path),
         *([_report_path(path)] if report else []),
     ]
-    require_free(targets, recording.paths, overwrite)
+    require_free(targets, recording.paths, overwrite or reviewed)

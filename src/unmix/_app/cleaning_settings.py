@@ -43,6 +43,7 @@ class Settings:
     mains: float | None = None
     highpass: float | None = None
     rate: float | None = None
+    reviewed: list[int] | None = None  # the components that a review has marked as bad
 
     def checked(self) -> "Settings":
         """The same, with lists for what may be given singly. Mistakes are raised."""
@@ -67,6 +68,8 @@ class Settings:
     def after(self, saved: Mapping[str, Any]) -> "Settings":
         """These settings, with the ``saved`` ones of an earlier run for what is not said."""
         earlier = {field.name: saved.get(field.name) for field in fields(self)}
+        if any(choice is not None for choice in (self.remove, self.keep, self.artifacts)):
+            earlier["reviewed"] = None
         if self.remove is not None:
             earlier |= {"artifacts": None, "keep": None}
         elif self.artifacts is not None or self.keep is not None or self.subtract is not None:

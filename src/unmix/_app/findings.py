@@ -3,6 +3,7 @@
 import warnings
 from collections import Counter
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..eeg import Label, label_components
 from ..io import Recording
 from .fitting import training_edges
 from .maps.summary import Summary, is_wide, summarize
+from .provenance import hashed_input, record
 
 _SUBSAMPLE_VALUES = 2**23
 _SUBSAMPLE_ROWS = 2**19
@@ -42,6 +44,8 @@ class Findings:
         Those that the fit raised.
     summary : Materials, RankedRows or None
         What is said instead of the usual, for abundances and for rows that have no order.
+    highpass : float
+        In Hz, of the copy that was fitted; 0 for no filter.
     """
 
     recording: Recording
@@ -54,6 +58,7 @@ class Findings:
     removed: list[int] | None = None
     warnings: list[str] = field(default_factory=list)
     summary: Summary | None = None
+    highpass: float = 0.0
 
     @property
     def channels(self) -> list[str]:
@@ -67,6 +72,19 @@ class Findings:
             return None
         positions = self.recording.positions[self.fitted]
         return positions if np.isfinite(positions).all(axis=1).sum() >= 4 else None
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        """The record of the run: version, settings, the input's hash, and what was removed."""
+        job = "separate" if self.removed is None else "clean"
+        return record(job, self.model, hashed_input(self.recording), self._settings(), self._removals())
+
+    def _settings(self) -> dict[str, Any]:
+        aside = {"set_aside": [{"name": column.name, "role": column.role} for column in self.recording.aside]}
+        return {"channels": self.channels, **aside, "rate": self.recording.rate, "highpass": self.highpass}
+
+    def _removals(self) -> dict[str, Any] | None:
+        return None
 
     def headline(self) -> str:
         """What was done, in one sentence."""
@@ -111,6 +129,7 @@ class Findings:
             "diagnosis": self.diagnosis and self.diagnosis.to_dict(),
             "notes": self.notes,
             "warnings": self.warnings,
+            "provenance": self.provenance,
         }
 
     def __repr__(self) -> str:

@@ -13,6 +13,7 @@ from .._utils.files import nearest_folder, require_free, staged
 from .._utils.progress import progress_bar
 from .._utils.validation import require_finite
 from .._utils.wording import argument
+from ..eeg import default_highpass
 from ..io import (
     Recording,
     as_recording,
@@ -37,6 +38,7 @@ from .fitting import (
 from .maps.summary import adapt_to_unordered_rows
 from .maps.volumes import VolumeSeparation, runs_of, separate_runs
 from .methods import make_estimator
+from .provenance import SIDECAR, write_sidecar
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -70,7 +72,7 @@ class Separation(Findings):
         command: str | None = None,
         verbose: bool = False,
     ) -> list[Path]:
-        """Write the sources and ``model.npz`` into ``folder``, and return the files' paths.
+        """Write the sources, ``model.npz`` and ``provenance.json`` into ``folder``, and return their paths.
 
         The sources are of the recording's own kind, unless ``format`` is "csv" or "npy". With ``report``,
         ``report.html`` goes beside them. With ``overwrite``, the files that an earlier run wrote there are
@@ -81,6 +83,7 @@ class Separation(Findings):
             notes = _write_sources(self.model, self.recording, draft.folder, format, verbose)
             self.notes.extend(note for note in notes if note not in self.notes)
             self.model.save(draft.folder / MODEL)
+            write_sidecar(draft.folder / SIDECAR, self.provenance, command)
             if self.summary is not None:
                 self.summary.write(draft.folder)
             if report:
@@ -182,7 +185,8 @@ def separate(
             )
         except ValueError as error:
             findings.notes.append(f"IVA would suit this sound better, but it declined. {error}")
-    return Separation(**vars(replace(findings, warnings=doubts)))
+    highpass = default_highpass(recording) if highpass is None else highpass
+    return Separation(**vars(replace(findings, warnings=doubts, highpass=highpass)))
 
 
 def _strangers(folder: Path, written: list[Path]) -> list[Path]:
@@ -196,7 +200,7 @@ def check_output(
     """Raise now, before any fit, whatever would keep ``Separation.save`` from writing."""
     nearest_folder(folder)
     sources = named_like_sources(folder, source_format(recording, format), len(recording.channels))
-    targets = [*sources, folder / MODEL, *[folder / "report.html"] * report]
+    targets = [*sources, folder / MODEL, folder / SIDECAR, *[folder / "report.html"] * report]
     require_free([*targets, *recorded_output(folder)], recording.paths, overwrite)
 
 

@@ -9,7 +9,7 @@ A cleaning is learned from a bounded sample and then applied chunk by chunk. In 
 - ``Cleaner.changes`` (``_cleaner``) gives what to subtract from a recording of any length.
 """
 
-from ._assessment import Assessment, assess, label_components
+from ._assessment import Assessment, assess, choose_artefacts, label_components
 from ._check import Check
 from ._cleaner import Cleaner
 from ._labels import ARTIFACTS, Label
@@ -26,6 +26,7 @@ __all__ = [
     "Plan",
     "Prepared",
     "assess",
+    "choose_artefacts",
     "default_highpass",
     "highpassed",
     "label_components",

@@ -26,6 +26,7 @@ from ._recording import bad_samples as bad_samples
 from ._recording import changed_data as changed_data
 from ._recording import good_segments as good_segments
 from ._recording import segments_between as segments_between
+from ._tables.named import read_named_rows as read_named_rows
 from ._write import as_mne as as_mne
 from ._write import companions_of as companions_of
 from ._write import named_like_sources as named_like_sources

@@ -78,6 +78,14 @@ def clean(
         Path | None,
         _choosing("An earlier run's model: no refit, and its options unless others are given.", "FILE"),
     ] = None,
+    reviewed: Annotated[
+        bool,
+        typer.Option(
+            "--reviewed",
+            help="Apply the edited NAME_components.tsv of an earlier run, without a refit.",
+            rich_help_panel="Choosing",
+        ),
+    ] = False,
     report: Report = True,
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -115,9 +123,10 @@ def clean(
     )
 
     from .. import clean as cleaning
-    from ..cleaned import check_output
+    from ..cleaned import check_output, model_path
+    from ..components_table import table_path
 
-    check_output(output, original, report, overwrite)
+    check_output(output, original, report, overwrite, reviewed)
     result = cleaning.clean(
         original,
         removed,
@@ -125,7 +134,8 @@ def clean(
         artifacts=artifacts,
         subtract=subtract,
         interpolate=interpolate,
-        model=model,
+        model=model or (model_path(output) if reviewed else None),
+        reviewed=table_path(output) if reviewed else None,
         names=_for_channels(names, "--names"),
         types=_for_channels(types, "--types"),
         montage=montage,
@@ -138,5 +148,7 @@ def clean(
         verbose=on_terminal(),
     )
     assert isinstance(result, cleaning.Cleaning)
-    files = result.save(output, overwrite=overwrite, report=report, model=True, command=command_line(context))
+    files = result.save(
+        output, overwrite=overwrite or reviewed, report=report, model=True, command=command_line(context)
+    )
     show_findings(result, files, as_json, diagnosis=False)

@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from ..._utils.plain import plain_json
 from ..._utils.wording import shell_wording
 
 if TYPE_CHECKING:
@@ -103,22 +104,10 @@ def printable(text: str) -> str:
     return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda c: ascii(c[0])[1:-1], text)
 
 
-def _plain_json(value: Any) -> Any:
-    """``value`` in JSON's own types. NaN and infinity, which JSON lacks, become null."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, dict):
-        return {key: _plain_json(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain_json(item) for item in value]
-    if isinstance(value, float):
-        return value if abs(value) < float("inf") else None
-    return value if value is None or isinstance(value, int | str) else str(value)
-
-
 def show(result: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:
     """Print ``result`` for a script, or ``lines`` for a person."""
     if as_json:
-        print(json.dumps(_plain_json(result), indent=2))
+        print(json.dumps(plain_json(result), indent=2))
     else:
         print(printable("\n".join(lines)))
 

@@ -246,7 +246,7 @@ _ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # by preference: a table has too few
 def read_text(path: Path, options: Options) -> Recording:
     if path.stat().st_size > MAX_BYTES:
         raise Unreadable(f"Text tables may have up to {MAX_BYTES >> 30} GiB. Save it as .npy or Parquet.")
-    content, encoding = _as_utf8(path.read_bytes())
+    content, encoding = as_utf8(path.read_bytes())
     head = list(islice(lines_of(content), HEAD_ROWS)) or [""]
     separator, newline = find_separator(head), head[0][len(head[0].rstrip("\r\n")) :] or "\n"
     recording = read_regular(content, head, separator, options)
@@ -258,7 +258,7 @@ def read_text(path: Path, options: Options) -> Recording:
     return replace(recording, origin=dialect)
 
 
-def _as_utf8(content: bytes) -> tuple[bytes, str]:
+def as_utf8(content: bytes) -> tuple[bytes, str]:
     """``content`` in UTF-8, and its own encoding."""
     if content.isascii():  # two copies of a long file would take half as long as parsing it
         return content, "utf_8"
