@@ -67,6 +67,7 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     takes_lazy_rows: ClassVar[bool] = False  # whether its solver is all sums over chunks
     is_iterative: ClassVar[bool] = True  # whether it has ``max_iter`` and ``tol``
     is_linear: ClassVar[bool] = False  # whether it has ``components_``, ``mixing_`` and ``remove``
+    has_independent_outputs: ClassVar[bool] = True  # if all goes well; else only refits can check them
 
     # Parameters that only some estimators have, and what holds for the others.
     outliers: str | None = None

@@ -12,7 +12,7 @@ from .. import diagnostics
 from .._backend import Samples, spread_edges, spread_segments
 from ..diagnostics import SAMPLES_PER_WEIGHT, Diagnosis
 from ..eeg import Label, label_components
-from ..io import Recording
+from ..io import BRAIN_TYPES, Recording
 from .fitting import training_edges
 from .maps.summary import Summary, is_wide, summarize
 from .provenance import hashed_input, record
@@ -156,6 +156,14 @@ def _told_apart_by(model: Any) -> list[str]:
     return [f"The sources were told apart: {', '.join(shares)}."]
 
 
+def _kind_of(recording: Recording) -> str | None:
+    """What the recording is, in the terms of ``diagnose``."""
+    if recording.rate and recording.of_type(*BRAIN_TYPES).size:
+        return "biosignal"
+    by_order = {"time": "series", "space": "image", "none": "unordered", "unknown": None}
+    return {"audio": "sound", "biosignal": "biosignal"}.get(recording.kind, by_order[recording.row_order])
+
+
 def examine(
     model: Any,
     recording: Recording,
@@ -183,7 +191,7 @@ def examine(
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* samples are few for")  # the diagnosis says so itself
             edges = spread_edges(training_edges(recording), len(samples), n_rows)
-            diagnosis = diagnostics.diagnose(model, X, edges=edges)
+            diagnosis = diagnostics.diagnose(model, X, kind=_kind_of(recording), edges=edges)
         if len(X) < len(samples):
             notes.append(
                 f"The diagnosis rests on {len(X):,} of the {len(samples):,} samples, "

@@ -23,6 +23,7 @@ from .chunks import (
     numpy_type,
     slices,
     stratified_rows,
+    to_numpy,
 )
 
 READ_VALUES = 2**21
@@ -190,8 +191,8 @@ def read_in_chunks(samples: Samples, progress: Progress = silent) -> Iterator[tu
 def spread_segments(samples: Samples, n_rows: int) -> np.ndarray:
     """At most ``n_rows`` of ``samples``: all of them, or a few segments spread from start to end."""
     if len(samples) <= n_rows:
-        return np.asarray(samples)
-    return np.concatenate([samples[rows] for rows in _spread(len(samples), n_rows)])
+        return np.asarray(to_numpy(samples[:]))
+    return np.concatenate([to_numpy(samples[rows]) for rows in _spread(len(samples), n_rows)])
 
 
 def spread_edges(edges: np.ndarray, n_samples: int, n_rows: int) -> np.ndarray:

@@ -1,90 +1,126 @@
-"""Standard errors: the expected crosstalk of each source into each output.
+"""The crosstalk of each source into each output: by sampling error, by a poor fit, and by drift.
 
-An efficient estimator solves E[psi_i y_j] = 0, with psi_i the score of output i. For each pair, the
-sampling error of those two means and the 2 x 2 slope of the equations give the error of that estimator
-(Pham and Garat 1997). One Newton step on the same equations tells how far the model at hand lies from it.
-The squares of the two add, so the result holds for any method, and on new data too.
+The witness is the default estimator, which is close to efficient. Its sampling error follows from the scatter
+of its estimating equations over blocks of time (a sandwich estimate), so no source model need be true. Any
+other model lies at some distance from the witness, and the squares of the two add.
 """
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import fft
+from scipy.special import stdtrit
 
-from .._backend import slices
-from .._ica.choice import Equations, Models, longest_frame, pair_variances, robust_shape
+from .._ica.choice import Equations
+from .._ica.estimator import ICA
 from .._ica.series import Series
-from .._ica.tiles import TileShape
-from .._ica.time_structure import N_LAGS, lag_matrices
 from .._optimize import lifted, pair_solver
-from .._utils.threads import parallel_map
+from ._equations import estimating_equations
 
-_MOST_BLOCKS = 32  # over which the equations scatter; each must outlast the sources' memory
+UNKNOWN = 0.5
+"""The power of the crosstalk between two outputs that are an arbitrary rotation of their sources."""
 
-UNKNOWN = np.sqrt(0.5)
-"""The crosstalk between two outputs that are an arbitrary rotation of their sources."""
-
-
-def _identified(h: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The slopes ``h`` of the equations, lifted just enough to be solvable, and each pair's determinant."""
-    h = lifted(h, 1e-6)
-    return h, h * h.T - 1
+_RESOLUTION = 1 / 16  # two cells of the densities' grid, within which a sharp peak may lie anywhere
+_BY_CHANCE = 2.5  # standard errors of contrast, which a pair without any exceeds once in 23 times
+_BY_CHANCE_IF_DEPENDENT = 5.0  # as all spherical pairs but Gaussian ones are; a group offers many to search
+_FEWEST_BLOCKS = 16  # for a drift to stand out from their scatter
+_DRIFT_LEVEL = 0.01  # per component
 
 
-def _long_run_moments(Y: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """N times the variance of mean(psi_i y_j), and N times its covariance with mean(psi_j y_i).
+@dataclass(frozen=True)
+class Crosstalk:
+    """Powers relative to an output's own source.
 
-    For independent series these are inner products of spectra (Bartlett's formula), so autocorrelation
-    at every lag is counted, with no window to choose.
+    Attributes
+    ----------
+    variance : ndarray of shape (n, n)
+        Entry (i, j), of source j in output i: what chance leaves in the witness.
+    offset : ndarray of shape (n, n)
+        What the witness would take out of the model.
+    drift : ndarray of shape (n,)
+        What a mixing that changes adds, where it is farthest from its average.
     """
-    (N, n), length = Y.shape, fft.next_fast_len(len(Y), real=True)
-    spectra = np.empty((4, n, length // 2), np.float32)
 
-    def fill(columns: slice) -> None:
-        y, psi = (fft.rfft(series[:, columns].T, length)[:, 1:] / N**0.5 for series in (Y, scores))
-        cross = psi * y.conj()
-        spectra[:, columns] = psi.real**2 + psi.imag**2, y.real**2 + y.imag**2, cross.real, cross.imag
-
-    parallel_map(fill, slices(n, 16))
-    power, own, real, imaginary = spectra
-    return 2 / length * (power @ own.T), 2 / length * (real @ real.T - imaginary @ imaginary.T)
+    variance: np.ndarray
+    offset: np.ndarray
+    drift: np.ndarray
 
 
-def by_density(Y: np.ndarray, scores: np.ndarray, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The variance of the efficient estimator's crosstalk, and the model's offset from that estimator."""
-    N, n = Y.shape
-    G = (scores.T @ Y).astype(float) / N
-    gain = np.maximum(G.diagonal(), 0.1)  # rescaled, every score has E[psi y] = 1
-    h = np.repeat((slope / gain)[:, None], n, axis=1)
-    h, determinant = _identified(h)
-    offset = pair_solver(h)(G / gain[:, None])
-    own, mutual = _long_run_moments(Y, scores)
-    own, mutual = own / gain[:, None] ** 2, mutual / gain / gain[:, None]
-    return abs(h.T**2 * own - 2 * h.T * mutual + own.T) / (N * determinant**2), offset
+def _drift(steps: np.ndarray) -> np.ndarray:
+    """Per output, the peak power of the slow part of the blocks' Newton steps, ``(n_blocks, n, n)``.
+
+    A slow cosine counts if it stands out from the faster ones, by Student's t.
+    """
+    n_blocks, n = steps.shape[:2]
+    if n_blocks < _FEWEST_BLOCKS or n == 1:
+        return np.zeros(n)
+    cosines, n_slow = fft.dct(steps * n_blocks, axis=0, norm="ortho", overwrite_x=True), n_blocks // 4
+    slow, fast = cosines[1 : n_slow + 1], cosines[n_slow + 1 :]
+    limit = stdtrit(len(fast), _DRIFT_LEVEL / (2 * n_slow * (n - 1))) ** 2
+    slow *= slow**2 > limit * np.einsum("bij,bij->ij", fast, fast) / len(fast)
+    cosines[0] = fast[:] = 0
+    course = fft.idct(cosines, axis=0, norm="ortho", overwrite_x=True)
+    return np.vecdot(course, course).max(axis=0).astype(float)
 
 
-def by_spectrum(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same for Gaussian outputs, whose score is the output filtered by its inverse spectrum."""
-    C, lags = lag_matrices(Y.astype(float)), np.arange(N_LAGS + 1)
-    own, apart = C.diagonal(axis1=1, axis2=2).T, abs(lags - lags[:, None])
-    predictor = np.linalg.inv(own[:, apart] + 1e-9 * np.eye(len(lags)))[:, 0]
-    filters = (
-        np.einsum("is,it,lst->il", predictor, predictor, apart == lags[:, None, None]) / predictor[:, :1]
-    )
-    h, determinant = _identified(filters @ own.T)
-    offset = pair_solver(h)(np.einsum("il,lij->ij", filters, (C + C.mT) / 2))
-    return h.T / (len(Y) * determinant), offset
+def allowing_for_chance(variance: np.ndarray, by_chance: np.ndarray) -> np.ndarray:
+    """The variances with each pair's curvature reduced by what the search finds where there is none.
+
+    A pair's contrast is close to a cosine of four times its angle, whose amplitude is z = 1 / (4 s) times its
+    own standard error if s is that of the angle. Without any contrast, z^2 is chi-square(2), and s comes out
+    at a harmless 0.1 or 0.2.
+    """
+    left = 1 - (4 * by_chance) ** 2 * np.minimum(variance, variance.T)
+    return np.minimum(variance / np.maximum(left, 1e-6), UNKNOWN)
 
 
-def by_source_models(
-    outputs: Series, names: np.ndarray, tile_shape: tuple[int, float, float] | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """The same for outputs that the default has separated in time, each by the model of its name."""
-    shape = TileShape(*tile_shape) if tile_shape else robust_shape(outputs)
-    shape = shape._replace(frame_length=min(shape.frame_length, longest_frame(outputs, 32)))
-    n_blocks = min(len(outputs.Z) // (2 * shape.frame_length), _MOST_BLOCKS)
-    models, eye = Models(outputs), np.eye(len(names))
-    used, which = np.unique(names, return_inverse=True)
-    by_model = [Equations.of(models.named(name, shape, eye), eye, n_blocks) for name in used]
-    equations = Equations.combined(by_model, which)
-    offset = pair_solver(_identified(equations.slopes)[0])(equations.terms.sum(axis=0) * (1 - eye))
-    held = names == "pulses"  # these solve no equation with the others, but are kept uncorrelated
-    return pair_variances(equations, equations)[0], np.where(held | held[:, None], 0, offset)
+def _sampling_error(equations: Equations, suspect: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The variance of the equations' solution, and each block's Newton step towards it."""
+    h = lifted(equations.slopes, 1e-6)
+    solve, steps = pair_solver(h), np.empty(equations.terms.shape, np.float32)
+    for step, terms in zip(steps, equations.terms, strict=True):
+        step[:] = solve(terms)
+    scatter = steps.var(axis=0, ddof=1) * len(steps)
+    # Periodic signals make all blocks err alike, and samples on a sharp peak have no score at all.
+    expected = h.T / (h * h.T - 1) / equations.n_samples
+    variance = np.maximum(scatter, expected) + _RESOLUTION**2 / equations.n_samples
+    by_chance = np.where(suspect, _BY_CHANCE_IF_DEPENDENT, _BY_CHANCE)
+    return allowing_for_chance(variance * (1 - np.eye(len(h))), by_chance), steps
+
+
+def is_own_witness(model: Any) -> bool:
+    """Whether the model is the default, and has converged."""
+    return type(model) is ICA and model.converged_ and hasattr(model, "source_models_")
+
+
+def fit_witness(outputs: Series, time_structure: str | bool) -> ICA | None:
+    """The default, fitted to a model's ``outputs`` and started from them. None if those are collinear."""
+    witness = ICA(outliers=None, time_structure=time_structure, components_init=np.eye(outputs.Z.shape[1]))
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return witness.fit(outputs.Z, edges=outputs.segments[:, 0])
+        except ValueError:
+            return None
+
+
+def crosstalk(outputs: Series, witness: ICA, suspect: np.ndarray, among: np.ndarray | None) -> Crosstalk:
+    """That of the standardized ``outputs`` of the ``witness``, or of a model whose outputs mix them.
+
+    ``among`` is that mixing, or None. The ``suspect`` pairs are those that were found dependent.
+    """
+    n = outputs.Z.shape[1]
+    equations = estimating_equations(outputs, witness.source_models_, witness.tile_shape_)
+    variance, steps = _sampling_error(equations, suspect)
+    del equations
+    apart = witness.identifiable_ | witness.identifiable_[:, None]
+    variance = np.where(apart, variance, UNKNOWN) * (1 - np.eye(n))
+    known = variance < UNKNOWN
+    steps *= known
+    if among is None:
+        held = witness.source_models_ == "pulses"  # these solve no equation, but are kept uncorrelated
+        offset = np.where(held | held[:, None], 0, steps.sum(axis=0))
+    else:
+        offset = among / abs(among.diagonal()[:, None]).clip(1e-3) * (1 - np.eye(n))
+    return Crosstalk(variance, offset**2, _drift(steps))

@@ -5,66 +5,121 @@ bootstrap sample at half the cost. Whole segments are drawn, so that autocorrela
 """
 
 import warnings
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
-from scipy.sparse.linalg import aslinearoperator
+from scipy.stats import rankdata
 from sklearn.base import clone
 from sklearn.utils.validation import has_fit_parameter
 
-from .._backend import edges_among
+from .._backend import add_up, cache_chunks, edges_among, spread_segments, subsample
 from .._utils.linalg import adjoint
+from ._examined import Examined, sources_of, standardized
 
 _N_SEGMENTS = 16
-_SPLITS = 2  # four halves cost two fits
 _AFRESH = {"verbose": False, "w_init": None, "components_init": None}  # a given start would favour its answer
+_PROBE_ROWS = 2**15
 
 
-def _halves(n_samples: int) -> list[np.ndarray]:
-    rng, segment = np.random.default_rng(0), np.arange(n_samples) * _N_SEGMENTS // n_samples
-    splits = (rng.permutation(_N_SEGMENTS)[segment] % 2 == 0 for _ in range(_SPLITS))
-    return [half for split in splits for half in (split, ~split)]
+class Recurrence(NamedTuple):
+    """Means over the refits.
+
+    Attributes
+    ----------
+    reliability : ndarray of shape (n,)
+        Each output's correlation with its match.
+    crosstalk : ndarray of shape (n, n)
+        The power of output j in the difference between output i and its match.
+    """
+
+    reliability: np.ndarray
+    crosstalk: np.ndarray
 
 
-def _refitted(model: Any, X: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The unmixing matrix of a model like this one. A half that cannot be fitted gives no components."""
+def splits(n_rows: int, *, across_time: bool, by_rows: bool) -> list[np.ndarray]:
+    """Two masks of half of the rows. The first is the earlier half if ``across_time``."""
+    if by_rows:
+        return [np.random.default_rng(seed).permutation(n_rows) % 2 == 0 for seed in range(2)]
+    segment = (np.arange(n_rows) * _N_SEGMENTS // n_rows).astype(np.int8)
+    return [segment < _N_SEGMENTS // 2 if across_time else segment % 2 == 0, (segment + 1) % 4 < 2]
+
+
+def refitted(model: Any, examined: Examined, half: np.ndarray, seed: int) -> Any:
+    """A model like this one, fitted from a cold start to the rows ``half``. None if they cannot be fitted."""
     twin = clone(model)
-    twin.set_params(**{name: value for name, value in _AFRESH.items() if name in twin.get_params(False)})
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # an unsettled fit shows in the result
+    settings = twin.get_params(deep=False)
+    twin.set_params(**{name: value for name, value in _AFRESH.items() if name in settings})
+    if "random_state" in settings:
+        twin.set_params(random_state=seed)
+    in_time = has_fit_parameter(twin, "edges")
+    edges = {"edges": edges_among(np.flatnonzero(half), examined.edges)} if in_time else {}
+    with warnings.catch_warnings(action="ignore"):  # an unsettled fit shows in the result
         try:
-            return twin.fit(X, **({"edges": edges} if has_fit_parameter(twin, "edges") else {})).components_
+            y = None if examined.y is None else examined.y[half]
+            return twin.fit(examined.X.compress(half, axis=0), y, **edges)
         except ValueError:
-            return np.empty((0, X.shape[1]))
+            return None
 
 
-def _covariance(X: np.ndarray) -> Any:
-    """That of centred rows. For wide data it is an operator, as the matrix would be far larger than X."""
-    left, right = X.T, X.conj() / len(X)
-    return left @ right if len(X) >= X.shape[1] else aslinearoperator(left) @ aslinearoperator(right)
+class Probe:
+    """Compares the outputs of models on the recording, without its ``outliers``.
+
+    For linear models, a few rows with the recording's covariance stand in for it.
+    """
+
+    def __init__(self, model: Any, X: np.ndarray, outliers: np.ndarray) -> None:
+        inliers = np.ones(len(X), bool)
+        inliers[outliers] = False
+        if not model.is_linear:
+            self.rows, self.inliers = spread_segments(X, _PROBE_ROWS), spread_segments(inliers, _PROBE_ROWS)
+        elif len(X) <= X.shape[1]:
+            self.rows = model._centred(X[inliers])
+        else:
+            size = abs(model._centred(subsample(X, 256))).max(axis=0)
+            size[size == 0] = 1
+            blocks = (model._centred(X[rows][inliers[rows]]) / size for rows in cache_chunks(X))
+            C = add_up(adjoint(block) @ block for block in blocks)
+            deviation = np.sqrt(C.diagonal().real) + np.finfo(float).tiny ** 0.25
+            values, vectors = np.linalg.eigh(C / deviation / deviation[:, None])
+            self.rows = adjoint(vectors * np.sqrt(values.clip(0))) * (size * deviation)
+        self.own = self.outputs(model)
+
+    def outputs(self, model: Any) -> np.ndarray:
+        """Columns of unit length, whose inner products are the outputs' correlations."""
+        if model.is_linear:
+            Y = self.rows @ model.components_.T
+        else:
+            Y = sources_of(model, self.rows)[self.inliers].astype(float)
+            Y = standardized(Y if model.has_independent_outputs else rankdata(Y, axis=0))
+        return Y / np.linalg.norm(Y, axis=0).clip(np.finfo(float).tiny)
+
+    def match(self, twin: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The model's outputs that have a match in ``twin``, the matches, their signs, and those outputs."""
+        other = self.outputs(twin)
+        correlation = adjoint(other) @ self.own
+        columns, rows = linear_sum_assignment(abs(correlation), maximize=True)
+        signs = np.sign(correlation[columns, rows])
+        return rows, columns, signs, other[:, columns] * signs
+
+
+def _halves(masks: list[np.ndarray]) -> Iterator[np.ndarray]:
+    for mask in masks:
+        yield from (mask, ~mask)
 
 
 def split_half_reliability(
-    model: Any, X: np.ndarray, edges: np.ndarray, ordinary: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Per component, its mean correlation with its match in the refits; and their root mean square crosstalk.
-
-    ``ordinary`` holds centred rows of ``X``, on which the correlations are taken.
-    """
-    size = abs(ordinary[:: max(len(ordinary) // 256, 1)]).max(axis=0)
-    size[size == 0] = 1
-    C, W = _covariance(ordinary / size), model.components_ * size
-    deviation = np.sqrt(np.vecdot(W, W @ C).real)[:, None]
-    W, A = W / deviation, model.mixing_ / size[:, None] * deviation.T
+    model: Any, examined: Examined, outliers: np.ndarray, masks: list[np.ndarray]
+) -> Recurrence:
+    """Fit the model again to each of ``masks`` and to its complement."""
+    probe = Probe(model, examined.X, outliers)
     correlations, crosstalk = [], []
-    for half in _halves(len(X)):
-        V = _refitted(model, X.compress(half, axis=0), edges_among(np.flatnonzero(half), edges)) * size
-        matched = np.zeros_like(W)
-        V /= np.sqrt(np.vecdot(V, V @ C).real)[:, None]
-        correlation = W @ C @ adjoint(V)
-        rows, columns = linear_sum_assignment(abs(correlation), maximize=True)
-        matched[rows] = V[columns] * np.sign(correlation[rows, columns])[:, None]
-        correlations.append(abs(np.vecdot(matched, W @ C)))
-        crosstalk.append(abs((matched - W) @ A) ** 2)
-    return np.minimum(np.mean(correlations, axis=0), 1), np.sqrt(np.mean(crosstalk, axis=0))
+    for seed, half in enumerate(_halves(masks), 1):
+        matched = np.zeros_like(probe.own)
+        if (twin := refitted(model, examined, half, seed)) is not None:
+            rows, *_, outputs = probe.match(twin)
+            matched[:, rows] = outputs
+        correlations.append(abs(np.vecdot(matched.T, probe.own.T)))
+        crosstalk.append(abs(adjoint(matched - probe.own) @ probe.own) ** 2)
+    return Recurrence(np.minimum(np.mean(correlations, axis=0), 1), np.mean(crosstalk, axis=0))

@@ -1,30 +1,20 @@
-"""The result of ``unmix.diagnose``, and its wording."""
+"""The result of ``unmix.diagnose``, and the verdicts that follow from it."""
 
 import html
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from itertools import product
+from typing import Any
 
 import numpy as np
 
-from .._utils.wording import enumerated
+from . import _advice as advice
+from ._dependence import DependentPair
 
 RELIABLE, RECOGNISABLE = 0.9, 0.75
 CLEAN_SIR = 10.0
 SAMPLES_PER_WEIGHT = 10
-
-
-class DependentPair(NamedTuple):
-    """Output ``second`` depends on what output ``first`` was ``lag`` samples earlier. Strength is 0 to 1."""
-
-    first: int
-    second: int
-    lag: int
-    strength: float
-
-
-def _named(numbers: np.ndarray) -> str:
-    return f"Component{'s' * (len(numbers) > 1)} {enumerated(numbers)}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,6 +37,16 @@ class Diagnosis:
     suggestion : str or None
         The estimator made for the likely cause of that dependence.
     n_samples, n_glitches : int
+    interference : dict of ndarray of shape (n,)
+        Further power in each output, relative to its source's, by cause: ``"drift"`` of the mixing,
+        ``"delay"``,
+        ``"dependence"``, sources that a reduction ``"dropped"``, and ``"noise"``. Only causes that were
+        found.
+    kind : str or None
+        What the data was taken to be.
+    crowded : bool
+        Whether sources outnumber the channels by the nature of the data, as in EEG. Dependence is then
+        expected, and the expected SIR rests on the refits.
     """
 
     identifiable: np.ndarray
@@ -57,11 +57,14 @@ class Diagnosis:
     suggestion: str | None
     n_samples: int
     n_glitches: int
+    interference: dict[str, np.ndarray]
+    kind: str | None
+    crowded: bool
 
     @property
     def expected_sir(self) -> np.ndarray:
-        """Per component, the expected ratio of its own source's power to the crosstalk, in dB."""
-        return -10 * np.log10(np.maximum(np.square(self.standard_error).sum(axis=1), 1e-10))
+        """Per component, the expected ratio of its own source's power to all else in it, in dB."""
+        return -10 * np.log10(np.maximum(np.sum(list(self._powers().values()), axis=0), 1e-10))
 
     @property
     def trusted(self) -> np.ndarray:
@@ -74,26 +77,22 @@ class Diagnosis:
         n = len(self.identifiable)
         if self.n_samples >= SAMPLES_PER_WEIGHT * n * n:
             return None
-        supported = max(int((self.n_samples / SAMPLES_PER_WEIGHT) ** 0.5), 1)
-        return (
-            f"{self.n_samples:,} samples are few for {n} components, which want "
-            f"{SAMPLES_PER_WEIGHT * n * n:,} or more. Record for longer, or ask for at most {supported}."
-        )
+        return advice.on_shortage(self.n_samples, n, SAMPLES_PER_WEIGHT, self.kind)
 
     @property
     def alarms(self) -> list[str]:
         """Everything that is wrong, in plain sentences. Empty if the model holds and is well determined."""
-        verdicts, sentences = np.array(self._verdicts()), []
-        for verdict, advice in _ADVICE.items():
-            if (numbers := np.flatnonzero(verdicts == verdict)).size:
-                sentences.append(f"{_named(numbers)}: {advice}")
-        if self.dependent_pairs:
-            count, (first, second, lag, strength) = len(self.dependent_pairs), self.dependent_pairs[0]
-            when = f"at a lag of {lag} sample{'s' * (lag > 1)}" if lag else "at the same instant"
-            which = f"Outputs {first} and {second} are still dependent"
-            if count > 1:
-                which = f"{count:,} pairs of outputs are still dependent, most strongly {first} and {second}"
-            sentences.append(f"{which} (strength {strength:.2f}, {when}). {_CAUSES[self.suggestion]}")
+        powers, groups = self._powers(), defaultdict(list)
+        for k, verdict in enumerate(self._verdicts()):
+            cause = max(powers, key=lambda name: powers[name][k]) if verdict == "leaky" else ""
+            groups[verdict, cause].append(k)
+        sentences = [
+            advice.on_components(groups[verdict, cause], verdict, cause, CLEAN_SIR, self.kind)
+            for verdict, cause in product(advice.VERDICTS, ["", *powers])
+            if (verdict, cause) in groups
+        ]
+        if pairs := self.dependent_pairs:
+            sentences.append(advice.on_dependence(pairs, self.suggestion, self.kind, self.crowded))
         return sentences + ([self.shortage] if self.shortage else [])
 
     @property
@@ -113,6 +112,9 @@ class Diagnosis:
         )
         return [verdict, *self.alarms, *outliers]
 
+    def _powers(self) -> dict[str, np.ndarray]:
+        return {"crosstalk": np.square(self.standard_error).sum(axis=1), **self.interference}
+
     def _verdicts(self) -> list[str]:
         reliability = np.ones(len(self.identifiable)) if self.reliability is None else self.reliability
         faults = [
@@ -120,8 +122,9 @@ class Diagnosis:
             reliability < RECOGNISABLE,
             reliability < RELIABLE,
             self.expected_sir < CLEAN_SIR,
+            np.isnan(self.expected_sir),
         ]
-        return np.select(faults, list(_ADVICE), "trusted").tolist()
+        return np.select(faults, advice.VERDICTS, "trusted").tolist()
 
     def _table(self) -> list[tuple[str, ...]]:
         reliability = (
@@ -145,6 +148,7 @@ class Diagnosis:
         return {
             "notes": self.notes,
             **{name: plain(getattr(self, name)) for name in arrays},
+            "interference": {cause: plain(power) for cause, power in self.interference.items()},
             "dependent_pairs": [pair._asdict() for pair in self.dependent_pairs],
             "suggestion": self.suggestion,
         }
@@ -163,19 +167,3 @@ class Diagnosis:
         header, *rows = self._table()
         body = "".join(f"<tr>{line(row, 'td')}</tr>" for row in rows)
         return f"<table><tr>{line(header, 'th')}</tr>{body}</table>{line(self.notes, 'p')}"
-
-
-_ADVICE = {
-    "only as a group": "determined only as a group, since this method cannot tell the sources apart. "
-    "Each output is an arbitrary mixture of them; use or remove them together. "
-    "If they are sensor noise, ask for fewer components or use NoisyICA.",
-    "unstable": "other segments of the recording give something else, so do not interpret these.",
-    "approximate": "these recur in other segments of the recording, but their details change.",
-    "leaky": f"expect interference from other sources within {CLEAN_SIR:.0f} dB.",
-}
-_CAUSES = {
-    "IVA": "That looks like delayed mixing, which is usual in EEG and ECG. In sound it means a room, "
-    "for which IVA is made.",
-    "NoisyICA": "That looks like sensor noise; NoisyICA is made for it.",
-    None: "Such outputs may be parts of one source, or sources that rise and fall together.",
-}

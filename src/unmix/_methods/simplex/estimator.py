@@ -80,6 +80,8 @@ class SimplexUnmixing(Separator):
     (2000, 3) [1. 1. 1.]
     """
 
+    has_independent_outputs = False
+
     def __init__(
         self,
         n_components: int | None = None,

@@ -101,6 +101,8 @@ class TimeContrastiveICA(Separator):
     True
     """
 
+    has_independent_outputs = False
+
     def __init__(
         self,
         n_components: int | None = None,

@@ -1,0 +1,177 @@
+"""What a model's outputs say by themselves, before any refit."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .._backend import cache_chunks
+from .._ica.series import Series
+from ._crosstalk import UNKNOWN, crosstalk, fit_witness, is_own_witness
+from ._dependence import Dependence, coherent_share, dependence_among, predictable_amplitude, tested_rows
+from ._examined import FEW_VALUES, Examined, Outputs, standardized
+from ._spare import Spare, spare_directions
+
+_CROWD = 16  # outputs. More that depend on each other are EEG, genes or image patches, and no microphones.
+_MANY_PAIRS = 4  # one source of three dimensions makes three
+_SHARED = 2.0  # times ``predictable_amplitude``, which sees only the non-Gaussian part of what is shared
+
+
+@dataclass
+class Evidence:
+    """The findings so far.
+
+    Attributes
+    ----------
+    identifiable : ndarray of bool, shape (n,)
+    power : ndarray of shape (n, n)
+        The expected power of the crosstalk, or NaN where only refits can tell.
+    interference : dict
+        As in ``Diagnosis``.
+    dependence : Dependence
+    kind : str or None
+        What the data is, as given or as found.
+    outliers : ndarray of int
+        The examined rows that were left out.
+    shuffled : bool
+        Whether the rows came sorted or grouped.
+    crowded : bool
+        Whether sources outnumber the channels by the nature of the data. No model is exact then, so
+        dependence is expected, and is not held against a component.
+    suggestion : str or None
+    """
+
+    identifiable: np.ndarray
+    power: np.ndarray
+    dependence: Dependence
+    kind: str | None
+    outliers: np.ndarray
+    shuffled: bool
+    interference: dict[str, np.ndarray] = field(default_factory=dict)
+    crowded: bool = False
+    suggestion: str | None = None
+
+    @property
+    def in_time(self) -> bool:
+        return self.kind not in ("image", "unordered") and not self.shuffled
+
+
+def _inverts(model: Any) -> bool:
+    return np.allclose(model.components_ @ model.mixing_, np.eye(model.n_components_), atol=1e-4)
+
+
+def _add_by_design(evidence: Evidence, model: Any) -> None:
+    """What the best linear estimate lets through, of sources that no matrix can recover."""
+    passed = abs(model.components_ @ model.mixing_)
+    gain = passed.diagonal()  # which is also the squared correlation with the source
+    evidence.power = (passed / gain[:, None]) ** 2 * (1 - np.eye(len(gain)))
+    evidence.interference["noise"] = np.maximum((1 - gain) / gain - evidence.power.sum(axis=1), 0)
+
+
+def _correlated(Y: np.ndarray) -> np.ndarray:
+    """Which pairs of columns are plainly correlated, as noise that reaches both outputs leaves them."""
+    Y = Y - Y.mean(axis=0)
+    return abs(Y.conj().T @ Y) > 3 * np.sqrt((abs(Y) ** 2).T @ abs(Y) ** 2)
+
+
+def _add_dependence(evidence: Evidence, Y: np.ndarray) -> None:
+    """Test the pairs, and name the estimator that is made for the likely cause."""
+    evidence.dependence = found = dependence_among(Y, at_lags=evidence.in_time)
+    many = Y.shape[1] > _CROWD and len(found.pairs) >= _MANY_PAIRS and evidence.kind != "sound"
+    evidence.crowded = evidence.kind == "biosignal" or many
+    if evidence.crowded:
+        return
+    most_lag = found.lagged.any(axis=1).mean() >= 0.5
+    # The rows of a table may repeat a pattern. Unless they are known to be in time, lags must prevail.
+    if most_lag and (evidence.kind or 2 * sum(pair.lag > 0 for pair in found.pairs) >= len(found.pairs)):
+        evidence.suggestion = "IVA"
+    elif found.instant.any() and not found.lagged.any() and (_correlated(Y) * found.instant).any():
+        evidence.suggestion = "NoisyICA"
+
+
+def _add_shared(evidence: Evidence, Y: np.ndarray) -> None:
+    """How much of each output's power the outputs that it depends on predict."""
+    found = evidence.dependence
+    flat = (abs(Y) ** 4).mean(axis=0) < 3
+    for cause, pairs, share_of in (
+        ("delay", found.lagged, coherent_share),
+        ("dependence", found.instant, _shared_at_once),
+    ):
+        if (involved := np.flatnonzero(pairs.any(axis=1))).size:
+            shares = share_of(Y[:, involved]) * pairs[np.ix_(involved, involved)]
+            evidence.interference[cause] = total = np.zeros(len(pairs))
+            total[involved] = shares.sum(axis=1) if cause == "delay" else shares.max(axis=1)
+    if (both_flat := found.instant & flat & flat[:, None]).any():
+        evidence.interference["dependence"] = np.maximum(
+            evidence.interference["dependence"], _SHARED * (found.strength * both_flat).max(axis=1)
+        )
+
+
+def _shared_at_once(Y: np.ndarray) -> np.ndarray:
+    parts = [Y.real, Y.imag] if Y.dtype.kind == "c" else [Y]
+    amplitude = np.max([predictable_amplitude(np.ascontiguousarray(part)) for part in parts], axis=0)
+    return _SHARED * np.maximum(amplitude, amplitude.T)
+
+
+def _add_crosstalk(evidence: Evidence, model: Any, outputs: Series, share: float) -> None:
+    """Ask the witness, whose own outputs then take the place of the ``outputs``.
+
+    These are a ``share`` of the recording, and may be followed by spare directions.
+    """
+    n, width = model.n_components_, outputs.Z.shape[1]
+    if width == 1:
+        evidence.power = np.zeros((1, 1))
+        return
+    witness, among = model, None
+    if width > n or not is_own_witness(model):
+        ordered = evidence.kind != "unordered" and getattr(model, "time_structure", None) is not False
+        if (witness := fit_witness(outputs, "auto" if ordered else False)) is None:
+            evidence.identifiable = np.zeros(n, bool)
+            return
+        for rows in cache_chunks(outputs.Z):
+            outputs.Z[rows] = outputs.Z[rows] @ witness.components_.T.astype(np.float32)
+        outputs, among = replace(outputs, Z=standardized(outputs.Z)), witness.mixing_
+    suspect = np.pad(evidence.dependence.instant & (not evidence.crowded), (0, width - n))
+    found = crosstalk(outputs, witness, suspect, among)
+
+    known = found.variance < UNKNOWN
+    # On a part of the recording, an offset counts only beyond that part's noise.
+    offset = np.maximum(found.offset - 9 * found.variance * (1 - share), 0)
+    evidence.power = np.where(known, found.variance * share + offset, UNKNOWN)[:n, :n]
+    if not evidence.crowded:
+        evidence.identifiable = evidence.identifiable & known[:n, :n].all(axis=1)
+    if width > n:  # the reduction has pinned these down, so their sampling error is the witness's alone
+        beyond_chance = np.maximum(found.offset - 4 * found.variance * known, 0)
+        evidence.interference["dropped"] = beyond_chance[:n, n:].sum(axis=1)
+    if evidence.in_time:
+        evidence.interference["drift"] = found.drift[:n]
+
+
+def gather_evidence(model: Any, examined: Examined, kind: str | None) -> Evidence:
+    """All that needs no refit. ``kind`` is as for ``diagnose``."""
+    n, n_bytes, is_real = model.n_components_, examined.X.nbytes, examined.X.dtype.kind != "c"
+    independent = model.has_independent_outputs and (not model.is_linear or _inverts(model))
+    asks_spare = independent and model.is_linear and kind != "biosignal"
+    spare = spare_directions(model, examined.X) if asks_spare else Spare.none(model)
+    outputs = Outputs.of(model, examined, spare.rows if is_real else spare.rows[:0])
+    if examined.y is None and set(getattr(model, "source_models_", ())) <= {"densities"}:
+        outputs = outputs.unsorted()
+    identifiable, unknown = getattr(model, "identifiable_", np.ones(n, bool)), np.full((n, n), np.nan)
+    evidence = Evidence(identifiable, unknown, Dependence.none(n), kind, outputs.outliers, outputs.shuffled)
+    if not independent:
+        if model.is_linear:
+            _add_by_design(evidence, model)
+        return evidence
+
+    series, length = outputs.series, len(outputs.series.Z)
+    del outputs
+    _add_dependence(evidence, tested_rows(series.Z, n_bytes)[:, :n])
+    if evidence.crowded and len(spare.rows):
+        series = replace(series, Z=np.ascontiguousarray(series.Z[:, :n]))
+    series = series.subsample(max(FEW_VALUES, n_bytes // 8) // series.Z.shape[1])
+    if is_real:
+        _add_crosstalk(evidence, model, series, examined.share * len(series.Z) / length)
+    if not evidence.crowded:
+        _add_shared(evidence, tested_rows(series.Z, n_bytes)[:, :n])
+        evidence.interference["noise"] = spare.noise / (1 - spare.noise).clip(1e-3)
+    return evidence
