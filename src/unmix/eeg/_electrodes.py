@@ -67,9 +67,8 @@ def repair_pops(X: np.ndarray, rate: float, rise: np.ndarray) -> list[tuple[int,
     lag, held, repaired = rise_samples(rate), max(round(0.05 * rate), 3), []
     rows, starts = _jumps(X, lag, np.maximum(_POP * rise, _LEAST_POP))
     lone = np.zeros(len(rows), bool)
-    for batch in slices(
-        len(rows), 4096
-    ):  # most jumps are of the heart or of muscle, and reach several channels
+    # Most jumps are of the heart or of muscle, and reach several channels.
+    for batch in slices(len(rows), 4096):
         edges = abs(X[:, starts[batch] + lag] - X[:, starts[batch]])
         own = edges[rows[batch], np.arange(edges.shape[1])]
         lone[batch] = np.count_nonzero(edges > 0.6 * own, axis=0) == 1
@@ -82,7 +81,9 @@ def repair_pops(X: np.ndarray, rate: float, rise: np.ndarray) -> list[tuple[int,
         alone = abs(others - np.median(others) * (len(others) > 2)).max() < 0.25 * abs(jumps[row])
         alone &= abs(np.median(others)) < 0.4 * abs(jumps[row])
         calm_before = np.ptp(X[row, start - held : start]) < 0.4 * abs(edge)
-        if alone and calm_before and 0.5 < divided(jumps[row], edge) < 1.3:
+        near = X[row, max(start - 5 * held, 0) : stop + 5 * held]
+        sudden = abs(edge) > _POP * np.median(abs(near[lag:] - near[:-lag]))  # a loud stretch has jumps too
+        if alone and calm_before and sudden and 0.5 < divided(jumps[row], edge) < 1.3:
             _subtract_pop(X[row], start, stop, rate)
             repaired.append((row, start))
     return repaired

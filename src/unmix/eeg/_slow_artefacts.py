@@ -19,6 +19,8 @@ from ._views import ACTIVE, View, find_views, lead_pattern
 _PATTERN_ERROR = 0.1  # the share of a blink's power that may lie outside the views' patterns
 _LEAK = 0.5  # of a large brain wave's power elsewhere, that may show in a view
 _EDGES = (3, 15)  # Hz
+_RHYTHMS = (7, 15)  # Hz
+_RHYTHMIC = (0.3, 0.8)  # their power over that from 1 to 4 Hz, which for the eyes stays under 0.2
 _ECHOES = (0.04, 0.12, 0.3)  # time constants, in seconds
 _SLOW_BAND = (0.15, 1.2)  # Hz: the rebound of a blink, and the gaze between two saccades
 _SLOW_REACH = 1.0  # seconds from an event
@@ -51,10 +53,23 @@ class _Background(NamedTuple):
 
     whitener: np.ndarray
     edges: float  # its standard deviation in the band of ``_EDGES``
+    rhythms: float  # and in that of ``_RHYTHMS``
 
     @classmethod
     def of(cls, course: Signals) -> "_Background":
-        return cls(whitening_filter(course), float(background(course.band(*_EDGES).values, course.rate)))
+        bands = np.array([course.band(*band).values for band in (_EDGES, _RHYTHMS)])
+        return cls(whitening_filter(course), *background(bands, course.rate).tolist())
+
+
+def _waxing(course: Signals) -> np.ndarray:
+    """The power of a view's rhythms, where they swell for a second as a spindle or alpha does.
+
+    Blinks and saccades have power there too, but far more at lower frequencies.
+    """
+    half = course.rate / 2
+    fast, slow = (running_mean(course.band(*band).values ** 2, half) for band in (_RHYTHMS, (1, 4)))
+    rhythmic = fast * ramp(divided(fast, slow), *_RHYTHMIC)
+    return widened(scipy.ndimage.minimum_filter1d(rhythmic, round(half) | 1), half)
 
 
 def _sharp_part(view: View, usual: _Background, wide: Signals, rest: _Rest, n_brain: int) -> np.ndarray:
@@ -63,6 +78,7 @@ def _sharp_part(view: View, usual: _Background, wide: Signals, rest: _Rest, n_br
     sustained = sustained_power(eye_band(course).values, wide.rate)
     leak = 0 if view.is_lead else _LEAK * divided(rest.excess, pattern @ pattern)
     loudness = np.maximum(rest.loudness, divided(np.maximum(leak, sustained), view.deviation**2))
+    loudness = np.maximum(loudness, divided(_waxing(course), usual.rhythms**2))
     # A blink or a saccade has an edge, and a slow wave of any size has none.
     has_edge = ramp(divided(abs(course.band(*_EDGES).values), usual.edges), 2.5, 3.5)
     least_swing = view.deviation * np.sqrt(loudness) / (widened(has_edge, 0.2 * wide.rate) + 1e-3)
@@ -96,9 +112,8 @@ def _slow_parts(
         # Brain waves and one electrode's drift leave as much in the nearby channels as in the view.
         nearby = running_mean(divided(np.maximum(pattern**2, 0.1) @ rest, pattern @ pattern), reach)
         local = running_mean(swing**2, reach)
-        ongoing = widened(
-            scipy.ndimage.minimum_filter1d(local, round(3 * reach) | 1), 2 * reach
-        )  # as slow waves are
+        # Slow waves go on for seconds, and a rebound does not.
+        ongoing = widened(scipy.ndimage.minimum_filter1d(local, round(3 * reach) | 1), 2 * reach)
         ratio = divided(local, np.maximum(nearby + view.deviation**2, ongoing))
         near_event = widened(abs(events) > ACTIVE * view.deviation, reach).astype(X.dtype)
         yield swing * ramp(ratio, *_SLOW_RATIO) * running_mean(running_mean(near_event, reach / 2), reach / 2)
