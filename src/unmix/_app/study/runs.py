@@ -1,0 +1,180 @@
+"""One fit for the runs of a session, so that a component is the same thing in each."""
+
+import copy
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from ..._backend import LazyRows
+from ..._utils.wording import argument, quoted
+from ...eeg import bad_channels_of
+from ...io import BRAIN_TYPES, Annotation, Recording, as_recording, described, good_segments, is_one_of_several
+from ..clean import clean
+from ..cleaned import Cleaning
+from ..provenance import hashed_input
+
+# A channel that is bad in one run is lost to all that share its fit. A tenth of a cap is about the most
+# that studies allow to be interpolated, so a run that would cost the others more is fitted apart.
+_MOST_LOST = 0.1
+_OF_THE_FIT = ("method", "parameters")
+FITTED_APART = "It has a fit of its own, since the other runs differ in their channels, bad ones, or rate."
+
+
+def are_runs(given: Any) -> bool:
+    """Whether ``given`` lists recordings, and not the rows of an array or one file for each channel."""
+    if not isinstance(given, list | tuple) or not given:
+        return False
+    if isinstance(given[0], str | os.PathLike):
+        return not is_one_of_several(given[0])
+    return isinstance(given[0], Recording) or hasattr(given[0], "info") or getattr(given[0], "ndim", 0) == 2
+
+
+def as_described(recording: Recording, options: Mapping[str, Any]) -> Recording:
+    """The recording with what the ``options`` of ``clean`` say of its channels and its rate."""
+    told = described(recording, options.get("names"), options.get("types"), options.get("montage"))
+    return told.at_rate(options.get("rate"))
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """A recording as it was read and as the options describe it, with its bad channels."""
+
+    original: Recording
+    recording: Recording
+    bad: frozenset[str]
+
+    @classmethod
+    def of(cls, original: Recording, options: Mapping[str, Any]) -> "Run":
+        recording = as_described(original, options)
+        marked = [column.name for column in recording.aside if column.role == "bad"]
+        is_brain = recording.rate and recording.of_type(*BRAIN_TYPES).size
+        return cls(original, recording, frozenset([*marked, *(bad_channels_of(recording) if is_brain else ())]))
+
+    def channels(self, without: frozenset[str]) -> list[str]:
+        """The names of the channels to be cleaned, but for some."""
+        recording, brain = self.recording, self.recording.of_type(*BRAIN_TYPES)
+        names = [recording.channels[j] for j in brain] if brain.size else recording.channels
+        return [name for name in names if name not in without]
+
+    def matches(self, other: "Run") -> bool:
+        """Whether the two have the same rate and, but for bad ones, the same channels."""
+        bad = self.bad | other.bad
+        return self.recording.rate == other.recording.rate and self.channels(bad) == other.channels(bad)
+
+
+def _bad_in_any(runs: Sequence[Run]) -> frozenset[str]:
+    return frozenset().union(*(run.bad for run in runs))
+
+
+def sharing_groups(runs: Sequence[Run]) -> list[list[Run]]:
+    """The runs in groups that can share a fit, each in the order given."""
+    groups: list[list[Run]] = []
+    for run in sorted(runs, key=lambda run: len(run.bad)):
+        for group in groups:
+            best, lost = group[0], _bad_in_any([*group, run]) - group[0].bad
+            if run.matches(best) and len(lost) <= _MOST_LOST * len(best.channels(best.bad)):
+                group.append(run)
+                break
+        else:
+            groups.append([run])
+    return [[run for run in runs if run in group] for group in groups]
+
+
+def _joined(runs: Sequence[Run]) -> Recording:
+    """The good segments of all runs in turn, in the channels that are good in all. Nothing is copied."""
+    recordings, bad = [run.recording for run in runs], _bad_in_any(runs)
+    first = recordings[0]
+    common = set(first.channels).intersection(*(recording.channels for recording in recordings)) - bad
+    kept = [j for j, name in enumerate(first.channels) if name in common]
+    names = [first.channels[j] for j in kept]
+    pieces = [
+        (recording.data, rows, kept if same else list(map(recording.channels.index, names)))
+        for recording in recordings
+        for same in [recording.channels == first.channels]  # where names may repeat
+        for rows in good_segments(recording)
+    ]
+    starts = [0, *accumulate(rows.stop - rows.start for _, rows, _ in pieces)]
+    dtype = np.result_type(*(recording.data.dtype for recording in recordings))
+
+    def read(wanted: slice) -> np.ndarray:
+        block = np.empty((wanted.stop - wanted.start, len(kept)), dtype, order="F")
+        for k in range(np.searchsorted(starts, wanted.start, "right") - 1, np.searchsorted(starts, wanted.stop)):
+            data, rows, columns = pieces[k]
+            start, stop, shift = max(starts[k], wanted.start), min(starts[k + 1], wanted.stop), rows.start - starts[k]
+            block[start - wanted.start : stop - wanted.start] = data[start + shift : stop + shift][:, columns]
+        return block
+
+    return replace(
+        first,
+        data=LazyRows((starts[-1], len(kept)), dtype, read),
+        channels=names,
+        types=first.types and [first.types[j] for j in kept],
+        positions=None if first.positions is None else first.positions[kept],
+        annotations=[Annotation(start / (first.rate or 1), 0, "boundary") for start in starts[1:-1]],
+        aside=[],
+        epoching=None,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class SharedFit:
+    """A model of several runs, with what was said of it."""
+
+    model: Any
+    diagnosis: Any
+    warnings: list[str]
+
+    @classmethod
+    def of(cls, runs: Sequence[Run], options: Mapping[str, Any]) -> "SharedFit":
+        """Fit and label the components of the joined runs. ``options`` are those of ``clean``."""
+        wanted = (*_OF_THE_FIT, "mains", "highpass", "diagnose", "verbose")
+        whole = clean(_joined(runs), [], **{name: options[name] for name in wanted if name in options})
+        model = copy.copy(whole.model)
+        reasons = dict.fromkeys(whole.bad_channels, "bad in the runs together")
+        for name in sorted(_bad_in_any(runs)):
+            where = [run.recording.name for run in runs if name in run.bad]
+            reasons[name] = f"bad in {quoted(where, 3)}, with which the fit is shared"
+        session = {
+            "inputs": [hashed_input(run.recording)[0] for run in runs],
+            "evidence": {kind: list(map(list, labels)) for kind, labels in whole.evidence.items()},
+            "bad_channels": reasons,
+        }
+        model.cleaning_ = {"channels": whole.channels, "session": session}
+        return cls(model, whole.diagnosis, whole.warnings)
+
+    def clean(self, run: Run, options: Mapping[str, Any]) -> Cleaning:
+        """Clean one of the runs."""
+        own = {name: value for name, value in options.items() if name not in _OF_THE_FIT}
+        result: Any = clean(run.original, **own | {"model": self.model, "diagnose": False})
+        return replace(result, diagnosis=self.diagnosis, warnings=list(self.warnings))
+
+
+def clean_runs(recordings: Sequence[Any], options: Mapping[str, Any]) -> list[Cleaning]:
+    """``clean`` for a list of runs."""
+    if len(recordings) == 1 or options.get("model") is not None:
+        return [clean(recording, **options) for recording in recordings]
+    runs = [Run.of(as_recording(recording), options) for recording in recordings]
+    for number, run in enumerate(runs):
+        if not run.matches(runs[0]):
+            raise ValueError(
+                f"Runs share a fit only if they have the same channels at the same rate, and number {number}, "
+                f"{run.recording!r}, differs from the first, {runs[0].recording!r}. Clean them one by one."
+            )
+    groups, results = sharing_groups(runs), dict[Run, Cleaning]()
+    if len(groups) > 1 and (options.get("remove") or options.get("keep")):
+        raise ValueError(
+            f"The runs differ in too many bad channels to share one fit, so the numbers of "
+            f"{argument('remove=')} and {argument('keep=')} would mean other components in each."
+        )
+    for group in groups:
+        if len(group) == 1:
+            results[group[0]] = clean(group[0].original, **options)
+            results[group[0]].notes.append(FITTED_APART)
+        else:
+            fit = SharedFit.of(group, options)
+            results |= {run: fit.clean(run, options) for run in group}
+    return [results[run] for run in runs]
