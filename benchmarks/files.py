@@ -19,7 +19,7 @@ import soundfile
 from PIL import Image
 
 import unmix
-from unmix.io._write import write_sources, writer_for
+from unmix.io import Changes, write_sources, writer_for
 
 from .harness import print_table, timed
 
@@ -161,7 +161,7 @@ def writing(n, folder):
     yield case("Six WAV files", wav(X, folder), "wav", {"soundfile": by_soundfile})
     yield case("Six PNG images", pngs(X, folder), "png", {"Pillow": partial(pngs, S, new, np.uint16)})
     recording, raw = unmix.read(edf(X, folder)), mne.io.read_raw_edf(folder / "t.edf", preload=True)
-    target, changes = folder / "out.edf", list(enumerate(0.9 * recording.data.T))
+    target, changes = folder / "out.edf", Changes(recording.places.tolist(), 0.9 * recording.data)
     peers = {"MNE": partial(raw.export, target, overwrite=True)}
     yield (
         "EDF, every channel changed",

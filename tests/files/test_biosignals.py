@@ -18,7 +18,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import unmix
-from unmix.io import as_mne, good_segments, write_sources, writer_for
+from unmix.io import NO_CHANGES, Changes, as_mne, good_segments, write_sources, writer_for
 
 NAMES = ["Fp1", "Fp2", "Fz", "Cz", "Pz", "Oz"]
 RATE, N = 100, 1000
@@ -34,10 +34,16 @@ def raw_of(seed=0):
     return mne.io.RawArray(microvolts(seed) * 1e-6, mne.create_info(NAMES, RATE, "eeg"))
 
 
+def changes_in(pairs):
+    """The changes of some places to some values."""
+    columns = dict(pairs)
+    return Changes(list(columns), np.transpose(list(columns.values()))) if columns else NO_CHANGES
+
+
 def rewritten(source, target, changes=()):
     """The format's writer at work, even where a plain copy would do."""
     recording = unmix.read(source)
-    writer_for(recording, Path(target))(recording, changes, Path(target))
+    writer_for(recording, Path(target))(recording, changes_in(changes), Path(target))
     return target
 
 
@@ -371,7 +377,7 @@ def test_epochs_under_any_name_keep_their_baseline(name, baseline):
     recording = unmix.read(name)
     new = recording.data[:, 0] + np.random.default_rng(0).normal(0, 1e-5, len(recording.data))
     expected = mne.baseline.rescale(new.reshape(len(epochs), -1), epochs.times, baseline)
-    assert as_mne(recording, [(0, new)]).get_data()[:, 0] == pytest.approx(expected, abs=1e-11)
+    assert as_mne(recording, changes_in([(0, new)])).get_data()[:, 0] == pytest.approx(expected, abs=1e-11)
     if name != "x_raw.fif":
         assert unmix.read(rewritten(name, f"c{name}", [(0, new)])).data[:, 0] == pytest.approx(
             expected.ravel(), abs=1e-11

@@ -11,7 +11,7 @@ import pytest
 import scipy.io
 
 import unmix
-from unmix.io import good_segments, typed_by_name, writer_for
+from unmix.io import NO_CHANGES, Changes, good_segments, typed_by_name, writer_for
 from unmix.io._channel_names import type_by_name, types_of_columns
 from unmix.io._rates import timing_of
 
@@ -141,7 +141,7 @@ def test_an_export_gives_its_signals_and_its_rate_and_is_written_back_whole(expo
     np.testing.assert_array_equal(recording.data, X[:, :count])
     assert recording.rate == rate
     assert typed_by_name(recording).types == ["eeg"] * count * (count > 3)
-    writer_for(recording, Path("y.txt"))(recording, [], Path("y.txt"))
+    writer_for(recording, Path("y.txt"))(recording, NO_CHANGES, Path("y.txt"))
 
     def cells(name):
         return [
@@ -275,7 +275,7 @@ def test_a_matlab_file_names_its_channels_and_keeps_its_other_variables(transpos
     scipy.io.savemat("x.mat", {"before": True, "run": run, "after": 1j}, do_compression=compressed)
     recording = typed_by_name(unmix.read("x.mat", transpose=transpose))
     assert (recording.types, recording.rate) == (["eeg", "eeg", "ecg"], 250)
-    writer_for(recording, Path("y.mat"))(recording, [(1, X[:, 7])], Path("y.mat"))
+    writer_for(recording, Path("y.mat"))(recording, Changes([1], X[:, [7]]), Path("y.mat"))
     written = scipy.io.loadmat("y.mat", simplify_cells=True)
     np.testing.assert_array_equal(written["run"]["data"], X[:, [0, 7, 2, 3]].T)
     assert (written["before"], written["after"], list(written["run"])) == (True, 1j, list(run))

@@ -22,7 +22,7 @@ from spectral.io import envi
 
 import unmix
 from unmix._utils.files import staged
-from unmix.io import holds_one_sound, write_sources, writer_for
+from unmix.io import NO_CHANGES, holds_one_sound, write_sources, writer_for
 from unmix.io._tables import sizes
 from unmix.preprocessing import _whitening as whitening
 
@@ -89,7 +89,7 @@ def test_a_write_that_finds_no_room_gives_a_sentence_and_leaves_nothing(name):
         ):
             if name == "x.wav":
                 write_sources(draft.folder, NOISE, recording, "wav")
-            writer_for(recording, Path(name))(recording, [], draft.folder / name)
+            writer_for(recording, Path(name))(recording, NO_CHANGES, draft.folder / name)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert names(".") == {"x.wav", "x.edf", "x.npy"}

@@ -35,7 +35,7 @@ def test_types_status_bad_segments_and_mains_are_honoured(recording, run):
     read = unmix.read(recording)
     assert {(column.name, column.role) for column in read.aside} == {("Cz", "bad"), ("Oz", "misc")}
     assert (read.types[0], read.mains) == ("eog", 60)
-    assert np.flatnonzero(bad_samples(read)).tolist() == list(range(1000, 1400))
+    assert np.flatnonzero(bad_samples(read)(slice(0, len(read.data)))).tolist() == list(range(1000, 1400))
 
     result = run("clean", recording, "-o", "out_raw.fif", "--no-report")
     assert not {"Cz", "Fp1", "Oz"} & set(result["channels"])

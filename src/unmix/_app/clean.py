@@ -11,6 +11,7 @@ import numpy as np
 from .._backend import Samples, select_columns
 from .._base import Separator
 from .._model_file import load_model
+from .._utils.progress import progress_bar
 from .._utils.validation import component_numbers
 from .._utils.wording import argument, quoted, transpose_it
 from ..eeg import assess, default_highpass, prepare, stored_rank
@@ -20,14 +21,13 @@ from ..io import (
     Recording,
     as_recording,
     described,
-    good_segments,
     interpolation,
     with_bad_channels,
 )
 from .cleaned import Cleaning
 from .cleaning_settings import Settings
 from .findings import examine
-from .fitting import fit, limit_components, training_samples
+from .fitting import fit, limit_components, part_to_fit, sample_notes, training_samples
 from .maps.volumes import VolumeCleaning, clean_run, runs_of
 from .methods import make_estimator
 from .review import plan_as_asked, review_note, with_review
@@ -180,7 +180,7 @@ def clean(
             f"{type(fitting.model).__name__} is not linear, so its components cannot be subtracted."
         )
     is_brain = recording.rate and recording.of_type(*BRAIN_TYPES).size
-    cleaning = (_clean_brain if is_brain else _clean_other)(recording, settings, fitting, diagnose)
+    cleaning = (_clean_brain if is_brain else _clean_other)(recording, settings, fitting, diagnose, verbose)
     if reviewed is not None and hasattr(model, "cleaning_"):
         cleaning.notes.append(review_note(model.cleaning_["removed"], cleaning.removed or []))
     return cleaning
@@ -229,11 +229,16 @@ def _left_alone(recording: Recording, touched: Iterable[int]) -> list[str]:
     return [f"Left as they are: {quoted(others)}."] if others else []
 
 
-def _clean_other(recording: Recording, settings: Settings, fitting: _Fit, diagnose: bool) -> Cleaning:
+def _clean_other(
+    recording: Recording, settings: Settings, fitting: _Fit, diagnose: bool, verbose: bool
+) -> Cleaning:
     """Subtract the components that the user names from any recording."""
     model, fitted, notes = fitting.model, _to_clean(recording), list(recording.notes)
-    samples = training_samples(model, recording, fitted, fitting.parameters, settings.highpass, notes)
-    doubts = fitting.on(select_columns(samples, fitted), recording, [recording.channels[j] for j in fitted])
+    highpass = settings.highpass or 0.0
+    part = part_to_fit(recording, highpass)
+    samples = training_samples(model, part, fitted, fitting.parameters, highpass)
+    notes += sample_notes(recording, len(samples), highpass)
+    doubts = fitting.on(select_columns(samples, fitted), part, [recording.channels[j] for j in fitted])
     asked = settings.remove if settings.reviewed is None else settings.reviewed
     removed = component_numbers(asked, model.n_components_, "removed")
     notes += _left_alone(recording, fitted)
@@ -242,30 +247,36 @@ def _clean_other(recording: Recording, settings: Settings, fitting: _Fit, diagno
             f"No channel is known to be EEG or MEG, so no artefact was looked for. If they are EEG, pass "
             f"{argument('types', 'eeg')} or {argument('names=')}; else choose with {argument('remove=')}."
         )
-    findings = examine(
-        model, recording, samples, fitted, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes
-    )
-    findings = replace(findings, removed=removed, warnings=doubts, highpass=settings.highpass or 0.0)
+    with progress_bar("Diagnosing", verbose):
+        findings = examine(
+            model, part, samples, fitted, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes
+        )
+    findings = replace(findings, recording=recording, removed=removed, warnings=doubts, highpass=highpass)
     return Cleaning(**vars(findings), settings=settings)
 
 
-def _clean_brain(recording: Recording, settings: Settings, fitting: _Fit, diagnose: bool) -> Cleaning:
+def _clean_brain(
+    recording: Recording, settings: Settings, fitting: _Fit, diagnose: bool, verbose: bool
+) -> Cleaning:
     """Prepare a sample, fit, assess the components, and plan what goes."""
-    model, prepared = fitting.model, prepare(recording, settings.mains or recording.mains, fitting.channels)
-    bad = list(prepared.bad_channels)
-    interpolated = interpolation(recording, bad) if settings.interpolate else {}
-
+    model = fitting.model
     highpass = default_highpass(recording) if settings.highpass is None else settings.highpass
-    sample = prepared.to_fit(recording, highpass)
-    samples = sample.data
-    if "n_components" not in fitting.parameters and len(samples) > len(sample.channels):
-        limit_components(model, stored_rank(recording, prepared.fitted), len(sample.channels))
+    with progress_bar("Preparing", verbose):
+        prepared = prepare(recording, settings.mains or recording.mains, fitting.channels)
+        bad = list(prepared.bad_channels)
+        interpolated = interpolation(recording, bad) if settings.interpolate else {}
+        sample = prepared.to_fit(recording, highpass)
+        samples = sample.data
+        if "n_components" not in fitting.parameters and len(samples) > len(sample.channels):
+            limit_components(model, stored_rank(recording, prepared.fitted), len(sample.channels))
     doubts = fitting.on(samples, sample, sample.channels)
 
-    assessment = assess(prepared.original, prepared.repaired, model.components_, model.mixing_)
-    plan = plan_as_asked(prepared, assessment, settings)
+    with progress_bar("Finding artefacts", verbose):
+        assessment = assess(prepared.original, prepared.repaired, model.components_, model.mixing_)
+        plan = plan_as_asked(prepared, assessment, settings)
 
-    notes = [*recording.notes, *_sample_notes(recording, len(samples), highpass)]
+    resting = "The fit, the counts and the check rest"
+    notes = [*recording.notes, *sample_notes(recording, len(samples), highpass, resting)]
     if "eye" in settings.classes and assessment.by_course_alone:
         notes.append(
             f"Without positions or an EOG channel, the eyes are known by their course alone. Standard names "
@@ -273,9 +284,10 @@ def _clean_brain(recording: Recording, settings: Settings, fitting: _Fit, diagno
         )
     notes += _left_alone(recording, [*prepared.fitted, *bad])
     labels: Any = assessment.labels
-    findings = examine(
-        model, sample, samples, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes, labels=labels
-    )
+    with progress_bar("Diagnosing", verbose and diagnose):
+        findings = examine(
+            model, sample, samples, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes, labels=labels
+        )
     findings = replace(findings, highpass=highpass)
     if settings.classes or plan.removed:
         marks = dict.fromkeys(recording.places[bad].tolist(), True) | dict.fromkeys(interpolated, False)
@@ -293,21 +305,3 @@ def _clean_brain(recording: Recording, settings: Settings, fitting: _Fit, diagno
         bad_channels={recording.channels[j]: reason for j, reason in prepared.bad_channels.items()},
         interpolated=interpolated,
     )
-
-
-def _sample_notes(recording: Recording, n_samples: int, highpass: float) -> list[str]:
-    """How what was learned from differs from the recording."""
-    rate = recording.rate or 1
-    good = sum(segment.stop - segment.start for segment in good_segments(recording))
-    notes = (
-        [f"The fit saw a copy high-passed at {highpass:g} Hz; the output is not filtered."]
-        if highpass
-        else []
-    )
-    if left_out := len(recording.data) - good:
-        notes.append(f"The fit left out {left_out / rate:.1f} s that are marked as bad.")
-    if n_samples < good:
-        notes.append(
-            f"The fit, the counts and the check rest on {n_samples / rate:,.0f} of the {good / rate:,.0f} s."
-        )
-    return notes

@@ -2,7 +2,6 @@
 
 import copy
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,12 +10,23 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import read_in_chunks, select_columns
+from .._backend import LazyRows, Samples, is_lazy, loaded, read_in_chunks, reported
 from .._model_file import load_model
 from .._utils.files import nearest_folder, require_free, staged
+from .._utils.progress import Progress, progress_bar, silent
 from .._utils.wording import argument
 from ..eeg import Check, Plan
-from ..io import Recording, all_names, as_mne, changed_data, companions_of, input_files, writer_for
+from ..io import (
+    NO_CHANGES,
+    Changes,
+    Recording,
+    all_names,
+    as_mne,
+    changed_data,
+    companions_of,
+    input_files,
+    writer_for,
+)
 from . import cleaning_text as text
 from .cleaning_settings import Settings
 from .components_table import fit_name, is_edited, read_bad, require_unedited, table_path, write_table
@@ -58,8 +68,7 @@ class Cleaning(Findings):
     @property
     def data(self) -> np.ndarray:
         """The cleaned signals, in the shape and units of ``recording.data``."""
-        places = set(self.recording.places.tolist())
-        return changed_data(self.recording, (change for change in self._changes() if change[0] in places))
+        return changed_data(self.recording, self._changes())
 
     def to_mne(self) -> Any:
         """The cleaned recording as a new ``mne.io.Raw``, or as ``Epochs`` if those were given."""
@@ -73,6 +82,7 @@ class Cleaning(Findings):
         report: bool = False,
         model: bool = False,
         command: str | None = None,
+        verbose: bool = False,
     ) -> list[Path]:
         """Write the cleaned recording in the input's format, or as FIF, and return the files' paths.
 
@@ -89,8 +99,9 @@ class Cleaning(Findings):
             require_unedited(table)
         stale = _earlier_companions(path) if overwrite and path.exists() else []
         with staged(path.parent, input_files(self.recording), overwrite, stale) as draft:
-            write(self.recording, self._changes(), draft.folder / path.name)
-            write_sidecar(draft.folder / sidecar_path(path).name, self.provenance, command)
+            with progress_bar("Writing", verbose) as progress:
+                write(self.recording, self._changes(progress), draft.folder / path.name)
+                write_sidecar(draft.folder / sidecar_path(path).name, self.provenance, command)
             if model or applied:
                 self._model_with_settings().save(draft.folder / model_path(path).name)
             if model and not applied:
@@ -99,7 +110,8 @@ class Cleaning(Findings):
             if report:
                 from .report.page import write_report
 
-                write_report(draft.folder / _report_path(path).name, self, command=command)
+                with progress_bar("Report", verbose):
+                    write_report(draft.folder / _report_path(path).name, self, command=command)
             if not applied:
                 require_unedited(table)  # writing takes time, in which it may have been saved
         self.notes.extend(replacement_notes(draft.deleted))
@@ -153,13 +165,31 @@ class Cleaning(Findings):
             "check": self.plan.check.to_dict(),
         }
 
-    def cleaned_channels(self) -> Iterator[np.ndarray]:
-        """The cleaned values of each of ``channels``."""
-        X, whole = np.asarray(self.recording.data), self._whole
-        sources = self._whole_sources(X) if whole else None
-        for row, channel in enumerate(self.fitted):
-            values = X[:, channel] if self._targeted is None else X[:, channel] - self._targeted[row]
-            yield values if sources is None else values - sources @ self.model.mixing_[row, whole]
+    @cached_property
+    def cleaned_rows(self) -> LazyRows:
+        """The cleaned values of ``channels``. A slice of rows is computed when it is asked for."""
+        data, whole, targeted = self.recording.data, self._whole, self._targeted
+        level = self.model.transform(self._means[None])[0, whole] if whole else None
+
+        def read(rows: slice) -> np.ndarray:
+            block = np.asarray(data[rows])[:, self.fitted].astype(float, copy=False)
+            if targeted is not None:
+                block -= targeted[rows]
+            if whole and (known := _without_gaps(block)) is not None:
+                sources = self.model.transform(block[known])[:, whole] - level
+                block[known] -= (self.model.mixing_[:, whole] @ sources.T).T
+            return block
+
+        return LazyRows((len(data), len(self.fitted)), np.dtype(float), read)
+
+    @property
+    def _whole(self) -> list[int]:
+        return self.plan.whole if self.plan else self.removed or []
+
+    @property
+    def _interpolated_names(self) -> list[str]:
+        names = all_names(self.recording)
+        return [names[place] for place in self.interpolated]
 
     def _follows(self, table: Path) -> bool:
         """Whether this cleaning is the one that a review in ``table`` asks for."""
@@ -196,45 +226,49 @@ class Cleaning(Findings):
         names = all_names(self.recording)
         return [names[place] for place in self.interpolated]
 
-    @property
+    @cached_property
     def _changes_anything(self) -> bool:
-        return bool(
-            self.removed or self.interpolated or (self._targeted is not None and self._targeted.any())
-        )
+        if self.removed or self.interpolated:
+            return True
+        return self._targeted is not None and any(chunk.any() for _, chunk in read_in_chunks(self._targeted))
 
     @cached_property
-    def _targeted(self) -> np.ndarray | None:
-        """What the cleaner subtracts, of shape ``(n_fitted_channels, n_samples)``."""
+    def _targeted(self) -> Samples | None:
+        """What the cleaner subtracts from ``channels``. It is kept in memory if the recording is."""
         if self.plan is None or self.plan.cleaner is None:
             return None
-        return (
-            self.plan.cleaner.whole_change(self.recording) if self.plan.change is None else self.plan.change
-        )
+        if self.plan.change is not None:
+            return self.plan.change.T
+        change = self.plan.cleaner.change(self.recording)
+        return change if is_lazy(self.recording.data) else loaded(change)
 
-    def _changes(self) -> Iterator[tuple[int, np.ndarray]]:
+    @cached_property
+    def _means(self) -> np.ndarray:
+        """The mean of each of ``channels``, over the rows in which none has a gap."""
+        total, count = np.zeros(len(self.fitted)), 0
+        for _, chunk in read_in_chunks(self.recording.data):
+            chunk = np.asarray(chunk)[:, self.fitted]
+            if (known := _without_gaps(chunk)) is not None:
+                total += chunk[known].sum(axis=0, dtype=float)
+                count += len(chunk[known])
+        return total / count
+
+    def _changes(self, progress: Progress = silent) -> Changes:
+        """The cleaned channels, and after them the interpolated ones."""
         if not self._changes_anything:
-            return
-        places, rebuilt = self.recording.places, dict.fromkeys(self.interpolated, 0.0)
-        for channel, values in zip(self.fitted, self.cleaned_channels(), strict=True):
-            yield int(places[channel]), values
-            for place, (good, weights) in self.interpolated.items():
-                if (
-                    channel in good
-                ):  # offsets differ from electrode to electrode, and say nothing of another's
-                    rebuilt[place] += weights[good == channel] * (values - np.nanmean(values))
-        yield from rebuilt.items()  # type: ignore[misc]
+            return NO_CHANGES
+        places = [*self.recording.places[self.fitted].tolist(), *self.interpolated]
+        weights = np.zeros((len(self.fitted), len(self.interpolated)))
+        for column, (good, own) in zip(weights.T, self.interpolated.values(), strict=True):
+            column[:] = (self.fitted[:, None] == good) @ own
+        used = weights.any(axis=1)
 
-    def _whole_sources(self, X: np.ndarray) -> np.ndarray:
-        """The sources that go whole, centred; zero where the recording has gaps, as a bad segment may."""
-        sources = np.full((len(X), len(self._whole)), np.nan)
-        for rows, block in read_in_chunks(X):
-            block = np.asarray(select_columns(block, self.fitted))
-            block = block if self._targeted is None else block - self._targeted[:, rows].T
-            if (known := np.isfinite(block).all(axis=1)).any():
-                sources[rows][known] = self.model.transform(block if known.all() else block[known])[
-                    :, self._whole
-                ]
-        return np.nan_to_num(sources - np.nanmean(sources, axis=0))
+        def with_interpolated(block: np.ndarray) -> np.ndarray:
+            # Offsets differ from electrode to electrode, and say nothing of another's.
+            return np.hstack([block, (block[:, used] - self._means[used]) @ weights[used]])
+
+        values = self.cleaned_rows.map(with_interpolated) if self.interpolated else self.cleaned_rows
+        return Changes(places, reported(values, progress))
 
     def _model_with_settings(self) -> Any:
         model = copy.copy(self.model)
@@ -244,6 +278,12 @@ class Cleaning(Findings):
             "removed": self.removed,
         }
         return model
+
+
+def _without_gaps(block: np.ndarray) -> slice | np.ndarray | None:
+    """The rows without a gap, such as a bad segment may have. None if there are none."""
+    known = np.isfinite(block).all(axis=1)
+    return None if not known.any() else slice(None) if known.all() else known
 
 
 def _report_path(path: Path) -> Path:

@@ -13,36 +13,47 @@ from .._backend import LazyRows, Samples, read_in_chunks, select_columns, spread
 from .._base import Separator
 from .._utils.validation import require_finite
 from .._utils.wording import quoted
-from ..eeg import default_highpass, highpassed, stored_rank
+from ..eeg import highpassed, shortened, stored_rank
 from ..io import Recording, bad_samples, good_segments
 from ..preprocessing import whiten
 
 
+def part_to_fit(recording: Recording, highpass: float) -> Recording:
+    """The recording, or pieces of a long one that is a biosignal or is to be filtered."""
+    return shortened(recording) if highpass or recording.kind == "biosignal" else recording
+
+
 def training_samples(
-    model: Any,
-    recording: Recording,
-    channels: np.ndarray,
-    parameters: Mapping[str, Any],
-    highpass: float | None,
-    notes: list[str],
+    model: Any, recording: Recording, channels: np.ndarray, parameters: Mapping[str, Any], highpass: float
 ) -> Samples:
-    """The good segments of the recording, high-passed. ``notes`` is told how they differ from it.
+    """The good segments of the recording, high-passed.
 
     Unless the user's ``parameters`` give a number of components, a filtered fit of these ``channels`` gets
     their stored rank.
     """
-    if highpass is None:
-        highpass = default_highpass(recording)
     if not highpass and not recording.annotations:
         return recording.data
     samples = highpassed(recording, highpass)
+    if highpass and "n_components" not in parameters and len(samples) > len(channels):
+        limit_components(model, stored_rank(recording, channels), len(channels))
+    return samples
+
+
+def sample_notes(
+    recording: Recording, n_samples: int, highpass: float, what: str = "The fit rests"
+) -> list[str]:
+    """How the samples that were learned from differ from the recording."""
+    rate, notes = recording.rate or 1, []
+    good = sum(segment.stop - segment.start for segment in good_segments(recording))
     if highpass:
         notes.append(f"The fit saw a copy high-passed at {highpass:g} Hz; the output is not filtered.")
-        if "n_components" not in parameters and len(samples) > len(channels):
-            limit_components(model, stored_rank(recording, channels), len(channels))
-    if left_out := len(recording.data) - len(samples):
-        notes.append(f"The fit left out {left_out / (recording.rate or 1):.1f} s that are marked as bad.")
-    return samples
+    if left_out := len(recording.data) - good:
+        notes.append(f"The fit left out {left_out / rate:.1f} s that are marked as bad.")
+    if n_samples < good:
+        notes.append(
+            f"{what} on {n_samples / rate:,.0f} of the {good / rate:,.0f} s, in pieces from all over."
+        )
+    return notes
 
 
 def training_edges(recording: Recording) -> np.ndarray:
@@ -153,7 +164,7 @@ def sources_of(model: Any, recording: Recording) -> Samples:
 
     def fetch(rows: slice) -> np.ndarray:
         block = np.asarray(data[rows])
-        gaps = None if bad is None else (bad[rows] & np.isnan(block).any(axis=1))[:, None]
+        gaps = None if bad is None else (bad(rows) & np.isnan(block).any(axis=1))[:, None]
         block = block if gaps is None else np.where(gaps, 0, block)
         require_finite(block, recording.channels, name=recording.name, first_row=rows.start)
         return model.transform(block) if gaps is None else np.where(gaps, np.nan, model.transform(block))

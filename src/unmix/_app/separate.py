@@ -31,7 +31,9 @@ from .fitting import (
     fit,
     limit_components,
     matched,
+    part_to_fit,
     pixels_with_data,
+    sample_notes,
     sources_of,
     training_samples,
 )
@@ -89,7 +91,8 @@ class Separation(Findings):
             if report:
                 from .report.page import write_report
 
-                write_report(draft.folder / "report.html", self, command=command)
+                with progress_bar("Report", verbose):
+                    write_report(draft.folder / "report.html", self, command=command)
             record_output(draft.folder)
         self.notes.extend(replacement_notes(draft.deleted, _strangers(folder, draft.files)))
         return draft.files
@@ -161,6 +164,8 @@ def separate(
         name = "SimplexUnmixing"
     model = make_estimator(name, parameters, verbose=verbose, sample_rate=recording.rate)
     notes += adapt_to_unordered_rows(model, recording, parameters)
+    highpass = default_highpass(recording) if highpass is None else highpass
+    part = part_to_fit(recording, highpass) if segments is None else recording
     if recording.kind == "cube" and not highpass:
         samples: Samples = np.asarray(recording.data)[pixels_with_data(recording)]
         require_finite(np.asarray(samples), recording.channels, name=recording.name)
@@ -170,11 +175,14 @@ def separate(
                 f"{count} components stand above the noise. Their maps are contrasts, not abundances."
             )
     else:
-        samples = training_samples(model, recording, np.arange(n_channels), parameters, highpass, notes)
+        with progress_bar("Preparing", verbose and bool(highpass)):
+            samples = training_samples(model, part, np.arange(n_channels), parameters, highpass)
+        notes += sample_notes(recording, len(samples), highpass)
 
     y = None if segments is None else _segment_labels(recording, segments)
-    doubts = fit(model, samples, recording, recording.channels, y)
-    findings = examine(model, recording, samples, notes=notes)
+    doubts = fit(model, samples, part, recording.channels, y)
+    with progress_bar("Diagnosing", verbose):
+        findings = examine(model, part, samples, notes=notes)
     from_a_room = recording.kind == "audio" and findings.diagnosis and findings.diagnosis.suggestion == "IVA"
     if method is None and from_a_room:
         shared = {key: value for key, value in parameters.items() if key == "n_components"}
@@ -185,8 +193,7 @@ def separate(
             )
         except ValueError as error:
             findings.notes.append(f"IVA would suit this sound better, but it declined. {error}")
-    highpass = default_highpass(recording) if highpass is None else highpass
-    return Separation(**vars(replace(findings, warnings=doubts, highpass=highpass)))
+    return Separation(**vars(replace(findings, recording=recording, warnings=doubts, highpass=highpass)))
 
 
 def _strangers(folder: Path, written: list[Path]) -> list[Path]:
@@ -205,7 +212,7 @@ def check_output(
 
 
 def _write_sources(model: Any, recording: Recording, folder: Path, format: str, verbose: bool) -> list[str]:
-    with progress_bar("Writing", verbose and len(recording.data) * model.n_components_ > 2**22) as progress:
+    with progress_bar("Writing", verbose) as progress:
         return write_sources(folder, sources_of(model, recording), recording, format, progress)
 
 

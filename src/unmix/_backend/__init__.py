@@ -43,8 +43,10 @@ from .lazy import (
     edges_among,
     on_device,
     read_in_chunks,
+    rows_at_once,
     select_columns,
     spread_edges,
     spread_segments,
 )
+from .streams import LazyColumn, buffered, columns_of, joined, loaded, reported, sample_times
 from .transform import refuse_bad_values, transform_rows

@@ -101,9 +101,14 @@ class LazyRows:
         return np.concatenate(parallel_map(lambda start: self[start : start + length], starts.tolist()))
 
 
+def rows_at_once(n_columns: int) -> int:
+    """How many rows hold about ``READ_VALUES``."""
+    return max(READ_VALUES // n_columns, 1)
+
+
 def _chunk_rows(samples: Samples) -> int:
     given = samples.chunk_rows if isinstance(samples, LazyRows) else None
-    return given or max(READ_VALUES // samples.shape[1], 1)
+    return given or rows_at_once(samples.shape[1])
 
 
 @dataclass(frozen=True)
@@ -185,7 +190,7 @@ def read_in_chunks(samples: Samples, progress: Progress = silent) -> Iterator[tu
     """All of ``samples`` in order, a few megabytes at a time."""
     for rows in slices(len(samples), _chunk_rows(samples)):
         yield rows, samples[rows]
-        progress(f"{rows.stop / len(samples):.0%}")
+        progress(rows.stop / len(samples))
 
 
 def spread_segments(samples: Samples, n_rows: int) -> np.ndarray:

@@ -6,7 +6,7 @@ A cleaning is learned from a bounded sample and then applied chunk by chunk. In 
 - A model is fitted on that, high-passed.
 - ``assess`` (``_assessment``) scores each component for each class of artefact.
 - ``plan_cleaning`` (``_plan``) chooses, learns a ``Cleaner``, and checks what it does to the sample.
-- ``Cleaner.changes`` (``_cleaner``) gives what to subtract from a recording of any length.
+- ``Cleaner.change`` (``_cleaner``) gives what to subtract from a recording of any length.
 """
 
 from ._assessment import Assessment, assess, choose_artefacts, label_components
@@ -14,7 +14,7 @@ from ._check import Check
 from ._cleaner import Cleaner
 from ._labels import ARTIFACTS, Label
 from ._plan import Plan, plan_cleaning
-from ._preparation import default_highpass, highpassed, stored_rank
+from ._preparation import default_highpass, highpassed, shortened, stored_rank
 from ._repair import Prepared, prepare
 
 __all__ = [
@@ -32,5 +32,6 @@ __all__ = [
     "label_components",
     "plan_cleaning",
     "prepare",
+    "shortened",
     "stored_rank",
 ]

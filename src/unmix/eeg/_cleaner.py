@@ -1,18 +1,24 @@
 """Targeted subtraction: learning it from a sample, and applying it chunk by chunk."""
 
-from collections.abc import Collection, Iterator
+from bisect import bisect_left, bisect_right
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache, partial
 
 import numpy as np
 
+from .._backend import LazyRows
+from .._utils.threads import parallel_map
 from ..io import Recording
 from ._assessment import Assessment
 from ._heart import Heart, learn_heart
 from ._muscle import Muscle, learn_muscle
 from ._repair import Prepared, Repair, Repaired
-from ._sampling import Units, chunks, finite_stretches
+from ._sampling import Chunk, Units, chunks, finite_stretches
 from ._signals import Signals, ramp
 from ._slow_artefacts import SlowArtefacts, learn_slow_artefacts
+
+_AT_ONCE = 2  # chunks that are cleaned side by side; each needs a dozen copies of itself
 
 Estimates = dict[str, np.ndarray]
 """What each class of artefact adds to the brain channels of some signals."""
@@ -34,33 +40,38 @@ class Cleaner:
     heart: Heart | None
     muscle: Muscle | None
 
-    def whole_change(self, recording: Recording) -> np.ndarray:
-        """All ``changes`` as one array."""
-        change = np.empty((self.repair.n_brain, len(recording.data)), np.float32)
-        for rows, part in self.changes(recording):
-            change[:, rows] = part
-        return change
+    def change(self, recording: Recording) -> LazyRows:
+        """What to subtract from the cleaned channels. Rows are computed as they are read."""
+        parts, n = list(chunks(recording, len(self.columns))), self.repair.n_brain
+        starts, stops = [part.kept.start for part in parts], [part.kept.stop for part in parts]
 
-    def changes(self, recording: Recording) -> Iterator[tuple[slice, np.ndarray]]:
-        """Consecutive rows of the recording, and what to subtract there: ``(n_cleaned_channels, n_rows)``."""
-        rate, n = recording.rate or 1, self.repair.n_brain
-        held: tuple[slice, np.ndarray] | None = None
-        for read, kept, overlap in chunks(recording, len(self.columns)):
-            X = self.units.normalized(np.asarray(recording.data[read]), self.columns)
-            change = np.zeros_like(X[:n])
-            for stretch in finite_stretches(X):
-                repaired = self.repair(Signals.whole(X[:, stretch], rate))
-                change[:, stretch] = self.total(repaired, self.estimates(repaired))
-            change = self.in_units(change[:, kept.start - read.start : kept.stop - read.start])
-            if held is not None:
-                rows, earlier = held
-                done = kept.start - rows.start
-                fade = ramp(np.arange(overlap), overlap, -1)
-                change[:, :overlap] += fade * (earlier[:, done:] - change[:, :overlap])
-                yield slice(rows.start, kept.start), earlier[:, :done]
-            held = kept, change
-        if held is not None:
-            yield held
+        @lru_cache(maxsize=2)
+        def batch(number: int) -> list[np.ndarray]:
+            return parallel_map(partial(self._change_in, recording), parts[number * _AT_ONCE :][:_AT_ONCE])
+
+        def read(rows: slice) -> np.ndarray:
+            change = np.empty((n, rows.stop - rows.start), np.float32)
+            for k in range(bisect_right(stops, rows.start), bisect_left(starts, rows.stop)):
+                first, last = max(rows.start, starts[k]), min(rows.stop, stops[k])
+                within = slice(first - starts[k], last - starts[k])
+                own, earlier = batch(k // _AT_ONCE)[k % _AT_ONCE][:, within], change[:, first - rows.start :]
+                fade = ramp(np.arange(parts[k].overlap), parts[k].overlap, -1)[within]
+                shared = own[:, : len(fade)] + fade * (earlier[:, : len(fade)] - own[:, : len(fade)])
+                earlier[:, : last - first] = own
+                earlier[:, : len(fade)] = shared
+            return change.T
+
+        return LazyRows((len(recording.data), n), np.dtype(np.float32), read)
+
+    def _change_in(self, recording: Recording, chunk: Chunk) -> np.ndarray:
+        """The change of the rows that a chunk keeps, of shape ``(n_cleaned_channels, n_rows)``."""
+        read, kept, _ = chunk
+        X = self.units.normalized(np.asarray(recording.data[read]), self.columns)
+        change = np.zeros_like(X[: self.repair.n_brain])
+        for stretch in finite_stretches(X):
+            repaired = self.repair(Signals.whole(X[:, stretch], recording.rate or 1))
+            change[:, stretch] = self.total(repaired, self.estimates(repaired))
+        return self.in_units(change[:, kept.start - read.start : kept.stop - read.start])
 
     def in_units(self, change: np.ndarray) -> np.ndarray:
         """A change of the normalized rows, in the recording's units."""

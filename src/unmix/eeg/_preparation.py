@@ -1,12 +1,17 @@
 """The copy of an EEG or MEG recording that a model is fitted on."""
 
+from dataclasses import replace
+
 import numpy as np
 
+from .._backend import is_lazy, joined, read_in_chunks
 from .._utils.threads import parallel_map
 from .._utils.validation import require_finite, require_positive, working_type
 from .._utils.wording import argument
-from ..io import BRAIN_TYPES, Recording, good_segments
+from ..io import BRAIN_TYPES, Annotation, Recording, good_segments
 from ..preprocessing import whiten
+from ._sampling import sample_spans
+from ._signals import consecutive
 
 _RANK_ROWS = 2**15
 
@@ -28,6 +33,19 @@ def require_cutoff(recording: Recording, cutoff: float) -> float:
     return cutoff
 
 
+def shortened(recording: Recording) -> Recording:
+    """The recording or, if it is longer than a fit needs, pieces of it with joints between them."""
+    spans = sample_spans(recording, len(recording.channels))
+    if spans == good_segments(recording) and not is_lazy(recording.data):
+        return recording
+    for rows in spans:  # here, a fault's place in the file is still known
+        for part, chunk in read_in_chunks(joined(recording.data, [rows])):
+            require_finite(chunk, recording.channels, name=recording.name, first_row=rows.start + part.start)
+    starts = np.cumsum([rows.stop - rows.start for rows in spans[:-1]]) / (recording.rate or 1)
+    joints = [Annotation(start, 0, "boundary") for start in starts.tolist()]
+    return replace(recording, data=joined(recording.data, spans), annotations=joints)
+
+
 def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
     """The good segments, each filtered by itself and without phase shift, one after another.
 
@@ -36,27 +54,32 @@ def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
     from scipy import signal
 
     require_cutoff(recording, cutoff)
-    X, segments = np.asarray(recording.data), good_segments(recording)
-    for rows in segments:
-        require_finite(X[rows], recording.channels, name=recording.name, first_row=rows.start)
+    segments = good_segments(recording)
+    X = np.empty(
+        (sum(rows.stop - rows.start for rows in segments), recording.data.shape[1]),
+        working_type(recording.data) if cutoff else recording.data.dtype,
+        order="F",
+    )
+    parts = consecutive([rows.stop - rows.start for rows in segments])
+    for rows, part in zip(segments, parts, strict=True):
+        X[part] = recording.data[rows]
+        require_finite(X[part], recording.channels, name=recording.name, first_row=rows.start)
     if not cutoff:
-        return np.concatenate([X[rows] for rows in segments])
-    dtype = working_type(X)
+        return X
     sections = signal.butter(4, cutoff, "highpass", fs=recording.rate, output="sos")
     padding = round(3 * (recording.rate or 0) / cutoff)
-    filtered = np.empty((sum(rows.stop - rows.start for rows in segments), X.shape[1]), dtype, order="F")
 
-    def filter_channel(channel: int) -> None:
-        # Starting from zero leaves a constant channel exactly constant.
-        parts = (X[rows, channel] - X[rows.start, channel].astype(dtype) for rows in segments)
-        np.concatenate(
-            [signal.sosfiltfilt(sections, x, padtype="even", padlen=min(padding, len(x) - 1)) for x in parts],
-            out=filtered[:, channel],
-        )
-        filtered[:, channel] += sum(X[rows, channel].sum(dtype=dtype) for rows in segments) / len(filtered)
+    def filter_channel(values: np.ndarray) -> None:
+        mean = values.mean()
+        for part in parts:
+            x = (
+                values[part] - values[part.start]
+            )  # starting from zero leaves a constant channel exactly constant
+            values[part] = signal.sosfiltfilt(sections, x, padtype="even", padlen=min(padding, len(x) - 1))
+        values += mean
 
-    parallel_map(filter_channel, range(X.shape[1]))
-    return filtered
+    parallel_map(filter_channel, list(X.T))
+    return X
 
 
 def stored_rank(recording: Recording, channels: np.ndarray) -> int:
@@ -65,6 +88,9 @@ def stored_rank(recording: Recording, channels: np.ndarray) -> int:
     A filter hides how the stored values were rounded. What rounding leaves of an average reference
     would then pass for a component.
     """
-    rows = np.concatenate([np.arange(rows.start, rows.stop) for rows in good_segments(recording)])
-    X = np.asarray(recording.data)[np.ix_(rows[:: -(-len(rows) // _RANK_ROWS)], channels)]
-    return whiten(X).shape[1]
+    spans = sample_spans(recording, len(channels))
+    step = -(-sum(rows.stop - rows.start for rows in spans) // _RANK_ROWS)
+    chunks = read_in_chunks(joined(recording.data, spans))
+    return whiten(
+        np.concatenate([chunk[-rows.start % step :: step, channels] for rows, chunk in chunks])
+    ).shape[1]

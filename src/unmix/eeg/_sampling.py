@@ -77,11 +77,17 @@ def _spans(segments: list[slice], n_rows: int, piece: int) -> list[slice]:
     return [pieces[k] for k in np.linspace(0, len(pieces) - 1, count).round().astype(int)]
 
 
+def sample_spans(recording: Recording, n: int) -> list[slice]:
+    """The good segments or, if they are more than a fit of ``n`` channels needs, pieces from all over."""
+    rate = recording.rate or 1
+    n_rows = min(max(_USUAL_VALUES // n, _AMPLE * n**2, round(_LEAST_SECONDS * rate)), _MOST_VALUES // n)
+    return _spans(good_segments(recording), n_rows, round(_PIECE * rate))
+
+
 def take_sample(recording: Recording, sensors: Sensors) -> Sample:
     """A bounded part of the good segments. A channel without any number in it reads as zero."""
     rate, n = recording.rate or 1, len(sensors.columns)
-    n_rows = min(max(_USUAL_VALUES // n, _AMPLE * n**2, round(_LEAST_SECONDS * rate)), _MOST_VALUES // n)
-    spans = _spans(good_segments(recording), n_rows, round(_PIECE * rate))
+    spans = sample_spans(recording, n)
     segments = consecutive([span.stop - span.start for span in spans])
     first = np.asarray(recording.data[spans[0]])
     offset = np.median(first[:: len(first) // 200 + 1, sensors.columns], axis=0).astype(float)

@@ -9,6 +9,9 @@ from ._biosignals.described import sensor_directions as sensor_directions
 from ._biosignals.interpolation import interpolation as interpolation
 from ._biosignals.interpolation import with_bad_channels as with_bad_channels
 from ._biosignals.mne_formats import mne_segments as mne_segments
+from ._changes import NO_CHANGES as NO_CHANGES
+from ._changes import Changes as Changes
+from ._changes import changed_data as changed_data
 from ._images import to_levels as to_levels
 from ._nifti import Grid as Grid
 from ._nifti import Volumes as Volumes
@@ -23,7 +26,6 @@ from ._recording import BRAIN_TYPES as BRAIN_TYPES
 from ._recording import Annotation as Annotation
 from ._recording import Recording as Recording
 from ._recording import bad_samples as bad_samples
-from ._recording import changed_data as changed_data
 from ._recording import good_segments as good_segments
 from ._recording import segments_between as segments_between
 from ._tables.named import read_named_rows as read_named_rows

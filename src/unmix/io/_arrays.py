@@ -8,20 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Samples, read_in_chunks, select_columns
+from .._backend import Samples, columns_of, is_lazy, read_in_chunks, select_columns
 from .._utils.progress import Progress, silent
 from .._utils.wording import argument, quoted
+from ._binary import stored_rows
+from ._changes import Changes, changed_data, changed_rows
 from ._channel_names import role_beside_eeg, types_of_columns
-from ._clocks import role_of, wraps
+from ._clocks import JUDGED_VALUES, role_of, wraps
 from ._rates import timing_of
 from ._recording import (
     MOST_LOADED_VALUES,
-    Changes,
     Options,
     Recording,
     SetAside,
     Unreadable,
-    changed_data,
     numbered,
     require_unpacked_within,
     sort_out,
@@ -137,19 +137,38 @@ def _from_variables(variables: dict[str, np.ndarray], options: Options, format: 
     return recording
 
 
-def _role(at_edge: bool, column: np.ndarray) -> str | None:
-    """Whether a column is a time or an index, judged by a few thousand of its values."""
-    if len(column) <= 20 or column.dtype.kind == "c":
+def _role(at_edge: bool, start: np.ndarray, spread: np.ndarray, last: Any) -> str | None:
+    """Whether a column is a time or an index, judged by its start, values from all over, and its last."""
+    if len(start) <= 20 or start.dtype.kind == "c":
         return None
-    if wraps(column) and not (column[:1000] % 1).any():
+    if wraps(start) and not (start[:1000] % 1).any():
         return "index"
-    role = role_of(None, at_edge, column[:: len(column) // 1000 + 1])
+    role = role_of(None, at_edge, spread)
     if role is None:
         return None
-    head = column[:1000].astype(float)
-    if (np.diff(head) * np.sign(float(column[-1]) - head[0]) < 0).mean() > 0.1:  # a signal with a trend
+    head = start[:1000].astype(float)
+    if (np.diff(head) * np.sign(float(last) - head[0]) < 0).mean() > 0.1:  # a signal with a trend
         return None
     return "time" if role == "time" or (head % 1).any() else "index"
+
+
+def _roles(matrix: Samples) -> list[str | None]:
+    (n_rows, n_columns), step = matrix.shape, len(matrix) // 1000 + 1
+    if is_lazy(matrix):
+        spread = np.vstack([matrix[row : row + 1] for row in range(0, n_rows, step)])
+    else:
+        spread = matrix[::step]
+    columns = zip(matrix[:JUDGED_VALUES].T, spread.T, matrix[-1:][0], strict=True)
+    return [_role(j in (0, n_columns - 1), *values) for j, values in enumerate(columns)]
+
+
+def _unmapped(array: np.ndarray, options: Options) -> Samples:
+    """A memory map as lazy rows, unless the caller wants an array. Any other matrix as it is."""
+    if options.preload or not isinstance(array, np.memmap) or array.filename is None:
+        return array
+    return stored_rows(
+        Path(array.filename), array.offset, array.dtype, array.shape, not array.flags.c_contiguous
+    )
 
 
 def from_array(
@@ -177,14 +196,14 @@ def from_array(
             f"It has {len(array)} samples (rows) and {array.shape[1]} channels (columns). "
             f"If its rows are the channels, pass {argument('transpose', True)}."
         )
-    names = header or numbered("column", array.shape[1])
-    found = [_role(j in (0, len(names) - 1), column) for j, column in enumerate(array.T)]
+    names, matrix = header or numbered("column", array.shape[1]), _unmapped(array, options)
+    found = _roles(matrix)
     if types := types_of_columns(header or []):
         found = [role or role_beside_eeg(kind) for role, kind in zip(found, types, strict=True)]
-    signals, aside = sort_out(names, options.roles(names, found), array.T.__getitem__)
+    signals, aside = sort_out(names, options.roles(names, found), columns_of(matrix).__getitem__)
     clocks = [timing_of(None, column.values[:10_000]) for column in aside if column.role == "time"]
     return Recording(
-        select_columns(array, signals),
+        select_columns(matrix, signals),
         [names[j] for j in signals],
         "array",
         format,
@@ -218,14 +237,22 @@ def from_cube(
     )
 
 
-def write_npy(path: Path, samples: Samples, aside: Sequence[SetAside], progress: Progress = silent) -> None:
+def write_npy(
+    path: Path,
+    samples: Samples,
+    aside: Sequence[SetAside],
+    progress: Progress = silent,
+    *,
+    transposed: bool = False,
+) -> None:
     """Write ``samples`` block by block, with each column of ``aside`` at its place."""
     dtype = np.result_type(samples.dtype, *(column.values.dtype for column in aside)).newbyteorder("=")
     shape = (len(samples), samples.shape[1] + len(aside))
     before = [column.place - count for count, column in enumerate(aside)]
     with path.open("wb") as file:
         np.lib.format.write_array_header_1_0(
-            file, {"descr": dtype.str, "fortran_order": False, "shape": shape}
+            file,
+            {"descr": dtype.str, "fortran_order": transposed, "shape": shape[::-1] if transposed else shape},
         )
         for rows, block in read_in_chunks(samples, progress):
             block = np.ascontiguousarray(block, dtype)
@@ -241,9 +268,7 @@ def obstacle(recording: Recording, path: Path) -> str | None:
 
 def rewrite_npy(recording: Recording, changes: Changes, path: Path) -> None:
     """Write an array back, with some columns changed."""
-    write_npy(path, changed_data(recording, changes), recording.aside)
-    if recording.transposed:
-        np.save(path, np.load(path).T)
+    write_npy(path, changed_rows(recording, changes), recording.aside, transposed=recording.transposed)
 
 
 def obstacle_to_mat(recording: Recording, path: Path) -> str | None:

@@ -60,6 +60,10 @@ def _unix_tick(values: np.ndarray) -> float:
     return next((tick for tick in (1, 1e-3, 1e-6, 1e-9) if 1e9 <= float(values[0]) * tick < 4.1e9), 0)
 
 
+JUDGED_VALUES = 5000
+"""``wraps`` looks no further."""
+
+
 def wraps(values: np.ndarray) -> bool:
     """Whether values rise in equal steps and start anew, like a counter of packets in any unit."""
     if len(values) < 20 or values.dtype.kind == "c":
@@ -67,7 +71,7 @@ def wraps(values: np.ndarray) -> bool:
     head = values[:20].tolist()
     if sum(map(operator.gt, head, head[1:])) > 3:  # this rules out nearly every signal
         return False
-    steps = np.diff(values[:5000].astype(float))
+    steps = np.diff(values[:JUDGED_VALUES].astype(float))
     forward, n_backward = steps[steps > 0], np.count_nonzero(steps < 0)
     if len(forward) < 0.4 * len(steps) or not 0 < n_backward <= len(forward) / 7:
         return False

@@ -34,6 +34,7 @@ def read(
     decimal: str | None = None,
     rate: float | None = None,
     image_shape: tuple[int, int] | None = None,
+    preload: bool = True,
 ) -> Recording:
     """Read a table, an array, sound, a biosignal, images or a hyperspectral cube.
 
@@ -55,6 +56,9 @@ def read(
         Samples a second, for a table or array that does not say.
     image_shape : (rows, columns), optional
         For a matrix whose samples are pixels: row by row, or column by column in a .mat file.
+    preload : bool
+        If false, a long EDF, BDF, FIF or BrainVision file stays on disk, and ``data`` takes slices of rows
+        only. ``clean`` and ``separate`` read a path in this way.
 
     Returns
     -------
@@ -71,6 +75,7 @@ def read(
         transpose,
         decimal if decimal is None else require_choice(decimal, "decimal", (".", ",")),
         image_shape,
+        preload,
     )
     files = list(map(main_file, files))
     format, *others = dict.fromkeys(map(format_of, files))
@@ -110,7 +115,7 @@ def as_recording(data: Any, n_signals: int | None = None) -> Recording:
     if isinstance(data, Recording):
         return data
     if isinstance(data[0] if isinstance(data, list | tuple) and data else data, str | os.PathLike):
-        return read(data)
+        return read(data, preload=False)
     names = channel_names(data)
     if hasattr(data, "info") and hasattr(data, "get_channel_types"):
         from ._biosignals.mne_formats import from_mne

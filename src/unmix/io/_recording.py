@@ -75,10 +75,8 @@ def require_unpacked_within(path: Path, gibibytes: int) -> None:
 
 
 MOST_LOADED_VALUES = 2**25
-"""A .npy or sound file with more values than this stays on disk."""
+"""A file with more values than this is long, and may stay on disk."""
 
-Changes = Iterable[tuple[int, np.ndarray]]
-"""The channels that change, one at a time: the place in the file, and the new values."""
 Kind = Literal["table", "array", "audio", "biosignal", "images", "cube", "volumes"]
 
 BRAIN_TYPES = ("eeg", "mag", "grad", "ecog", "seeg", "dbs")
@@ -134,8 +132,8 @@ class Recording:
     Attributes
     ----------
     data : array of shape (n_samples, n_channels)
-        The signals; voltages are in volts. A large .npy or sound file stays on disk, and
-        ``data[start:stop]`` reads a part of it.
+        The signals; voltages are in volts. A large .npy or sound file stays on disk, as does a long
+        biosignal that is read with ``preload=False``. Then ``data[start:stop]`` reads a part of it.
     channels : list of str
     kind : {"table", "array", "audio", "biosignal", "images", "cube", "volumes"}
     format : str
@@ -255,7 +253,12 @@ class Options:
     transpose: bool = False
     decimal: str | None = None
     image_shape: tuple[int, int] | None = None
+    preload: bool = True
     sidecars: Any = None  # of a BIDS recording
+
+    def leaves_on_disk(self, n_values: int) -> bool:
+        """Whether a biosignal of this size is to be read as it is needed."""
+        return not self.preload and n_values > MOST_LOADED_VALUES
 
     def roles(self, names: Sequence[str], found: Sequence[str | None]) -> list[str | None]:
         """The roles that a reader has ``found``, after the user's rulings. A signal's role is None."""
@@ -308,27 +311,33 @@ def _is_bad(mark: Annotation) -> bool:
     return mark.text.lower().startswith("bad")
 
 
-def _covered(marks: Iterable[Annotation], rate: float | None, n_samples: int) -> np.ndarray:
-    covered = np.zeros(n_samples, bool)
-    for mark in marks:
-        covered[slice(*_rows(mark, rate, n_samples))] = True
-    return covered
+def bad_samples(recording: Recording) -> Callable[[slice], np.ndarray]:
+    """A function that tells which of some rows an annotation starting with "bad" covers."""
+    spans = _bad_spans(recording.annotations, recording.rate, len(recording.data))
+    return lambda rows: _within(spans, np.arange(rows.start, rows.stop))
 
 
-def bad_samples(recording: Recording) -> np.ndarray:
-    """Which samples an annotation starting with "bad" covers."""
-    return _covered(filter(_is_bad, recording.annotations), recording.rate, len(recording.data))
+def _bad_spans(marks: Iterable[Annotation], rate: float | None, n_samples: int) -> np.ndarray:
+    """The first samples of the bad annotations, and the first after them, each in ascending order."""
+    spans = [_rows(mark, rate, n_samples) for mark in marks if _is_bad(mark)]
+    return np.sort(np.array([span for span in spans if span[0] <= span[1]], int).reshape(-1, 2).T)
+
+
+def _within(spans: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Which rows lie in any of the spans: those before which more have begun than ended."""
+    begun, ended = (np.searchsorted(ends, rows, "right") for ends in spans)
+    return begun > ended
 
 
 def segments_between(
     marks: Sequence[Annotation], rate: float | None, n_samples: int, omit_bad: bool = True
 ) -> list[slice]:
     """Slices of samples that no joint interrupts and, with ``omit_bad``, that are not marked as bad."""
-    omitted = list(filter(_is_bad, marks)) if omit_bad else []
-    joints = {row for mark in omitted for row in _rows(mark, rate, n_samples)}
-    joints |= {_rows(mark, rate, n_samples)[0] for mark in marks if _JOINT.match(mark.text)}
-    bad = _covered(omitted, rate, n_samples)
-    return [slice(start, stop) for start, stop in pairwise(sorted({0, n_samples, *joints})) if not bad[start]]
+    spans = _bad_spans(marks if omit_bad else (), rate, n_samples)
+    joints = {_rows(mark, rate, n_samples)[0] for mark in marks if _JOINT.match(mark.text)}
+    cuts = sorted({0, n_samples, *joints, *spans.ravel().tolist()})
+    bad = _within(spans, np.array(cuts[:-1]))
+    return [slice(*ends) for ends, is_bad in zip(pairwise(cuts), bad, strict=True) if not is_bad]
 
 
 def good_segments(recording: Recording) -> list[slice]:
@@ -337,22 +346,3 @@ def good_segments(recording: Recording) -> list[slice]:
     if not segments:
         raise ValueError(f"All of {recording.name} is marked as bad, so there is nothing to learn from.")
     return segments
-
-
-def keeping_baseline(recording: Recording, changes: Changes) -> Changes:
-    """The changes, shifted so that epochs which were baseline-corrected still are."""
-    length, baseline = recording.epoching or (0, None)
-    for place, values in changes:
-        if baseline is not None:
-            epochs = values.reshape(-1, length)
-            values = (epochs - epochs[:, baseline].mean(axis=1, keepdims=True)).ravel()
-        yield place, values
-
-
-def changed_data(recording: Recording, changes: Changes) -> np.ndarray:
-    """The recording's ``data`` as a new array, with the changes made."""
-    data = np.array(recording.data, np.result_type(recording.data.dtype, np.float32))
-    places = recording.places.tolist()
-    for place, values in keeping_baseline(recording, changes):
-        data[:, places.index(place)] = values
-    return data

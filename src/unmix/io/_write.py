@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Samples
+from .._backend import Samples, reported, sample_times
 from .._utils.progress import Progress, silent
 from .._utils.validation import require_choice
+from ._changes import NO_CHANGES, Changes, keeping_baseline
 from ._formats import FIF, TEXT, Format, format_named, has_suffix, load
-from ._recording import BRAIN_TYPES, Changes, Recording, SetAside, keeping_baseline
+from ._recording import BRAIN_TYPES, Recording, SetAside
 from ._tables.cells import with_point
 from ._tables.columns import Dialect
 from ._tables.layout import Row
@@ -71,7 +72,7 @@ def companions_of(recording: Recording, path: Path) -> list[Path]:
     return [path.with_suffix(suffix) for suffix in suffixes[: len(recording.paths) - 1]]
 
 
-def as_mne(recording: Recording, changes: Changes = ()) -> Any:
+def as_mne(recording: Recording, changes: Changes = NO_CHANGES) -> Any:
     """The whole recording as a new ``mne.io.Raw``, or ``mne.Epochs``, with the changes made."""
     if not recording.types or not recording.rate:
         raise ValueError(f"The sampling rate and channel types of {recording.name} are not known.")
@@ -117,7 +118,7 @@ def _copied(recording: Recording) -> list[SetAside]:
     elif recording.kind == "array":
         columns = [column for column in recording.aside if column.role in ("time", "index")]
     elif recording.kind == "biosignal" and recording.rate:
-        clock = SetAside("time", 0, "time", np.arange(len(recording.data)) / recording.rate)
+        clock = SetAside("time", 0, "time", sample_times(len(recording.data), recording.rate))
         columns = [clock, *(column for column in recording.aside if column.role == "trigger")]
     return [
         column._replace(place=place, name=column.name if recording.named else _unnamed(column))
@@ -145,7 +146,7 @@ def write_sources(
     elif format == "fif":
         from ._biosignals import fif
 
-        fif.write_sources(folder / "sources_raw.fif", np.asarray(sources), names, recording)
+        fif.write_sources(folder / "sources_raw.fif", reported(sources, progress), names, recording)
     elif format == "npy":
         from ._arrays import write_npy
 

@@ -149,6 +149,11 @@ def clean(
     )
     assert isinstance(result, cleaning.Cleaning)
     files = result.save(
-        output, overwrite=overwrite or reviewed, report=report, model=True, command=command_line(context)
+        output,
+        overwrite=overwrite or reviewed,
+        report=report,
+        model=True,
+        command=command_line(context),
+        verbose=on_terminal(),
     )
     show_findings(result, files, as_json, diagnosis=False)

@@ -19,6 +19,7 @@ import typer
 from typer.core import TyperGroup
 
 from ..._utils.plain import plain_json
+from ..._utils.progress import progress_bar
 from ..._utils.wording import shell_wording
 
 if TYPE_CHECKING:
@@ -72,13 +73,14 @@ def read_input(
     **options: Any,
 ) -> "Recording":
     """``unmix.read``, given the options as they were typed."""
-    from ...io import read
-
     if image_shape is not None:
         options["image_shape"] = tuple(whole_numbers(image_shape, "--image-shape"))
         if len(options["image_shape"]) != 2:
             raise ValueError(f"--image-shape takes rows and columns, such as 100,100, not {image_shape!r}.")
-    return read(inputs, channels=split(channels) or None, ignore=split(ignore), **options)
+    with progress_bar("Reading", on_terminal()):
+        from ...io import read
+
+        return read(inputs, channels=split(channels) or None, ignore=split(ignore), preload=False, **options)
 
 
 def on_terminal() -> bool:

@@ -13,6 +13,7 @@ from .cards import Chart
 
 _SECONDS = 15
 _MOST_TRACES = 3
+_MOST_VALUES = 2**22  # of a longer recording, the middle is shown
 
 
 class CheckTable(NamedTuple):
@@ -23,7 +24,7 @@ class CheckTable(NamedTuple):
     away: float
 
 
-def _trace(name: str, before: np.ndarray, after: np.ndarray, rate: float | None) -> Chart:
+def _trace(name: str, before: np.ndarray, after: np.ndarray, rate: float | None, offset: int) -> Chart:
     """A channel over its former self, around a moment of much change. The most may be one outlying sample."""
     length = min(round(_SECONDS * (rate or 100)), len(before))
     change = np.nan_to_num(abs(before - after))[: len(before) // length * length].reshape(-1, length)
@@ -33,24 +34,29 @@ def _trace(name: str, before: np.ndarray, after: np.ndarray, rate: float | None)
     x, y = curves.traces(pair, 1000)
     low, high = np.quantile(pair, [0.001, 0.999])
     behind, points = (drawing.path(x, line, low, high) for line in y.T)
-    first, last = (f"{row / rate:,.0f} s" if rate else f"sample {row:,}" for row in (start, start + length))
+    first, last = (
+        f"{row / rate:,.0f} s" if rate else f"sample {row:,}"
+        for row in (offset + start, offset + start + length)
+    )
     return Chart(f"{name} before (grey) and after", points, first, last, behind)
 
 
 def traces(cleaning: Cleaning) -> Iterator[Chart]:
     """The channels that change most, each in another way than those before it."""
-    X, every = np.asarray(cleaning.recording.data), len(cleaning.recording.data) // 20_000 + 1
-    pairs = zip(cleaning.fitted, cleaning.cleaned_channels(), strict=True)
-    changes = np.nan_to_num([X[::every, channel] - after[::every] for channel, after in pairs])
+    data, rate = cleaning.recording.data, cleaning.recording.rate
+    start = max(len(data) - _MOST_VALUES // data.shape[1], 0) // 2
+    rows = slice(start, len(data) - start)
+    X, after = np.asarray(data[rows])[:, cleaning.fitted], cleaning.cleaned_rows[rows]
+    every = len(X) // 20_000 + 1
+    changes = np.nan_to_num(X[::every] - after[::every]).T
     changes /= np.maximum(cleaning.samples.std(axis=0), 1e-300)[:, None]
     changes = changes.clip(-5, 5)
     chosen, least = list[int](), 0.01 * np.vecdot(changes, changes).max()
     while len(chosen) < _MOST_TRACES and (powers := np.vecdot(changes, changes)).max() > least:
         chosen.append(row := int(powers.argmax()))
         changes -= np.outer(changes @ changes[row] / powers[row], changes[row])
-    after = {row: values for row, values in enumerate(cleaning.cleaned_channels()) if row in chosen}
     for row in chosen:
-        yield _trace(cleaning.channels[row], X[:, cleaning.fitted[row]], after[row], cleaning.recording.rate)
+        yield _trace(cleaning.channels[row], X[:, row], after[:, row], rate, start)
 
 
 def check_table(cleaning: Cleaning) -> CheckTable | None:

@@ -6,15 +6,19 @@ So it is given a copy of whatever departs from that.
 
 import re
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from ..._backend import Samples, read_in_chunks
 from ..._utils.extras import require
-from .._recording import Changes, Options, Recording, Unreadable, require_companion
+from .._binary import stored_rows, write_rows
+from .._changes import Changes
+from .._recording import Options, Recording, Unreadable, require_companion
 from . import rounded
-from .mne_formats import from_mne, quietly
+from .mne_formats import from_mne, loaded_unless_long, quietly
 from .units import volts_per
 
 _POSITION = re.compile(rb"^Mk\d+=[^,]*,[^,]*,(\d+)", re.MULTILINE)
@@ -75,6 +79,10 @@ def _is_binary(header: bytes) -> bool:
     return _get(header, "DataFormat") == b"BINARY" and _get(header, "BinaryFormat") in _TYPES
 
 
+def _is_by_channel(header: bytes) -> bool:
+    return _get(header, "DataOrientation") == b"VECTORIZED"
+
+
 def _is_plain(header: bytes) -> bool:
     unusual = (
         _get(header, "UseBigEndianOrder").upper() == b"YES" or _get(header, "BinaryFormat") == b"UINT_16"
@@ -98,7 +106,7 @@ def _values(header: bytes, file: Path) -> np.ndarray:
     if skip := _count(header, "SegmentHeaderSize"):
         length = skip + _count(header, "SegmentDataPoints") * n_channels * dtype.itemsize
         content = content.reshape(-1, length if length > skip else len(content))[:, skip:].ravel()
-    if (skip := _count(header, "ChannelOffset")) and _get(header, "DataOrientation") == b"VECTORIZED":
+    if (skip := _count(header, "ChannelOffset")) and _is_by_channel(header):
         content = content.reshape(n_channels, -1)[:, skip:].ravel()
     frame = dtype.itemsize * n_channels
     if len(content) % frame or len(content) < frame * max(_count(header, "DataPoints"), 1):
@@ -154,13 +162,17 @@ def read_brainvision(path: Path, options: Options) -> Recording:
     with tempfile.TemporaryDirectory() as folder:
         copy, data = Path(folder, "copy.vhdr"), files.data.absolute()
         if values is not None and not _is_plain(header):
+            options = replace(options, preload=True)  # the copy does not last
             header, data = _as_plain(header, values.dtype), copy.with_suffix(".eeg")
             values.tofile(data)
         _save_for_mne(header, copy)
         if files.markers:
             _save_for_mne(files.markers.read_bytes(), copy.with_suffix(".vmrk"))
         overrides = {"data_fname": str(data), "marker_fname": "copy.vmrk" if files.markers else False}
-        raw = quietly(mne.io.read_raw_brainvision, copy, overrides=overrides, preload=True)
+        raw = quietly(mne.io.read_raw_brainvision, copy, overrides=overrides)
+        raw = (
+            quietly(raw.load_data) if values is None else loaded_unless_long(raw, options)
+        )  # text has no rows to seek
     notes = _marker_notes(header, files, raw.n_times)
     return from_mne(raw, options, "BrainVision", paths=tuple(filter(None, files)), notes=notes)
 
@@ -175,20 +187,41 @@ def obstacle(recording: Recording, path: Path) -> str | None:
     )
 
 
+def _stored_matrix(header: bytes, file: Path) -> Samples:
+    """The stored values, a column for each channel. A plain file stays on disk."""
+    values, n_channels = _values(header, file), _count(header, "NumberOfChannels")
+    shape = (len(values) // n_channels, n_channels)
+    if _is_plain(header):
+        return stored_rows(file, 0, values.dtype, shape, _is_by_channel(header))
+    return values.reshape(shape, order="F" if _is_by_channel(header) else "C")
+
+
+def _write_values(
+    recording: Recording, changes: Changes, stored: Samples, path: Path, dtype: np.dtype, by_channel: bool
+) -> bool:
+    """Write the changed values in this type. False if one of them is too large for it."""
+    steps_of = [channel["cal"] * channel["range"] for channel in recording.origin.info["chs"]]
+    with path.open("wb") as file:
+        for rows, block in read_in_chunks(stored):
+            block = np.array(block, dtype, order="F")
+            for place, values in changes.columns(rows):
+                steps = values / steps_of[place]
+                if dtype.kind == "i" and abs(steps).max() > np.iinfo(dtype).max:
+                    return False
+                block[:, place] = rounded(steps) if dtype.kind == "i" else steps
+            write_rows(file, rows, block, len(stored), by_channel)
+    return True
+
+
 def write_brainvision(recording: Recording, changes: Changes, path: Path) -> None:
-    header, channels = recording.paths[0].read_bytes(), recording.origin.info["chs"]
+    header = recording.paths[0].read_bytes()
     files = _companions(recording.paths[0], header)
-    stored = np.array(_values(header, files.data))
-    order = "F" if _get(header, "DataOrientation") == b"VECTORIZED" else "C"
-    for place, values in changes:
-        steps = values / (channels[place]["cal"] * channels[place]["range"])
-        if stored.dtype.kind == "i" and abs(steps).max() > np.iinfo(stored.dtype).max:
-            stored = stored.astype("<f4")
-        table = stored.reshape((-1, len(channels)), order=order)  # type: ignore[call-overload]
-        table[:, place] = rounded(steps) if stored.dtype.kind == "i" else steps
+    stored = _stored_matrix(header, files.data)
     data_path, marker_path = path.with_suffix(".eeg"), path.with_suffix(".vmrk")
-    stored.tofile(data_path)
-    header = _set(_as_plain(header, stored.dtype), "DataFile", data_path.name)
+    for dtype in (stored.dtype, np.dtype("<f4")):
+        if _write_values(recording, changes, stored, data_path, dtype, _is_by_channel(header)):
+            break
+    header = _set(_as_plain(header, dtype), "DataFile", data_path.name)
     if files.markers:
         header = _set(header, "MarkerFile", marker_path.name)
         marker_path.write_bytes(_set(files.markers.read_bytes(), "DataFile", data_path.name))

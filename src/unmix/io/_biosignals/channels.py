@@ -8,13 +8,16 @@ from typing import Any
 
 import numpy as np
 
+from ..._backend import LazyRows, Samples, columns_of, rows_at_once
 from ..._utils.extras import require
-from ..._utils.threads import parallel_map
 from .._channel_names import LEADS, electrode_of, is_electrode, types_of_columns, without_strangers
-from .._clocks import wraps
+from .._clocks import JUDGED_VALUES, wraps
 from .._recording import BRAIN_TYPES, Annotation, Options, Recording, sort_out
 
 _RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
+
+Reader = Callable[[slice, Sequence[int]], np.ndarray]
+"""``read(rows, places)`` gives a new array of floats, of shape ``(n_places, n_rows)``."""
 
 
 @cache
@@ -65,16 +68,18 @@ def scalp_positions(
 def assemble(
     names: Sequence[str],
     types: Sequence[str],
-    values: Callable[[int], np.ndarray],
+    read: Reader,
+    n_samples: int,
     options: Options,
     *,
     unusable: dict[int, str],
     measured: np.ndarray | None = None,
     annotations: Sequence[Annotation] = (),
     guessed: bool = True,
+    lazy: bool = False,
     **fields: Any,
 ) -> Recording:
-    """The recording whose channel at each place has ``values(place)``.
+    """The recording of the channels that ``read`` gives: at once, or if ``lazy`` as they are needed.
 
     Beside brain channels only EOG, ECG and EMG are signals. Without any, all but triggers are.
     Types that are ``guessed``, because the format records none, are checked against the other names.
@@ -92,18 +97,27 @@ def assemble(
         else None
         for j, kind in enumerate(types)
     ]
-    signals, aside = sort_out(names, options.roles(names, found), values)
-    first = values(signals[0])
-    data = np.empty((len(first), len(signals)), np.result_type(first, float), order="F")
-    parallel_map(lambda column: np.copyto(data[:, column], values(signals[column])), range(len(signals)))
-    counters = [j for j, column in zip(signals.tolist(), data.T, strict=True) if wraps(column)]
-    if counters and options.channels is None:
+    signals = sort_out(names, options.roles(names, found))[0].tolist()
+    start = read(slice(0, min(JUDGED_VALUES, n_samples)), signals)
+    if options.channels is None:
+        counters = {j for j, values in zip(signals, start, strict=True) if wraps(values)}
         found = ["index" if j in counters else role for j, role in enumerate(found)]
-        data = np.asfortranarray(data[:, ~np.isin(signals, counters)])
-        signals, aside = sort_out(names, options.roles(names, found), values)
+
+    def rows_of(places: list[int]) -> Samples:
+        if not places:
+            return np.empty((n_samples, 0))
+        rows = LazyRows((n_samples, len(places)), start.dtype, lambda rows: read(rows, places).T)
+        # A few channels cost the reading of all, so a chunk is as long as one of all.
+        return replace(rows, chunk_rows=rows_at_once(len(names))) if lazy else rows[:]
+
+    roles = options.roles(names, found)
+    others = [j for j, role in enumerate(roles) if role]
+    columns = dict(zip(others, columns_of(rows_of(others)), strict=True))
+    places, aside = sort_out(names, roles, columns.__getitem__)
+    signals = places.tolist()
     channels, kinds = [names[j] for j in signals], [types[j] for j in signals]
     return Recording(
-        data,
+        rows_of(signals),
         channels,
         "biosignal",
         named=True,

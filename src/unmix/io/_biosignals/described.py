@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..._backend import LazyRows, Samples, is_lazy, slices
 from ..._utils.extras import require
 from ..._utils.validation import require_choice
 from ..._utils.wording import argument, quoted, transpose_it
@@ -51,18 +52,30 @@ def _by_place(recording: Recording, given: ForChannels, option: str) -> dict[int
     )
 
 
+def _has_a_number(values: Any) -> bool:
+    return any(np.isfinite(values[rows]).any() for rows in slices(len(values), 2**16))
+
+
+def _with_column(data: Samples, at: int, values: Any) -> Samples:
+    def read(rows: slice) -> np.ndarray:
+        return np.insert(np.asarray(data[rows], float), at, values[rows], axis=1)
+
+    wider = LazyRows((len(data), data.shape[1] + 1), np.dtype(float), read)
+    return wider if is_lazy(data) else wider[:]
+
+
 def _readmitted(recording: Recording, places: list[int]) -> Recording:
     """The recording with the channels at these places among its signals, if they were set aside."""
     for column in (column for column in recording.aside if column.place in places):
         if column.role in ("ignored", "not chosen", "bad"):
             continue
         values = None if column.values is None else samples_of(column.values, recording)
-        if values is None or column.role == "another sampling rate" or not np.isfinite(values).any():
+        if values is None or column.role == "another sampling rate" or not _has_a_number(values):
             raise ValueError(f"{column.name!r} cannot be a signal, since it is set aside as {column.role!r}.")
         at, positions = int(np.searchsorted(recording.places, column.place)), recording.positions
         recording = replace(
             recording,
-            data=np.insert(np.asarray(recording.data, float), at, values, axis=1),
+            data=_with_column(recording.data, at, values),
             channels=[*recording.channels[:at], column.name, *recording.channels[at:]],
             types=recording.types and [*recording.types[:at], "misc", *recording.types[at:]],
             positions=None if positions is None else np.insert(positions, at, np.nan, axis=0),

@@ -10,8 +10,9 @@ import scipy.io
 import unmix
 
 from ..._utils.extras import require
+from .._changes import Changes
 from .._matlab import is_hdf5, is_level_5, rewrite
-from .._recording import Changes, Options, Recording, Unreadable, require_companion, require_size
+from .._recording import Options, Recording, Unreadable, require_companion, require_size
 from .mne_formats import from_mne, quietly
 
 _OF_THE_OLD_ICA = (
@@ -72,7 +73,7 @@ def write_eeglab(recording: Recording, changes: Changes, path: Path) -> None:
     else:  # MATLAB may store whole numbers in a smaller type
         stored = np.ascontiguousarray(data.T, data.dtype if data.dtype.kind == "f" else float)
     microvolts, n_changed = stored.reshape(-1, int(fields["nbchan"].item()), copy=False), 0
-    for place, volts in changes:
+    for place, volts in changes.columns():
         microvolts[:, place] = volts * 1e6
         n_changed += 1
     updates: dict[str, Any] = {"filename": path.name, "data": stored.T}

@@ -2,29 +2,32 @@
 
 import warnings
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ..._backend import LazyColumn, LazyRows, Samples, is_lazy, read_in_chunks, rows_at_once, slices
 from ..._utils.extras import require
 from ..._utils.wording import quoted
+from .._changes import Changes
 from .._channel_names import is_electrode, type_by_name
 from .._formats import format_named, load
-from .._recording import Amendments, Annotation, Changes, Options, Recording, SetAside, Unreadable
-from .mne_formats import files_of, from_mne, quietly
+from .._recording import Amendments, Annotation, Options, Recording, SetAside, Unreadable
+from .mne_formats import files_of, from_mne, loaded_unless_long, quietly, read_channels
 from .signals import Stored
 
 _NO_NUMBERS = ("text", "empty")
 _OF_THE_TIME_COURSE = ("meas_date", "highpass", "lowpass")
+_BUFFER_SECONDS = 10.0  # of a long file; MNE keeps a record of each buffer, in writing and in reading
 
 
 def read_fif(path: Path, options: Options) -> Recording:
     """Raw data or epochs, whatever the file's name says. No projector is applied."""
     mne = require("mne", "eeg")
     try:
-        instance = quietly(mne.io.read_raw_fif, path, allow_maxshield="yes", preload=True)
+        instance = loaded_unless_long(quietly(mne.io.read_raw_fif, path, allow_maxshield="yes"), options)
     except ValueError as error:
         if "No raw data" not in str(error):
             raise
@@ -65,27 +68,66 @@ def _annotations(marks: Sequence[Annotation], names: list[str]) -> Any:
     return require("mne", "eeg").Annotations(*zip(*general, *concerned, strict=True), ch_names=channels)
 
 
-def _new_raw(
-    recording: Recording, names: list[str], types: list[str], data: np.ndarray, facts: dict[str, Any]
+def _raw_of(
+    info: Any, layers: Sequence[Changes], first_samp: int, lazy: bool, buffer_seconds: float = _BUFFER_SECONDS
 ) -> Any:
-    """A Raw of ``(n_channels, n_samples)`` data, with the clock and annotations of ``recording``."""
+    """A Raw with each channel from the last of the ``layers`` that has it: if ``lazy``, as it is read."""
+    mne = require("mne", "eeg")
+    if lazy:
+        from .lazy_raw import LazyRaw
+
+        return LazyRaw(info, [layer for layer in layers if layer.places], first_samp, buffer_seconds)
+    dtype = np.result_type(*(layer.values.dtype for layer in layers), float)
+    data = np.empty((info["nchan"], len(layers[0].values)), dtype)
+    for places, values in layers:
+        for rows, block in read_in_chunks(values) if places else ():
+            data[places, rows] = block.T
+    return mne.io.RawArray(data, info, first_samp=first_samp)
+
+
+def _side_by_side(columns: dict[int, Any], recording: Recording) -> Changes:
+    """Single channels of a recording, by their places, as one layer."""
+
+    def read(rows: slice) -> np.ndarray:
+        return np.array([values[rows] for values in columns.values()], float).T
+
+    shape, length = (
+        (len(recording.data), len(columns)),
+        rows_at_once(len(recording.channels) + len(recording.aside)),
+    )
+    return Changes(list(columns), LazyRows(shape, np.dtype(float), read, length))
+
+
+def _new_raw(
+    recording: Recording,
+    names: list[str],
+    types: list[str],
+    layers: Sequence[Changes],
+    facts: dict[str, Any],
+    lazy: bool,
+) -> Any:
+    """A Raw of these ``layers``, with the clock and annotations of ``recording``."""
     mne, marks = require("mne", "eeg"), [*recording.annotations, *facts.pop("annotations", ())]
     with mne.use_log_level("error"):
         info = mne.create_info(names, recording.rate, types)
         with info._unlock():  # the filters have no setter
             info.update(facts)
             info["lowpass"] = min(info["lowpass"], info["sfreq"] / 2)
-        raw = mne.io.RawArray(data, info, first_samp=getattr(recording.origin, "first_samp", 0))
+        raw = _raw_of(info, layers, getattr(recording.origin, "first_samp", 0), lazy)
         if marks:
             raw.set_annotations(_annotations(marks, raw.ch_names))
     return raw
 
 
-def samples_of(values: Any, recording: Recording) -> np.ndarray:
+def samples_of(values: Any, recording: Recording) -> Any:
     """A channel that is set aside, as numbers. In a table it may be text."""
     from .._tables.cells import to_numbers
 
-    return values if isinstance(values, np.ndarray) else to_numbers(values, recording.origin.decimal)
+    return (
+        values
+        if isinstance(values, np.ndarray | LazyColumn)
+        else to_numbers(values, recording.origin.decimal)
+    )
 
 
 def _type_of(column: SetAside) -> str:
@@ -93,21 +135,35 @@ def _type_of(column: SetAside) -> str:
     return type_by_name(column.name, "eeg" if left_out else "misc")
 
 
-def _whole_raw(recording: Recording) -> Any:
+def _whole_raw(recording: Recording, changes: Changes, lazy: bool) -> Any:
     """A Raw of all the channels of a recording that MNE did not read."""
-    names, types = list(recording.channels), list(recording.types)
-    rows = list(np.asarray(recording.data).T)
+    names, types, aside = list(recording.channels), list(recording.types), {}
     for column in recording.aside:
         names.insert(column.place, column.name)
         types.insert(column.place, _type_of(column))
-        rows.insert(column.place, samples_of(column.values, recording))
-        if types[column.place] == "stim":  # a table leaves it empty between events
-            rows[column.place] = np.nan_to_num(rows[column.place])
-    resample = require("mne", "eeg").filter.resample
-    for place, values in (recording.origin.slower if isinstance(recording.origin, Stored) else {}).items():
-        if np.isfinite(values).all():  # as MNE's reader of EDF does
-            rows[place] = resample(values, len(recording.data), len(values), npad=0, verbose="error")
-    return _new_raw(recording, names, types, np.array(rows, float), _facts(recording))
+        aside[column.place] = samples_of(column.values, recording)
+        if types[column.place] == "stim" and recording.kind == "table":  # it is empty between events
+            aside[column.place] = np.nan_to_num(aside[column.place])
+    resample, resampled = require("mne", "eeg").filter.resample, {}
+    for place, read in (recording.origin.slower if isinstance(recording.origin, Stored) else {}).items():
+        if np.isfinite(values := read()).all():  # as MNE's reader of EDF does
+            resampled[place] = resample(values, len(recording.data), len(values), npad=0, verbose="error")
+    signals = Changes(recording.places.tolist(), recording.data)
+    layers = [signals, _side_by_side(aside | resampled, recording), changes]
+    return _new_raw(recording, names, types, layers, _facts(recording), lazy)
+
+
+def _changed_raw(raw: Any, changes: Changes) -> Any:
+    """A copy of a Raw that is on disk, whose changes are made as it is read."""
+    places, dtype = range(raw.info["nchan"]), raw.get_data(stop=1).dtype
+    stored = LazyRows((int(raw.n_times), len(places)), dtype, lambda rows: read_channels(raw, rows, places).T)
+    copy = _raw_of(
+        raw.info.copy(), [Changes(places, stored), changes], raw.first_samp, True, raw.buffer_size_sec
+    )
+    marks = raw.annotations.copy()
+    if marks.orig_time is None:  # without a date, they are set from the first sample and kept from sample 0
+        marks.onset -= raw.first_time
+    return copy.set_annotations(marks, emit_warning=False, verbose="error")
 
 
 def _amend(instance: Any, amendments: Amendments) -> None:
@@ -126,32 +182,52 @@ def _amend(instance: Any, amendments: Amendments) -> None:
     instance.info["bads"] = [name for name, bad in marked.items() if bad]
 
 
-def to_mne_object(recording: Recording, changes: Changes) -> Any:
-    """The whole recording as a new Raw (or Epochs), with the changes made."""
-    mne, unfit = require("mne", "eeg"), []
-    if _is_mne(recording.origin):
-        with mne.use_log_level("error"):
-            instance = recording.origin.copy().load_data()
-    else:
-        instance = _whole_raw(recording)
-        unfit = [instance.ch_names[column.place] for column in recording.aside if column.role in _NO_NUMBERS]
-    for place, values in changes:
+def _changed_copy(origin: Any, changes: Changes) -> Any:
+    """A copy in memory of a Raw or Epochs."""
+    mne = require("mne", "eeg")
+    with mne.use_log_level("error"):
+        instance = origin.copy().load_data()
+    for place, values in changes.columns():
         if isinstance(instance, mne.io.BaseRaw):  # several times faster
             instance[place] = values
         else:
             instance.apply_function(
                 lambda old, new=values: new.reshape(old.shape), [place], channel_wise=False, verbose="error"
             )
+    return instance
+
+
+def to_mne_object(recording: Recording, changes: Changes, lazy: bool = False) -> Any:
+    """The whole recording as a new Raw (or Epochs), with the changes made: if ``lazy``, as it is read."""
+    unfit = []
+    if _is_mne(recording.origin):
+        instance = (_changed_raw if lazy else _changed_copy)(recording.origin, changes)
+    else:
+        instance = _whole_raw(recording, changes, lazy)
+        unfit = [instance.ch_names[column.place] for column in recording.aside if column.role in _NO_NUMBERS]
     _amend(instance, recording.amendments)
     return instance.drop_channels(unfit) if unfit else instance
 
 
+def _codes(instance: Any, triggers: list[int]) -> Iterator[np.ndarray]:
+    """The values of the trigger channels, in chunks."""
+    if triggers and instance.preload:
+        yield instance.get_data(triggers)
+    elif triggers:
+        yield from (
+            read_channels(instance, rows, triggers)
+            for rows in slices(instance.n_times, rows_at_once(len(triggers)))
+        )
+
+
 def _save(instance: Any, path: Path, exact: bool) -> None:
     """Save in single precision, unless that would round trigger codes or the values must be ``exact``."""
-    for place in np.flatnonzero([kind == "stim" for kind in instance.get_channel_types()]):
-        codes = instance.get_data([place])
+    triggers = [place for place, kind in enumerate(instance.get_channel_types()) if kind == "stim"]
+    for place in triggers:
         instance.info["chs"][place].update(cal=1.0, range=1.0)  # or a code of 5 may come back as 4.9999
-        exact = exact or not np.array_equal(codes, codes.real.astype(np.float32))
+    exact = exact or any(
+        not np.array_equal(codes, codes.real.astype(np.float32)) for codes in _codes(instance, triggers)
+    )
     if hasattr(instance, "first_time"):  # onsets have single precision, and one past the end is not read
         end = instance.first_time + instance.n_times / instance.info["sfreq"]
         np.minimum(instance.annotations.onset, end * (1 - 2**-22), out=instance.annotations.onset)
@@ -165,23 +241,28 @@ def obstacle(recording: Recording, path: Path) -> str | None:
 
 
 def write_fif(recording: Recording, changes: Changes, path: Path) -> None:
-    instance = to_mne_object(recording, changes)
+    instance = to_mne_object(recording, changes, is_lazy(recording.data))
     if recording.epoching and path.name.removesuffix(".gz").endswith("raw.fif"):
         warnings.warn(
             f"{path.name} holds epochs, despite its name. Open it with mne.read_epochs.", stacklevel=2
         )
-    wide = getattr(instance, "orig_format", "") in ("double", "int")
-    _save(
-        instance, path, wide and recording.format not in ("EDF", "EEGLAB", "Nicolet")
-    )  # these have few bits
+    # A Raw that is made here calls itself double.
+    wide = getattr(recording.origin if _is_mne(recording.origin) else instance, "orig_format", "") in (
+        "double",
+        "int",
+    )
+    has_few_bits = recording.format in ("EDF", "EEGLAB", "Nicolet")
+    _save(instance, path, wide and not has_few_bits)
 
 
-def write_sources(path: Path, sources: np.ndarray, names: list[str], recording: Recording) -> None:
+def write_sources(path: Path, sources: Samples, names: list[str], recording: Recording) -> None:
     """Write the sources with the recording's triggers and annotations, and nothing on its subject."""
     triggers = [column for column in recording.aside if column.role == "trigger"]
-    data = np.vstack([sources.T, *(column.values for column in triggers)])
+    codes = {len(names) + k: column.values for k, column in enumerate(triggers)}
+    layers = [Changes(range(len(names)), sources), _side_by_side(codes, recording)]
     types = ["misc"] * len(names) + ["stim"] * len(triggers)
     facts = {
         key: fact for key, fact in _facts(recording).items() if key in (*_OF_THE_TIME_COURSE, "annotations")
     }
-    _save(_new_raw(recording, names + [column.name for column in triggers], types, data, facts), path, False)
+    names = names + [column.name for column in triggers]
+    _save(_new_raw(recording, names, types, layers, facts, is_lazy(recording.data)), path, False)

@@ -2,8 +2,9 @@
 
 import io
 import warnings
-from collections.abc import Callable
-from contextlib import redirect_stdout
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext, redirect_stdout
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +12,17 @@ import numpy as np
 
 from ..._utils.extras import require
 from .._channel_names import type_by_name
-from .._recording import BRAIN_TYPES, Annotation, Epoching, Options, Recording, Unreadable, segments_between
-from .channels import assemble
+from .._recording import (
+    BRAIN_TYPES,
+    Annotation,
+    Epoching,
+    Options,
+    Recording,
+    Unreadable,
+    reading,
+    segments_between,
+)
+from .channels import Reader, assemble
 
 _FORMATS = {
     "Raw": "FIF",
@@ -41,6 +51,23 @@ def quietly(read: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
 def files_of(instance: Any) -> tuple[Path, ...]:
     """The files from which MNE read this object."""
     return tuple(map(Path, filter(None, getattr(instance, "filenames", ()))))
+
+
+def loaded_unless_long(raw: Any, options: Options) -> Any:
+    """A Raw that was just opened, with its samples in memory or else known to be all there."""
+    packed = any(path.suffix == ".gz" for path in files_of(raw))  # each read would unpack it from the start
+    if packed or not options.leaves_on_disk(raw.n_times * raw.info["nchan"]):
+        return quietly(raw.load_data)
+    quietly(raw.get_data, start=raw.n_times - 1)
+    return raw
+
+
+def read_channels(raw: Any, rows: slice, places: Sequence[int]) -> np.ndarray:
+    """Some rows of some channels of a Raw, of shape ``(n_places, n_rows)``."""
+    if rows.start == rows.stop:
+        return np.empty((len(places), 0))
+    with nullcontext() if raw.preload or not files_of(raw) else reading(files_of(raw)[0]):
+        return raw.get_data(list(places), rows.start, rows.stop)
 
 
 def _baseline(epochs: np.ndarray) -> slice | None:
@@ -104,7 +131,9 @@ def from_mne(
         for name, kind in zip(info["ch_names"], instance.get_channel_types(), strict=True)
     ]
     if hasattr(instance, "first_samp"):
-        annotations, data = _raw_marks(instance), instance.get_data(verbose="error")
+        annotations, n_samples = _raw_marks(instance), int(instance.n_times)
+        read: Reader = partial(read_channels, instance)
+        fields["lazy"] = not instance.preload and options.leaves_on_disk(n_samples * len(types))
     elif not hasattr(instance, "events"):
         raise TypeError(f"Separation needs an mne.io.Raw or mne.Epochs, not {type(instance).__name__}.")
     else:
@@ -113,10 +142,12 @@ def from_mne(
         corrected = [j for j, kind in enumerate(types) if kind in BRAIN_TYPES] or slice(None)
         fields["epoching"] = Epoching(epochs.shape[2], _baseline(epochs[:_BASELINE_ROWS, corrected]))
         annotations, data = _epoch_marks(kept), np.hstack(epochs)
+        n_samples, read = data.shape[1], lambda rows, places: data[places, rows]
     return assemble(
         info["ch_names"],
         types,
-        data.__getitem__,
+        read,
+        n_samples,
         options,
         unusable={info["ch_names"].index(name): "bad" for name in info["bads"]},
         measured=np.array([channel["loc"][:3] for channel in info["chs"]]),

@@ -9,7 +9,7 @@ import numpy as np
 from ..._utils.extras import require
 from .._recording import Options, Recording, Unreadable, require_companion
 from . import joint_at
-from .mne_formats import files_of, from_mne, quietly
+from .mne_formats import files_of, from_mne, loaded_unless_long, quietly
 
 _MOST_VOLTS = 0.01  # no EEG varies by so much within a second
 
@@ -67,7 +67,7 @@ def _open(io: Any, path: Path) -> Any:
 
 
 def read_by_mne(path: Path, options: Options) -> Recording:
-    raw = quietly(lambda: _open(require("mne", "eeg").io, path).load_data())
+    raw = loaded_unless_long(quietly(_open, require("mne", "eeg").io, path), options)
     return from_mne(raw, options, paths=files_of(raw))
 
 

@@ -4,15 +4,18 @@ import datetime
 import re
 import shutil
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..._utils.extras import require
+from .._changes import Changes
 from .._channel_names import type_by_name
-from .._recording import Annotation, Changes, Options, Recording, reading, require_size
+from .._recording import Annotation, Options, Recording, reading, require_size
 from . import rounded
 from .signals import Signal, from_signals, require_own_rate
 from .units import volts_per
@@ -31,7 +34,15 @@ def _signal(record: Any, place: int) -> Signal:
     volts = volts_per(unit)
     kind = type_by_name(name, "eeg" if volts and (volts < 1e-3 or "eeg" in name.lower()) else "misc")
     rate = float(record.fs * record.samps_per_frame[place])
-    return Signal(name, kind, unit, rate, record.e_p_signal[place].__getitem__)
+    return Signal(name, kind, unit, rate, record.samps_per_frame[place])
+
+
+def _frames(record: Any, frames: slice) -> Callable[[int], np.ndarray]:
+    def values_of(place: int) -> np.ndarray:
+        count = record.samps_per_frame[place]
+        return record.e_p_signal[place][frames.start * count : frames.stop * count]
+
+    return values_of
 
 
 def _with_gaps_marked(recording: Recording) -> Recording:
@@ -55,7 +66,8 @@ def read_wfdb(path: Path, options: Options) -> Recording:
     record = _open(path, "physical")
     recording = from_signals(
         [_signal(record, place) for place in range(record.n_sig)],
-        record.sig_len / record.fs,
+        partial(_frames, record),
+        record.sig_len,
         options,
         {j: "mostly invalid" for j, values in enumerate(record.e_p_signal) if np.isnan(values).mean() > 0.5},
         header,
@@ -107,8 +119,8 @@ def write_wfdb(recording: Recording, changes: Changes, path: Path) -> None:
     record = _open(source, "digital")
     gaps = [np.isnan(values) for values in record.dac(expanded=True)]
     digital = record.e_d_signal
-    for place, volts in changes:
-        require_own_rate(record.sig_name[place], volts, len(digital[place]))
+    for place, volts in changes.columns():
+        require_own_rate(record.sig_name[place], len(volts), len(digital[place]))
         physical = np.nan_to_num(volts) / recording.origin.volts[place]
         digital[place] = rounded(physical * record.adc_gain[place] + record.baseline[place]).astype(np.int64)
     for name in dict.fromkeys(record.file_name):

@@ -108,10 +108,12 @@ def read_xdf(path: Path, options: Options) -> Recording:
         guess = likely_volts(((data[j], types[j]) for j in unknown), (1.0, 1e-6))
         volts = [guess if j in unknown else factor for j, factor in enumerate(volts)]
         notes.append(guess_note(units[unknown[0]], guess))
+    factors = np.array([factor or 1 for factor in volts], float)
     return assemble(
         names,
         types,
-        lambda place: data[place].astype(float) * (volts[place] or 1),
+        lambda rows, places: data[places, rows] * factors[places, None],
+        data.shape[1],
         options,
         unusable={},
         annotations=_annotations(stream, [other for other in streams if not _rate(other)]),

@@ -12,7 +12,8 @@ import pyarrow.compute as pc
 from ..._backend import Samples, read_in_chunks
 from ..._utils.progress import Progress, silent
 from ..._utils.threads import parallel_map
-from .._recording import Changes, Recording, SetAside, changed_data
+from .._changes import Changes, changed_data
+from .._recording import Recording, SetAside
 from .cells import Column, Texts, is_number
 from .columns import Dialect
 from .layout import Row
