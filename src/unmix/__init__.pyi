@@ -15,6 +15,8 @@ from ._app.maps.volumes import VolumeSeparation as VolumeSeparation
 from ._app.report.page import write_report as write_report
 from ._app.separate import Separation as Separation
 from ._app.separate import separate as separate
+from ._app.study.folder import Study as Study
+from ._app.study.folder import clean_study as clean_study
 from ._ica.estimator import ICA as ICA
 from ._methods.density_difference import DensityDifferenceICA as DensityDifferenceICA
 from ._methods.diagonalizing.complex import PUT as PUT

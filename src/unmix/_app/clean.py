@@ -31,6 +31,7 @@ from .fitting import fit, limit_components, part_to_fit, sample_notes, training_
 from .maps.volumes import VolumeCleaning, clean_run, runs_of
 from .methods import make_estimator
 from .review import plan_as_asked, review_note, with_review
+from .session_model import Session
 
 _DIAGNOSED_VALUES = 2**21  # keeps the report's cost near that of the fit
 
@@ -83,7 +84,7 @@ def clean(
     rate: float | None = None,
     diagnose: bool = True,
     verbose: bool = False,
-) -> Cleaning | VolumeCleaning:
+) -> Cleaning | list[Cleaning] | VolumeCleaning:
     """Take blinks, eye movements, heartbeats, muscle, line noise and electrode faults out of EEG or MEG.
 
     A model is fitted on a high-passed copy of the good channels, outside the segments marked as bad. Its
@@ -93,6 +94,7 @@ def clean(
     Parameters
     ----------
     recording : Recording, path, mne.io.Raw, mne.Epochs, data frame or array
+        A list of them is the runs of one session, which share one fit and give a list of results.
         It is left unchanged. A run of fMRI gives a ``VolumeCleaning``, with ``remove`` regressed out.
     remove : list of int, optional
         Components to subtract whole. Nothing else goes then, unless ``artifacts`` is given too.
@@ -162,6 +164,13 @@ def clean(
     settings = Settings(
         remove, keep, artifacts, subtract, interpolate, names, types, montage, mains, highpass, rate
     )
+    from .study.runs import are_runs, clean_runs  # which calls this function for each
+
+    if are_runs(recording):
+        said = vars(settings.checked()) | {"model": model, "reviewed": reviewed, "method": method}
+        return clean_runs(
+            recording, said | {"parameters": parameters, "diagnose": diagnose, "verbose": verbose}
+        )
     if model is not None:
         model = _earlier_model(model, method, parameters)
         settings = settings.after(getattr(model, "cleaning_", {}).get("settings", {}))
@@ -259,7 +268,7 @@ def _clean_brain(
     recording: Recording, settings: Settings, fitting: _Fit, diagnose: bool, verbose: bool
 ) -> Cleaning:
     """Prepare a sample, fit, assess the components, and plan what goes."""
-    model = fitting.model
+    model, session = fitting.model, Session.of(fitting.model)
     highpass = default_highpass(recording) if settings.highpass is None else settings.highpass
     with progress_bar("Preparing", verbose):
         prepared = prepare(recording, settings.mains or recording.mains, fitting.channels)
@@ -273,10 +282,11 @@ def _clean_brain(
 
     with progress_bar("Finding artefacts", verbose):
         assessment = assess(prepared.original, prepared.repaired, model.components_, model.mixing_)
+        assessment = session.labelled(assessment)
         plan = plan_as_asked(prepared, assessment, settings)
 
     resting = "The fit, the counts and the check rest"
-    notes = [*recording.notes, *sample_notes(recording, len(samples), highpass, resting)]
+    notes = [*recording.notes, *session.notes(), *sample_notes(recording, len(samples), highpass, resting)]
     if "eye" in settings.classes and assessment.by_course_alone:
         notes.append(
             f"Without positions or an EOG channel, the eyes are known by their course alone. Standard names "
@@ -300,8 +310,11 @@ def _clean_brain(
         ),
         settings=settings,
         plan=plan if prepared.is_all_of(recording) else replace(plan, change=None),
-        scores={kind: [label.score for label in found] for kind, found in assessment.evidence.items()},
+        evidence=assessment.evidence,
         unexamined=assessment.unexamined,
-        bad_channels={recording.channels[j]: reason for j, reason in prepared.bad_channels.items()},
+        bad_channels={
+            (name := recording.channels[j]): session.reason(name, own)
+            for j, own in prepared.bad_channels.items()
+        },
         interpolated=interpolated,
     )

@@ -15,7 +15,7 @@ from .._model_file import load_model
 from .._utils.files import nearest_folder, require_free, staged
 from .._utils.progress import Progress, progress_bar, silent
 from .._utils.wording import argument
-from ..eeg import Check, Plan
+from ..eeg import Check, Label, Plan
 from ..io import (
     NO_CHANGES,
     Changes,
@@ -33,6 +33,7 @@ from .components_table import fit_name, is_edited, read_bad, require_unedited, t
 from .earlier_output import is_report, replacement_notes
 from .findings import Findings
 from .provenance import hashed_input, read_sidecar, same_inputs, sidecar_path, write_sidecar
+from .session_model import Session
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,7 +57,7 @@ class Cleaning(Findings):
 
     settings: Settings = field(default_factory=Settings)
     plan: Plan | None = None
-    scores: dict[str, list[float]] = field(default_factory=dict)
+    evidence: dict[str, list[Label]] = field(default_factory=dict)
     unexamined: dict[str, str] = field(default_factory=dict)
     bad_channels: dict[str, str] = field(default_factory=dict)
     interpolated: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
@@ -111,7 +112,7 @@ class Cleaning(Findings):
                 from .report.page import write_report
 
                 with progress_bar("Report", verbose):
-                    write_report(draft.folder / _report_path(path).name, self, command=command)
+                    write_report(draft.folder / report_path(path).name, self, command=command)
             if not applied:
                 require_unedited(table)  # writing takes time, in which it may have been saved
         self.notes.extend(replacement_notes(draft.deleted))
@@ -145,7 +146,7 @@ class Cleaning(Findings):
         labels: Any = self.labels
         components = [
             label._asdict()
-            | {"scores": {kind: scores[k] for kind, scores in self.scores.items()}}
+            | {"scores": {kind: found[k].score for kind, found in self.evidence.items()}}
             | {
                 "subtracted": "whole"
                 if k in self.plan.whole
@@ -212,6 +213,7 @@ class Cleaning(Findings):
             "components": components,
             "of": self.model.n_components_,
             "fit": fit_name(self.model),
+            "fit_shared_by": Session.of(self.model).inputs,
             "from_channels": self.plan.found if self.plan else {},
             "bad_channels": list(self.bad_channels),
             "interpolated": self._interpolated_names,
@@ -276,6 +278,7 @@ class Cleaning(Findings):
             "channels": self.channels,
             "settings": self.settings.to_dict(),
             "removed": self.removed,
+            "session": Session.of(self.model)._asdict(),
         }
         return model
 
@@ -286,7 +289,7 @@ def _without_gaps(block: np.ndarray) -> slice | np.ndarray | None:
     return None if not known.any() else slice(None) if known.all() else known
 
 
-def _report_path(path: Path) -> Path:
+def report_path(path: Path) -> Path:
     return path.with_name(Path(path.name.removesuffix(".gz")).stem + ".report.html")
 
 
@@ -297,7 +300,7 @@ def model_path(path: Path) -> Path:
 
 def _earlier_companions(path: Path) -> list[Path]:
     """The report, the unedited table and the model of unmix that tell of the file at ``path``."""
-    found = [_report_path(path)] if is_report(_report_path(path)) else []
+    found = [report_path(path)] if is_report(report_path(path)) else []
     found += [table] if (table := table_path(path)).is_file() and not is_edited(table) else []
     with suppress(OSError, ValueError):
         found += [model_path(path)] if hasattr(load_model(model_path(path)), "cleaning_") else []
@@ -334,6 +337,6 @@ def check_output(
         model_path(path),
         table_path(path),
         sidecar_path(path),
-        *([_report_path(path)] if report else []),
+        *([report_path(path)] if report else []),
     ]
     require_free(targets, recording.paths, overwrite or reviewed)

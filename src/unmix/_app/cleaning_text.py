@@ -16,7 +16,7 @@ NOUNS = {
     "electrode": "electrode faults",
 }
 _MOST_LINES = 3  # for the components of one class
-_MUCH_CHANGED = 0.3
+MUCH_CHANGED = 0.3
 _FAULTS = {"outlier": "outlying sample", "pop": "pop", "jolt": "jolt"}
 
 
@@ -98,7 +98,7 @@ def check_lines(check: Check, classes: list[str]) -> Iterator[str]:
         most = f", and most in {check.channels[worst]!r} ({check.changed[worst]:.0%})" * bool(
             check.changed[worst] > 0.005
         )
-        much = " That is much: look at the traces." * (check.changed_overall > _MUCH_CHANGED)
+        much = " That is much: look at the traces." * (check.changed_overall > MUCH_CHANGED)
         yield f"Between artefacts the signal changed by {check.changed_overall:.0%}{most}.{much}"
     shares = [
         f"{NOUNS[kind]} {left.overall:.0%}"

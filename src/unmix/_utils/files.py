@@ -57,6 +57,19 @@ def _lock(file: IO[bytes]) -> None:
         fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
 
 
+@contextmanager
+def exclusive(path: Path, refusal: str) -> Iterator[None]:
+    """Hold the lock in this file, or raise the ``refusal`` if another process does."""
+    with path.open("ab") as file:
+        try:
+            _lock(file)
+        except (BlockingIOError, PermissionError):
+            raise OSError(refusal) from None
+        except OSError:  # a file system without locks
+            pass
+        yield
+
+
 def _clear_abandoned(home: Path) -> None:
     """Delete the drafts of runs that were killed. Earlier output that one had just moved away comes back."""
     for scratch in home.glob(f"{_DRAFT}*"):

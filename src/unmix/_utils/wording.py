@@ -43,3 +43,12 @@ def enumerated(items: Sequence[object] | Any, most: int = 12) -> str:
     if len(words) > most:
         words[most - 2 :] = [f"{len(words) - most + 2} more"]
     return words[0] if len(words) == 1 else f"{', '.join(words[:-1])} and {words[-1]}"
+
+
+def explained(error: Exception) -> str:
+    """An error as a sentence for the user."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'The output'}: {error.strerror}."
+    if isinstance(error, MemoryError):
+        return f"There is not enough memory. {error}" if type(error) is MemoryError else str(error)
+    return str(error) if isinstance(error, ValueError | OSError | ImportError) else repr(error)

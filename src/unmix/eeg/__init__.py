@@ -15,10 +15,11 @@ from ._cleaner import Cleaner
 from ._labels import ARTIFACTS, Label
 from ._plan import Plan, plan_cleaning
 from ._preparation import default_highpass, highpassed, shortened, stored_rank
-from ._repair import Prepared, prepare
+from ._repair import NOT_IN_MODEL, Prepared, bad_channels_of, prepare
 
 __all__ = [
     "ARTIFACTS",
+    "NOT_IN_MODEL",
     "Assessment",
     "Check",
     "Cleaner",
@@ -26,6 +27,7 @@ __all__ = [
     "Plan",
     "Prepared",
     "assess",
+    "bad_channels_of",
     "choose_artefacts",
     "default_highpass",
     "highpassed",

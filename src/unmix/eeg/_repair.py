@@ -16,6 +16,7 @@ from ._sampling import Sample, chunks, take_sample
 from ._sensors import Sensors
 from ._signals import Signals
 
+NOT_IN_MODEL = "not in the model"
 _LEAST_RATE = 100  # Hz; below it, a pop rises no faster than a saccade
 
 
@@ -181,7 +182,7 @@ def prepare(recording: Recording, mains: float | None = None, channels: list[str
     sensors, bad = sample.sensors, find_bad_channels(sample)
     if channels is not None:
         absent = [row for row in range(sensors.n_brain) if sensors.names[row] not in channels]
-        bad = {row: bad.get(row, "not in the model") for row in absent}
+        bad = {row: bad.get(row, NOT_IN_MODEL) for row in absent}
     if sensors.n_brain - len(bad) < 2:
         raise ValueError(
             f"{recording.name} has fewer than two channels with a signal, which separation needs."
@@ -190,3 +191,9 @@ def prepare(recording: Recording, mains: float | None = None, channels: list[str
         sample = sample.select(np.delete(np.arange(len(sensors.columns)), list(bad)))
     by_column = {int(sensors.columns[row]): reason for row, reason in bad.items()}
     return Prepared(sample, *learn_repair(sample, mains), by_column)
+
+
+def bad_channels_of(recording: Recording) -> list[str]:
+    """The names of the channels that ``prepare`` would leave out."""
+    sample = take_sample(recording, Sensors.of(recording))
+    return sample.sensors.names[list(find_bad_channels(sample))].tolist()

@@ -1,5 +1,13 @@
 from ._audio import HEADROOM as HEADROOM
 from ._audio import holds_one_sound as holds_one_sound
+from ._bids import DATATYPES as DATATYPES
+from ._bids import SHARED_SIDECARS as SHARED_SIDECARS
+from ._bids import bids_name as bids_name
+from ._bids import find_sidecars as find_sidecars
+from ._bids import read_json as read_json
+from ._bids_writing import bids_datatype as bids_datatype
+from ._bids_writing import bids_extension as bids_extension
+from ._bids_writing import write_sidecars as write_sidecars
 from ._biosignals.channels import typed_by_name as typed_by_name
 from ._biosignals.channels import typed_if_possible as typed_if_possible
 from ._biosignals.described import ForChannels as ForChannels
@@ -12,6 +20,8 @@ from ._biosignals.mne_formats import mne_segments as mne_segments
 from ._changes import NO_CHANGES as NO_CHANGES
 from ._changes import Changes as Changes
 from ._changes import changed_data as changed_data
+from ._formats import eeg_file_kind as eeg_file_kind
+from ._formats import is_one_of_several as is_one_of_several
 from ._images import to_levels as to_levels
 from ._nifti import Grid as Grid
 from ._nifti import Volumes as Volumes

@@ -17,7 +17,7 @@ from ._channel_names import LEADS, type_by_name
 from ._recording import BRAIN_TYPES, Amendments, Annotation, Recording, Unreadable, reading
 
 DATATYPES = ("eeg", "meg", "ieeg")
-_SHARED = ("electrodes.tsv", "electrodes.json", "coordsystem.json")
+SHARED_SIDECARS = ("electrodes.tsv", "electrodes.json", "coordsystem.json")
 _OWN = ("channels.tsv", "channels.json", "events.tsv", "events.json")
 _TYPES = {kind: kind for kind in ("eeg", "ecog", "seeg", "dbs", *LEADS)}
 _TYPES |= {"heog": "eog", "veog": "eog", "ekg": "ecg", "trig": "stim"}
@@ -49,8 +49,10 @@ def find_sidecars(path: Path) -> dict[str, list[Path]]:
         files = [file for file in folder.iterdir() if file.suffix in (".tsv", ".json")]
         for file in sorted(files, key=lambda file: (-file.name.count("_"), file.name)):
             *own, ending = file.name.split("_")
-            own = [entity for entity in own if not (ending in _SHARED and entity.startswith("space-"))]
-            if ending in (*_OWN, *_SHARED, f"{datatype}.json") and {*own} <= {*entities}:
+            own = [
+                entity for entity in own if not (ending in SHARED_SIDECARS and entity.startswith("space-"))
+            ]
+            if ending in (*_OWN, *SHARED_SIDECARS, f"{datatype}.json") and {*own} <= {*entities}:
                 found.setdefault(ending, []).append(file)
     return found
 
@@ -161,7 +163,7 @@ class Sidecars:
         if not self.positions:
             return own
         measured = np.full((len(names), 3), np.nan) if own is None else own.copy()
-        for place in np.flatnonzero([kind == "eeg" for kind in types]):
+        for place in (place for place, kind in enumerate(types) if kind == "eeg"):
             measured[place] = self.positions.get(names[place], np.nan)
         return measured
 

@@ -9,9 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from .._utils.extras import require
 from ._bids import bids_name, find_sidecars, read_json, read_tsv
 from ._biosignals.described import all_names
-from ._biosignals.fif import NO_NUMBERS, type_of
+from ._channel_names import type_by_name
 from ._recording import Recording
 from ._write import writer_for
 
@@ -28,7 +29,9 @@ _FORMULA = re.compile(r"[=@]|[+-].*[(!|]|.*[\t\r\n]")  # or what would begin a c
 
 def bids_datatype(recording: Recording) -> str:
     """BIDS's word for what this is a recording of: "meg", "eeg" or "ieeg"."""
-    return "meg" if recording.of_type("mag", "grad").size else "eeg" if recording.of_type("eeg").size else "ieeg"
+    return (
+        "meg" if recording.of_type("mag", "grad").size else "eeg" if recording.of_type("eeg").size else "ieeg"
+    )
 
 
 def bids_extension(recording: Recording) -> str:
@@ -53,11 +56,12 @@ def _is_plain(texts: Iterable[str]) -> bool:
 
 def _types(recording: Recording) -> dict[int, str]:
     """MNE's type of every channel, by place."""
-    stored = getattr(recording.origin, "get_channel_types", list)()
+    stored: list[str] = getattr(recording.origin, "get_channel_types", list)()
     types = dict(zip(recording.places.tolist(), recording.types, strict=True))
     for column in recording.aside:
-        own = stored[column.place] if stored else type_of(column)
-        types[column.place] = own if column.role in ("bad", "ignored", "not chosen") or own != "eeg" else type_of(column)
+        own = stored[column.place] if stored else "eeg"
+        otherwise = "eeg" if column.role in ("bad", "ignored", "not chosen") else "misc"
+        types[column.place] = type_by_name(column.name, otherwise) if own == "eeg" else own
     return types | dict(recording.amendments.types)
 
 
@@ -72,22 +76,31 @@ def _as_mne_reads(names: Sequence[str]) -> list[str]:
 
 
 def _channel_rows(
-    recording: Recording, file_names: list[str], stated: list[dict[str, str]], reasons: Mapping[str, str], is_fif: bool
+    recording: Recording,
+    file_names: list[str],
+    stated: list[dict[str, str]],
+    reasons: Mapping[str, str],
+    is_fif: bool,
 ) -> list[dict[str, str]]:
     """The rows of channels.tsv: those ``stated`` of the input, with each channel's type and status now."""
     names, types, file_names = all_names(recording), _types(recording), _as_mne_reads(file_names)
     marked = {column.place: True for column in recording.aside if column.role == "bad"}
     bad = marked | dict(recording.amendments.bad)
-    dropped = {column.place for column in recording.aside if column.role in NO_NUMBERS and is_fif}
     by_name, rows = {row["name"]: row for row in stated}, []
-    columns = dict.fromkeys(["name", "type", "units", *(stated[0] if stated else ()), "status", "status_description"])
-    for place in sorted(types.keys() - dropped):
+    columns = dict.fromkeys(
+        ["name", "type", "units", *(stated[0] if stated else ()), "status", "status_description"]
+    )
+    for place in sorted(types):
         row = dict.fromkeys(columns, "n/a") | by_name.get(file_names[place], {})
-        row["name"] = recording.amendments.names.get(place, file_names[place]) if is_fif else file_names[place]
+        row["name"] = (
+            recording.amendments.names.get(place, file_names[place]) if is_fif else file_names[place]
+        )
         if row["type"] == "n/a" or (row["type"].upper() == "EEG") != (types[place] == "eeg"):
             row["type"] = _TYPES.get(types[place], "MISC")
         if names[place] in reasons:
-            row["status_description"] = f"unmix: {'interpolated; ' * (not bad.get(place, True))}{reasons[names[place]]}"
+            row["status_description"] = (
+                f"unmix: {'interpolated; ' * (not bad.get(place, True))}{reasons[names[place]]}"
+            )
         elif place in marked and not bad[place]:
             row["status_description"] = "unmix: interpolated"
         row["status"] = "bad" if bad.get(place, names[place] in reasons) else "good"
@@ -110,7 +123,11 @@ def _essentials(recording: Recording, path: Path) -> dict[str, Any]:
 
 
 def write_sidecars(
-    path: Path, recording: Recording, file_names: list[str], reasons: Mapping[str, str], entries: Mapping[str, Any]
+    path: Path,
+    recording: Recording,
+    file_names: list[str],
+    reasons: Mapping[str, str],
+    entries: Mapping[str, Any],
 ) -> None:
     """Write the sidecars of the ``recording`` at ``path``, from those of its input if it had any.
 
@@ -124,13 +141,23 @@ def write_sidecars(
 
     stated = read_tsv(found["channels.tsv"][0], "name") if "channels.tsv" in found else []
     rows = _channel_rows(recording, file_names, stated, reasons, path.suffix == ".fif")
+    if path.suffix == ".fif":  # which has none of a table's columns of text
+        written = require("mne", "eeg").io.read_info(path, verbose="error").ch_names
+        rows = [row for row in rows if row["name"] in written]
     if _is_plain({row["name"] for row in rows} - {row["name"] for row in stated}):
         _write_tsv(beside("channels.tsv"), rows)
     if "events.tsv" in found:
         shutil.copyfile(found["events.tsv"][0], beside("events.tsv"))
-    elif (marks := recording.annotations) and not recording.epoching and _is_plain(mark.text for mark in marks):
-        _write_tsv(beside("events.tsv"), [dict(zip(("onset", "duration", "trial_type"), m, strict=True)) for m in marks])
-    described = {ending: read_json(found[ending]) for ending in ("channels.json", "events.json") if ending in found}
+    elif (
+        (marks := recording.annotations) and not recording.epoching and _is_plain(mark.text for mark in marks)
+    ):
+        _write_tsv(
+            beside("events.tsv"),
+            [dict(zip(("onset", "duration", "trial_type"), m, strict=True)) for m in marks],
+        )
+    described: dict[str, Any] = {
+        ending: read_json(found[ending]) for ending in ("channels.json", "events.json") if ending in found
+    }
     own = f"{datatype}.json"
     described[own] = _essentials(recording, path) | read_json(found.get(own, [])) | dict(entries)
     for ending, content in described.items():

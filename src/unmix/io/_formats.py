@@ -1,10 +1,12 @@
 """The table of file formats. Adding a format means adding a row here, and a module for it."""
 
+import os
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from ._recording import reading
 
@@ -138,6 +140,12 @@ FORMATS = (
 )
 _FOLDERS = (".mff", ".ds")  # recordings that are folders of files
 _ALSO_ALONE = (".dat", ".eeg", ".raw")  # companions of one format, and main files of another
+_BIOSIGNALS = ".edf .bdf .gdf .vhdr .ahdr .set .fif .xdf .xdfz .hea .cnt .cdt .dap .lay .nxe .sqd .con .raw"
+_TABLES = ".csv .tsv .txt .parquet .mat .npy"
+# MNE's other files, and the later parts of a large one, which it reads with the first.
+_NO_RAW_FIF = re.compile(
+    r"(?:[-_](?:ave|cov|ica|trans|fwd|inv|src|bem|sol|eve|proj|annot)|(?:raw|sss|eeg|meg|epo)-\d+)\.fif"
+)
 
 
 def format_named(name: str) -> Format | None:
@@ -191,3 +199,20 @@ def format_of(path: Path) -> Format:
         raise FileNotFoundError(f"Cannot read {path}. Its header {path.stem}.vhdr is missing.")
     unknown = TEXT if start and b"\0" not in start else OTHER_MNE
     return next((format for format in FORMATS if has_suffix(path, format)), unknown)
+
+
+def is_one_of_several(path: str | os.PathLike[str]) -> bool:
+    """Whether this is a sound or an image, which may be one channel of a recording."""
+    return any(format.several and has_suffix(Path(path), format) for format in FORMATS)
+
+
+def eeg_file_kind(path: Path) -> Literal["biosignal", "table"] | None:
+    """By its name, whether this is the main file of a biosignal, or a table or array that may hold one."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if path.is_dir():
+        return "biosignal" if suffix in _FOLDERS else None
+    if suffix == ".fif" and _NO_RAW_FIF.search(path.name):
+        return None
+    if suffix == ".eeg":  # Nihon Kohden's, or a companion
+        return None if path.with_suffix(".vhdr").exists() else "biosignal"
+    return "biosignal" if suffix in _BIOSIGNALS.split() else "table" if suffix in _TABLES.split() else None

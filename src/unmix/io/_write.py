@@ -45,7 +45,7 @@ def writer_for(recording: Recording, path: Path, unchanged: bool = False) -> Wri
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Name the file to write.")
     own, biosignal = format_named(recording.format), recording.kind == "biosignal"
-    if biosignal and has_suffix(path, FIF):
+    if (biosignal or (recording.types and recording.rate)) and has_suffix(path, FIF):
         if obstacle := _obstacle(FIF, recording, path):
             raise ValueError(f"Cannot write {path.name}: {obstacle}. Keep the input's format.")
         return _keeping_baseline(load(FIF.writer or ""))

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ..methods import estimator_name
-from . import volumes
+from . import study, volumes
 from .conventions import (
     Channels,
     Decimal,
@@ -55,10 +55,17 @@ def _for_channels(text: str | None, option: str) -> str | list[str] | dict[str, 
 def clean(
     context: typer.Context,
     recording: Annotated[
-        Path, typer.Argument(metavar="INPUT", help="An EEG or MEG recording, or a run of fMRI.")
+        Path,
+        typer.Argument(metavar="INPUT", help="An EEG or MEG recording, a folder of them, or a run of fMRI."),
     ],
     output: Annotated[
-        Path, typer.Option("--output", "-o", metavar="FILE", help="A file of the input's format, or FIF.")
+        Path,
+        typer.Option(
+            "--output",
+            "-o",
+            metavar="PATH",
+            help="A file of the input's format, or FIF. For a folder, a folder.",
+        ),
     ],
     remove: Annotated[
         str | None,
@@ -86,6 +93,9 @@ def clean(
             rich_help_panel="Choosing",
         ),
     ] = False,
+    shared_fit: study.SharedFit = True,
+    jobs: study.Jobs = None,
+    dask: study.Dask = None,
     report: Report = True,
     overwrite: Overwrite = False,
     as_json: Json = False,
@@ -118,9 +128,31 @@ def clean(
     parameters, method = parameters_of(settings, components), estimator_name(method or "ICA")
     if volumes.takes_runs(context, [recording]):
         return volumes.clean_run(context, [recording], output, removed, parameters)
-    original = read_input(
-        [recording], channels, ignore, variable=variable, transpose=transpose, decimal=decimal, rate=rate
-    )
+    reading: dict[str, Any] = {"variable": variable, "transpose": transpose, "decimal": decimal}
+    options: dict[str, Any] = {
+        "remove": removed,
+        "keep": kept,
+        "artifacts": artifacts,
+        "subtract": subtract,
+        "interpolate": interpolate,
+        "names": _for_channels(names, "--names"),
+        "types": _for_channels(types, "--types"),
+        "montage": montage,
+        "mains": mains,
+        "rate": rate,
+        "method": method,
+        "parameters": parameters,
+        "highpass": highpass,
+    }
+    if study.is_study(recording):
+        options |= reading | {"channels": split(channels) or None, "ignore": split(ignore), "model": model}
+        options |= {"shared_fit": shared_fit, "jobs": jobs, "dask": dask, "command": command_line(context)}
+        return study.clean_folder(
+            recording, output, as_json, reviewed=reviewed, report=report, overwrite=overwrite, **options
+        )
+    if jobs or dask:
+        raise ValueError(f"--jobs and --dask are for a folder of recordings, and {recording} is none.")
+    original = read_input([recording], channels, ignore, rate=rate, **reading)
 
     from .. import clean as cleaning
     from ..cleaned import check_output, model_path
@@ -129,23 +161,11 @@ def clean(
     check_output(output, original, report, overwrite, reviewed)
     result = cleaning.clean(
         original,
-        removed,
-        keep=kept,
-        artifacts=artifacts,
-        subtract=subtract,
-        interpolate=interpolate,
         model=model or (model_path(output) if reviewed else None),
         reviewed=table_path(output) if reviewed else None,
-        names=_for_channels(names, "--names"),
-        types=_for_channels(types, "--types"),
-        montage=montage,
-        mains=mains,
-        rate=rate,
-        method=method,
-        parameters=parameters,
-        highpass=highpass,
         diagnose=report,
         verbose=on_terminal(),
+        **options,
     )
     assert isinstance(result, cleaning.Cleaning)
     files = result.save(

@@ -20,7 +20,7 @@ from typer.core import TyperGroup
 
 from ..._utils.plain import plain_json
 from ..._utils.progress import progress_bar
-from ..._utils.wording import shell_wording
+from ..._utils.wording import explained, shell_wording
 
 if TYPE_CHECKING:
     from ...io import Recording
@@ -133,8 +133,5 @@ class PlainErrors(TyperGroup):
             except BrokenPipeError:
                 raise
             except _MISTAKES as error:
-                if isinstance(error, OSError) and error.strerror:
-                    _complain(f"{error.filename or 'The output'}: {error.strerror}.")
-                else:
-                    _complain(f"There is not enough memory. {error}" if type(error) is MemoryError else error)
+                _complain(explained(error))
                 raise typer.Exit(1) from error

@@ -9,7 +9,9 @@ from .conventions import show
 
 
 def _study(*names: str, help: str, metavar: str | None = None, **checks: Any) -> Any:
-    return typer.Option(*names, help=help, metavar=metavar, rich_help_panel="A folder", show_default=False, **checks)
+    return typer.Option(
+        *names, help=help, metavar=metavar, rich_help_panel="A folder", show_default=False, **checks
+    )
 
 
 SharedFit = Annotated[
@@ -20,6 +22,13 @@ Jobs = Annotated[
     _study("--jobs", "-j", help="Sessions at once. By default one a core, up to 8.", metavar="COUNT", min=1),
 ]
 Dask = Annotated[str | None, _study(help="Work on the Dask cluster of this scheduler.", metavar="ADDRESS")]
+
+
+def is_study(path: Path) -> bool:
+    """Whether ``path`` is a folder of recordings. Some formats are folders themselves."""
+    from ...io import eeg_file_kind
+
+    return path.is_dir() and not eeg_file_kind(path)
 
 
 def clean_folder(folder: Path, output: Path, as_json: bool, **options: Any) -> None:

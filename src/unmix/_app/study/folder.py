@@ -12,7 +12,7 @@ from ... import __version__
 from ..._utils.files import exclusive, nearest_folder, require_free
 from ..._utils.plain import plain_json
 from ..._utils.validation import require_count
-from ..._utils.wording import argument, enumerated, explained
+from ..._utils.wording import argument, enumerated
 from ..cleaning_settings import Settings
 from ..earlier_output import is_report
 from ..methods import estimator_name, make_estimator
@@ -107,16 +107,29 @@ def _after_earlier_runs(job: Job, entries: list[Entry]) -> Job:
     earlier = [record.settings for entry in entries if (record := Record.load(job.output, entry.key)).output]
     if job.reviewed:
         if not earlier:
-            raise FileNotFoundError(f"{job.output} holds no cleaning of these recordings, so nothing to review.")
-        job = replace(job, options={name: value for name, value in earlier[0].items() if name != "version"} | job.options)
-    ours = job.settings
-    changed = sorted({name for theirs in earlier for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)})
-    if changed and (job.reviewed or not job.overwrite):
-        what = enumerated(["the version of unmix" if name == "version" else argument(name) for name in changed])
-        advice = "A review keeps the settings of the fit." if job.reviewed else (
-            f"Give the same to resume, or pass {argument('overwrite', True)} to clean anew."
+            raise FileNotFoundError(
+                f"{job.output} holds no cleaning of these recordings, so nothing to review."
+            )
+        job = replace(
+            job,
+            options={name: value for name, value in earlier[0].items() if name != "version"} | job.options,
         )
-        raise FileExistsError(f"{job.output} holds results of other settings: they differ in {what}. {advice}")
+    ours = job.settings
+    changed = sorted(
+        {name for theirs in earlier for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)}
+    )
+    if changed and (job.reviewed or not job.overwrite):
+        what = enumerated(
+            ["the version of unmix" if name == "version" else argument(name) for name in changed]
+        )
+        advice = (
+            "A review keeps the settings of the fit."
+            if job.reviewed
+            else (f"Give the same to resume, or pass {argument('overwrite', True)} to clean anew.")
+        )
+        raise FileExistsError(
+            f"{job.output} holds results of other settings: they differ in {what}. {advice}"
+        )
     return job
 
 
@@ -160,7 +173,7 @@ def clean_study(
     command: str | None = None,
     **options: Any,
 ) -> Study:
-    """Clean every recording of a BIDS data set or a plain folder, into BIDS derivatives with an ``index.html``.
+    """Clean a BIDS data set or a plain folder of recordings, into BIDS derivatives with an ``index.html``.
 
     A recording that fails is listed, and the rest go on. What an earlier call has finished, from the same
     input and with the same options, is not done again.
@@ -224,11 +237,15 @@ def clean_study(
                         on_dask(job, _sessions(job, entries), client, tell)
             finally:
                 recordings = _compared([outcomes[source] for source in sorted(outcomes)])
-                write_index(job, recordings, [entry.source for entry in entries if entry.source not in outcomes])
+                write_index(
+                    job, recordings, [entry.source for entry in entries if entry.source not in outcomes]
+                )
     return Study(output, recordings)
 
 
 def _compared(outcomes: list[Outcome]) -> list[Outcome]:
     """The outcomes, each with its reasons for a look."""
     reasons = iter(reasons_to_look([outcome.summary for outcome in outcomes if outcome.output]))
-    return [replace(outcome, needs_a_look=next(reasons)) if outcome.output else outcome for outcome in outcomes]
+    return [
+        replace(outcome, needs_a_look=next(reasons)) if outcome.output else outcome for outcome in outcomes
+    ]

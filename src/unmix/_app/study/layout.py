@@ -79,7 +79,11 @@ def _is_no_input(path: Path) -> bool:
     return (
         DESCRIPTION in entities
         or read_sidecar(sidecar_path(path)) is not None
-        or (path.suffix == ".tsv" and suffix not in DATATYPES and (path.name.startswith("sub-") or suffix in _TABLES))
+        or (
+            path.suffix == ".tsv"
+            and suffix not in DATATYPES
+            and (path.name.startswith("sub-") or suffix in _TABLES)
+        )
         or any(re.fullmatch(r"split-0*(?:[2-9]|[1-9]\d+)", entity) for entity in entities)
         or (suffix == "meg" and not _NO_PERSON.isdisjoint(entities))
     )
@@ -108,7 +112,14 @@ def _bids_entry(source: Path) -> Entry | None:
     if path.subject is None:
         return None
     path.update(split=None, description=None)
-    session = source.parent.as_posix(), path.subject, path.session, path.acquisition, path.processing, datatype
+    session = (
+        source.parent.as_posix(),
+        path.subject,
+        path.session,
+        path.acquisition,
+        path.processing,
+        datatype,
+    )
     return Entry(source.as_posix(), tuple(path.basename.split("_")), datatype, tuple(map(str, session)))
 
 

@@ -107,4 +107,8 @@ class Record:
     def own_files(self, derivatives: Path) -> Stamps:
         """The files that unmix wrote, and that nobody has changed since."""
         known = [*(self.replaced or {}).items(), *self.files.items()]
-        return {name: stamp for name, stamp in known if ".." not in Path(name).parts and holds(derivatives / name, stamp)}
+        return {
+            name: stamp
+            for name, stamp in known
+            if ".." not in Path(name).parts and holds(derivatives / name, stamp)
+        }

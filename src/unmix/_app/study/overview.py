@@ -28,7 +28,11 @@ def headline(outcomes: list[Outcome], n_unfinished: int = 0) -> str:
 def _links(derivatives: Path, output: Path) -> dict[str, str]:
     """The addresses of a recording's files, by what they are."""
     files = {"report": report_path(output), "table": table_path(output), "data": output}
-    return {word: quote(os.fsencode(path.as_posix())) for word, path in files.items() if (derivatives / path).exists()}
+    return {
+        word: quote(os.fsencode(path.as_posix()))
+        for word, path in files.items()
+        if (derivatives / path).exists()
+    }
 
 
 def write_index(job: Job, outcomes: list[Outcome], unfinished: list[str]) -> None:

@@ -1,4 +1,4 @@
-"""The progress over a study, on standard error: a bar on a terminal, and a line for each recording in a log."""
+"""The progress over a study, on standard error: a bar on a terminal, and otherwise a line a recording."""
 
 import sys
 from collections.abc import Iterator
@@ -9,7 +9,12 @@ from rich import console, progress, table
 from ..._utils.wording import quoted
 from .job import Outcome, Step, Tell
 
-_SHARES = {"reading": 0.05, "fitting": 0.1, "cleaning": 0.4, "writing": 0.8}  # of a recording's time, at their start
+_SHARES = {
+    "reading": 0.05,
+    "fitting": 0.1,
+    "cleaning": 0.4,
+    "writing": 0.8,
+}  # of a recording's time, at their start
 
 
 @contextmanager
@@ -21,12 +26,14 @@ def study_progress(sources: list[str], shown: bool) -> Iterator[Tell]:
         progress.TextColumn(f"{{task.fields[count]}} of {len(sources)}"),
         progress.BarColumn(20),
         progress.TimeElapsedColumn(),
-        progress.TextColumn("{task.description}", markup=False, table_column=table.Column(no_wrap=True, ratio=1)),
+        progress.TextColumn(
+            "{task.description}", markup=False, table_column=table.Column(no_wrap=True, ratio=1)
+        ),
         console=console.Console(stderr=True),
         expand=True,
         transient=True,
     )
-    task = bar.add_task("starting", total=len(sources), count=0)
+    task = bar.add_task("", total=len(sources), count=0)
 
     def show(news: Step | Outcome) -> None:
         if isinstance(news, Step):
@@ -36,7 +43,11 @@ def study_progress(sources: list[str], shown: bool) -> Iterator[Tell]:
             finished.add(news.source)
             shares[news.source] = 1
             if shown and not on_terminal:
-                print(f"{len(finished)} of {len(sources)}: {news.source!r} {news.status}", file=sys.stderr, flush=True)
+                print(
+                    f"{len(finished)} of {len(sources)}: {news.source!r} {news.status}",
+                    file=sys.stderr,
+                    flush=True,
+                )
         bar.update(task, completed=sum(shares.values()), count=len(finished))
 
     with bar if on_terminal else nullcontext():

@@ -12,10 +12,19 @@ import numpy as np
 from ..._backend import LazyRows
 from ..._utils.wording import argument, quoted
 from ...eeg import bad_channels_of
-from ...io import BRAIN_TYPES, Annotation, Recording, as_recording, described, good_segments, is_one_of_several
+from ...io import (
+    BRAIN_TYPES,
+    Annotation,
+    Recording,
+    as_recording,
+    described,
+    good_segments,
+    is_one_of_several,
+)
 from ..clean import clean
 from ..cleaned import Cleaning
 from ..provenance import hashed_input
+from ..session_model import Session
 
 # A channel that is bad in one run is lost to all that share its fit. A tenth of a cap is about the most
 # that studies allow to be interpolated, so a run that would cost the others more is fitted apart.
@@ -31,6 +40,13 @@ def are_runs(given: Any) -> bool:
     if isinstance(given[0], str | os.PathLike):
         return not is_one_of_several(given[0])
     return isinstance(given[0], Recording) or hasattr(given[0], "info") or getattr(given[0], "ndim", 0) == 2
+
+
+def clean_one(recording: Any, **options: Any) -> Cleaning:
+    """``clean`` for one recording in time."""
+    result = clean(recording, **options)
+    assert isinstance(result, Cleaning)
+    return result
 
 
 def as_described(recording: Recording, options: Mapping[str, Any]) -> Recording:
@@ -52,7 +68,9 @@ class Run:
         recording = as_described(original, options)
         marked = [column.name for column in recording.aside if column.role == "bad"]
         is_brain = recording.rate and recording.of_type(*BRAIN_TYPES).size
-        return cls(original, recording, frozenset([*marked, *(bad_channels_of(recording) if is_brain else ())]))
+        return cls(
+            original, recording, frozenset([*marked, *(bad_channels_of(recording) if is_brain else ())])
+        )
 
     def channels(self, without: frozenset[str]) -> list[str]:
         """The names of the channels to be cleaned, but for some."""
@@ -102,9 +120,15 @@ def _joined(runs: Sequence[Run]) -> Recording:
 
     def read(wanted: slice) -> np.ndarray:
         block = np.empty((wanted.stop - wanted.start, len(kept)), dtype, order="F")
-        for k in range(np.searchsorted(starts, wanted.start, "right") - 1, np.searchsorted(starts, wanted.stop)):
+        for k in range(
+            np.searchsorted(starts, wanted.start, "right") - 1, np.searchsorted(starts, wanted.stop)
+        ):
             data, rows, columns = pieces[k]
-            start, stop, shift = max(starts[k], wanted.start), min(starts[k + 1], wanted.stop), rows.start - starts[k]
+            start, stop, shift = (
+                max(starts[k], wanted.start),
+                min(starts[k + 1], wanted.stop),
+                rows.start - starts[k],
+            )
             block[start - wanted.start : stop - wanted.start] = data[start + shift : stop + shift][:, columns]
         return block
 
@@ -132,36 +156,36 @@ class SharedFit:
     def of(cls, runs: Sequence[Run], options: Mapping[str, Any]) -> "SharedFit":
         """Fit and label the components of the joined runs. ``options`` are those of ``clean``."""
         wanted = (*_OF_THE_FIT, "mains", "highpass", "diagnose", "verbose")
-        whole = clean(_joined(runs), [], **{name: options[name] for name in wanted if name in options})
+        whole = clean_one(
+            _joined(runs), remove=[], **{name: options[name] for name in wanted if name in options}
+        )
         model = copy.copy(whole.model)
         reasons = dict.fromkeys(whole.bad_channels, "bad in the runs together")
         for name in sorted(_bad_in_any(runs)):
             where = [run.recording.name for run in runs if name in run.bad]
             reasons[name] = f"bad in {quoted(where, 3)}, with which the fit is shared"
-        session = {
-            "inputs": [hashed_input(run.recording)[0] for run in runs],
-            "evidence": {kind: list(map(list, labels)) for kind, labels in whole.evidence.items()},
-            "bad_channels": reasons,
-        }
-        model.cleaning_ = {"channels": whole.channels, "session": session}
+        evidence = {kind: list(map(list, labels)) for kind, labels in whole.evidence.items()}
+        session = Session([hashed_input(run.recording)[0] for run in runs], evidence, reasons)
+        model.cleaning_ = {"channels": whole.channels, "session": session._asdict()}
         return cls(model, whole.diagnosis, whole.warnings)
 
     def clean(self, run: Run, options: Mapping[str, Any]) -> Cleaning:
         """Clean one of the runs."""
         own = {name: value for name, value in options.items() if name not in _OF_THE_FIT}
-        result: Any = clean(run.original, **own | {"model": self.model, "diagnose": False})
+        result = clean_one(run.original, **own | {"model": self.model, "diagnose": False})
         return replace(result, diagnosis=self.diagnosis, warnings=list(self.warnings))
 
 
 def clean_runs(recordings: Sequence[Any], options: Mapping[str, Any]) -> list[Cleaning]:
     """``clean`` for a list of runs."""
     if len(recordings) == 1 or options.get("model") is not None:
-        return [clean(recording, **options) for recording in recordings]
+        return [clean_one(recording, **options) for recording in recordings]
     runs = [Run.of(as_recording(recording), options) for recording in recordings]
     for number, run in enumerate(runs):
         if not run.matches(runs[0]):
             raise ValueError(
-                f"Runs share a fit only if they have the same channels at the same rate, and number {number}, "
+                "Runs share a fit only if they have the same channels at the same rate, "
+                f"and number {number}, "
                 f"{run.recording!r}, differs from the first, {runs[0].recording!r}. Clean them one by one."
             )
     groups, results = sharing_groups(runs), dict[Run, Cleaning]()
@@ -172,7 +196,7 @@ def clean_runs(recordings: Sequence[Any], options: Mapping[str, Any]) -> list[Cl
         )
     for group in groups:
         if len(group) == 1:
-            results[group[0]] = clean(group[0].original, **options)
+            results[group[0]] = clean_one(group[0].original, **options)
             results[group[0]].notes.append(FITTED_APART)
         else:
             fit = SharedFit.of(group, options)

@@ -22,13 +22,12 @@ from ...io import (
     read,
     write_sidecars,
 )
-from ..clean import clean
 from ..cleaned import Cleaning, model_path, report_path
 from ..components_table import is_edited, read_bad, table_path
 from .job import Job, Outcome, Status, Step, Tell
 from .layout import Entry
 from .ledger import Record, Stamps, holds, relative, same_files, stamps, state
-from .runs import FITTED_APART, Run, SharedFit, as_described, sharing_groups
+from .runs import FITTED_APART, Run, SharedFit, as_described, clean_one, sharing_groups
 from .summary import summarize
 
 READING = ("channels", "ignore", "variable", "transpose", "decimal")
@@ -44,7 +43,9 @@ class _Session:
         self.job, self.tell = job, tell
         self.records = {entry: Record.load(job.output, entry.key) for entry in entries}
         self.waiting = list(entries)  # for their outcome
-        self.options = {name: value for name, value in job.options.items() if name not in (*READING, "shared_fit")}
+        self.options = {
+            name: value for name, value in job.options.items() if name not in (*READING, "shared_fit")
+        }
         self.options["diagnose"] = job.report
 
     def clean(self) -> None:
@@ -116,12 +117,14 @@ class _Session:
         self.tell(Step("reading", [entry.source]))
         options = {name: value for name, value in self.job.options.items() if name in READING}
         try:
-            recording = read(self.job.root / entry.source, **options)
+            recording = read(self.job.root / entry.source, preload=False, **options)
             is_brain = as_described(recording, self.options).of_type(*BRAIN_TYPES).size
         except ValueError as error:
             raise error if entry.expected else _NoRecording(error) from None
         if not is_brain:
-            advice = f"If they are EEG, pass {argument('types', 'eeg')} or {argument('names=')}." * entry.expected
+            advice = (
+                f"If they are EEG, pass {argument('types', 'eeg')} or {argument('names=')}." * entry.expected
+            )
             failure = ValueError if entry.datatype else _NoRecording
             raise failure(f"No channel is known to be EEG or MEG. {advice}".strip())
         return recording
@@ -133,7 +136,9 @@ class _Session:
             with self._attempt(entry):
                 recording = self._read(entry)
                 alone = len(self.records) == 1
-                runs[entry] = Run(recording, recording, frozenset()) if alone else Run.of(recording, self.options)
+                runs[entry] = (
+                    Run(recording, recording, frozenset()) if alone else Run.of(recording, self.options)
+                )
         return runs
 
     def _inputs(self, runs: list[Run]) -> Stamps:
@@ -155,13 +160,15 @@ class _Session:
                 fit = SharedFit.of(list(runs.values()), self.options)
             except Exception as error:
                 for entry in due:
-                    self._end(entry, "failed", f"The fit that its session shares has failed. {explained(error)}")
+                    self._end(
+                        entry, "failed", f"The fit that its session shares has failed. {explained(error)}"
+                    )
                 return
         for entry in due:
             with self._attempt(entry):
                 self.tell(Step("cleaning", [entry.source]))
                 run = runs[entry]
-                result = fit.clean(run, self.options) if fit else clean(run.original, **self.options)
+                result = fit.clean(run, self.options) if fit else clean_one(run.original, **self.options)
                 result.notes.extend([FITTED_APART] * (is_apart and not fit))
                 self._write(entry, run.original, result, inputs)
                 self._end(entry, "cleaned")
@@ -182,7 +189,7 @@ class _Session:
             return self._end(entry, "up to date")
         original = self._read(entry)
         self.tell(Step("cleaning", [entry.source]))
-        result = clean(original, model=model_path(output), reviewed=table, diagnose=self.job.report)
+        result = clean_one(original, model=model_path(output), reviewed=table, diagnose=self.job.report)
         self._write(entry, original, result, record.inputs)
         self._end(entry, "reviewed")
 
@@ -203,7 +210,9 @@ class _Session:
     def _require_own(self, entry: Entry, targets: list[Path], inputs: list[Path]) -> Stamps:
         """The earlier run's files, if no other file is among the ``targets`` or all may be replaced."""
         own = self.records[entry].own_files(self.job.output)
-        others = [path for path in targets if relative(path, self.job.output) not in own and os.path.lexists(path)]
+        others = [
+            path for path in targets if relative(path, self.job.output) not in own and os.path.lexists(path)
+        ]
         if others and not self.job.overwrite:
             raise FileExistsError(
                 f"{others[0]} has been changed, or is not of this study. Move it away, or pass "
@@ -223,7 +232,9 @@ class _Session:
         with staged(output.parent, input_files(original), True, superseded) as draft:
             path = draft.folder / output.name
             result.save(path, report=job.report, model=True, command=job.command)
-            write_sidecars(path, result.recording, all_names(original), result.bad_channels, _described(result))
+            write_sidecars(
+                path, result.recording, all_names(original), result.bad_channels, _described(result)
+            )
             written = [file for file in sorted(draft.folder.iterdir()) if file.name != table.name]
             targets = [output.with_name(file.name) for file in written]
             own = self._require_own(entry, targets, input_files(original))
@@ -251,7 +262,10 @@ class _Session:
 
 def _described(result: Cleaning) -> dict[str, Any]:
     """What the JSON sidecar says of the cleaning."""
-    return {"Description": " ".join([result.headline(), *result.components()]), "Provenance": result.provenance}
+    return {
+        "Description": " ".join([result.headline(), *result.components()]),
+        "Provenance": result.provenance,
+    }
 
 
 def clean_session(job: Job, entries: list[Entry], tell: Tell) -> None:

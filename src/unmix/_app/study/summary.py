@@ -12,10 +12,13 @@ from ..._utils.wording import argument
 from ...io import BRAIN_TYPES
 from ..cleaned import Cleaning
 from ..cleaning_text import MUCH_CHANGED, NOUNS
+from ..session_model import Session
 
 Summary = dict[str, Any]
 
-_ROBUST_Z = 3.5  # Iglewicz and Hoaglin's (1993) limit, in standard deviations as the median deviation gives them
+_ROBUST_Z = (
+    3.5  # Iglewicz and Hoaglin's (1993) limit, in standard deviations as the median deviation gives them
+)
 _LEAST_OTHERS = 2
 _MOST_OTHERS = 200  # which fix a median well enough
 
@@ -28,7 +31,6 @@ def summarize(result: Cleaning) -> Summary:
     types = [recording.types[j] for j in result.fitted]
     kind = min(types, key=BRAIN_TYPES.index)
     glance = result.samples[:: len(result.samples) // 2000 + 1, np.equal(types, kind)]
-    runs = getattr(result.model, "cleaning_", {}).get("session", {}).get("inputs", [])
     return plain_json(
         {
             "seconds": len(recording.data) / (recording.rate or 1),
@@ -38,15 +40,21 @@ def summarize(result: Cleaning) -> Summary:
             "amplitude": np.median(abs(glance - np.median(glance, axis=0))),
             "n_components": len(labels),
             "removed": result.removed,
-            "components": dict(Counter(label.kind if (label := labels[k]) else "other" for k in plan.removed)),
+            "components": dict(
+                Counter(label.kind if (label := labels[k]) else "other" for k in plan.removed)
+            ),
             "from_channels": list(plan.found),
             "doubtful": [k for k in plan.doubtful if k not in plan.removed],
             "withheld": list(plan.withheld),
             "bad_channels": dict.fromkeys(marked, "marked as bad") | result.bad_channels,
             "changed": plan.check.changed_overall,
             "free_of_artefacts": plan.check.away,
-            "left": {kind: left.overall for kind, left in plan.check.left.items() if kind in result.settings.classes},
-            "fit_shared_by": [run["name"] for run in runs],
+            "left": {
+                kind: left.overall
+                for kind, left in plan.check.left.items()
+                if kind in result.settings.classes
+            },
+            "fit_shared_by": [run["name"] for run in Session.of(result.model).inputs],
             "reviewed": result.settings.reviewed is not None,
             "review_waits": False,
             "warnings": result.warnings,
@@ -124,6 +132,10 @@ def reasons_to_look(summaries: list[Summary]) -> list[list[str]]:
     """For each recording, the sentences that say why it needs a look. Most get none."""
     peers = summaries[:: len(summaries) // _MOST_OTHERS + 1]
     return [
-        list(_reasons(summary, [peer for peer in peers if peer is not summary and peer["type"] == summary["type"]]))
+        list(
+            _reasons(
+                summary, [peer for peer in peers if peer is not summary and peer["type"] == summary["type"]]
+            )
+        )
         for summary in summaries
     ]

@@ -78,7 +78,9 @@ class _Worker:
         lost = [source for source in self.unfinished if source in self.at_work_on] or self.unfinished
         for source in lost:
             tell(Outcome(source, "failed", _ENDED))
-        return [entry for entry in self.session if entry.source not in lost] if lost != self.unfinished else []
+        return (
+            [entry for entry in self.session if entry.source not in lost] if lost != self.unfinished else []
+        )
 
     def end(self) -> None:
         self.process.terminate()
@@ -145,7 +147,6 @@ def on_dask(job: Job, sessions: list[list[Entry]], client: Any, tell: Tell) -> N
     distributed = require("distributed", "dask")
     tasks = {client.submit(_on_a_dask_worker, job, session, pure=False): session for session in sessions}
     try:
-        tell(Step("on the cluster", []))
         for task in distributed.as_completed(tasks, loop=client.loop):
             try:
                 outcomes = task.result()

@@ -1,0 +1,39 @@
+"""What a model that was fitted on several runs carries to each of them."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from .._utils.wording import quoted
+from ..eeg import NOT_IN_MODEL, Assessment, Label
+
+
+class Session(NamedTuple):
+    """It is saved with the model, so it has plain types only. That of any other model is empty."""
+
+    inputs: list[dict[str, Any]]  # the runs' files, hashed
+    evidence: dict[str, list[list[Any]]]  # as in an ``Assessment`` of the runs together
+    bad_channels: dict[str, str]
+
+    @classmethod
+    def of(cls, model: Any) -> "Session":
+        return cls(**getattr(model, "cleaning_", {}).get("session") or cls([], {}, {})._asdict())
+
+    def labelled(self, assessment: Assessment) -> Assessment:
+        """The assessment of one run, with the labels that all runs share."""
+        if not self.evidence:
+            return assessment
+        shared = {kind: [Label(*label) for label in labels] for kind, labels in self.evidence.items()}
+        return replace(
+            assessment, evidence={kind: shared.get(kind, own) for kind, own in assessment.evidence.items()}
+        )
+
+    def reason(self, channel: str, own: str) -> str:
+        """Why a channel is left out of a run, whose ``own`` reason may be just that the model lacks it."""
+        return self.bad_channels.get(channel, own) if own == NOT_IN_MODEL else own
+
+    def notes(self) -> list[str]:
+        names = [run["name"] for run in self.inputs if run["name"]]
+        which = f": {quoted(names)}" if names else ""
+        return [f"The fit and the labels are those of {len(self.inputs)} runs together{which}."] * bool(
+            self.inputs
+        )
