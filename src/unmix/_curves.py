@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy import interpolate, ndimage, signal
+from scipy import fft, interpolate, ndimage
 
 
 class Curves(NamedTuple):
@@ -30,15 +30,32 @@ def traces(S: np.ndarray, n_columns: int) -> Curves:
     return Curves(starts.repeat(2), extremes.reshape(-1, S.shape[1]))
 
 
-def spectra(S: np.ndarray, rate: float | None) -> Curves:
-    """Welch's estimate of each source's power, in dB, against Hz (or cycles a sample)."""
-    length = int(np.clip(len(S) // 4, min(len(S), 16), 512))
-    frequency, power = signal.welch(
-        S.T, rate or 1, nperseg=length, noverlap=0, detrend=False, return_onesided=S.dtype.kind != "c"
+def spread(count: int, most: int) -> np.ndarray:
+    """At most ``most`` evenly spread numbers below ``count``."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int)
+
+
+def spectra(S: np.ndarray, rate: float | None, length: int | None = None, most: int = 1024) -> Curves:
+    """Welch's estimate of each source's power, in dB, against Hz (or cycles a sample).
+
+    It rests on at ``most`` so many evenly spread Hann windows of this ``length``.
+    """
+    length = min(length or int(np.clip(len(S) // 4, 16, 512)), len(S))
+    count, taper = len(S) // length, np.hanning(length + 1)[:-1]
+    windows = S[: count * length].T.reshape(-1, count, length)[:, spread(count, most)] * taper
+    if S.dtype.kind == "c":
+        frequency, transform = fft.fftshift(fft.fftfreq(length)), fft.fftshift(fft.fft(windows), axes=-1)
+        sides: np.ndarray | int = 1
+    else:
+        frequency, transform = fft.rfftfreq(length), fft.rfft(windows)
+        sides = np.where((frequency > 0) & (frequency < 0.5), 2, 1)
+    power = (
+        np.vecdot(transform, transform, axis=1).real
+        * sides
+        / (windows.shape[1] * (rate or 1) * taper @ taper)
     )
-    order = np.argsort(frequency)
     floor = 1e-10 * power.max(axis=1) + np.finfo(power.dtype).tiny
-    return Curves(frequency[order], 10 * np.log10(power.T[order] + floor))
+    return Curves(frequency * (rate or 1), 10 * np.log10(power.T + floor))
 
 
 def densities(S: np.ndarray, reach: float = 4.0) -> Curves:

@@ -24,8 +24,10 @@ from ..io import (
     interpolation,
     with_bad_channels,
 )
+from .activity import activities
 from .cleaned import Cleaning
 from .cleaning_settings import Settings
+from .comparison import compare_sample
 from .findings import examine
 from .fitting import fit, limit_components, part_to_fit, sample_notes, training_samples
 from .maps.volumes import VolumeCleaning, clean_run, runs_of
@@ -317,4 +319,6 @@ def _clean_brain(
             for j, own in prepared.bad_channels.items()
         },
         interpolated=interpolated,
+        activities=activities(model, np.asarray(samples), recording, prepared.original.spans),
+        comparison=compare_sample(prepared, plan, model),
     )

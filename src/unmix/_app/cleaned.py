@@ -3,7 +3,7 @@
 import copy
 import os
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -28,11 +28,13 @@ from ..io import (
     writer_for,
 )
 from . import cleaning_text as text
+from .activity import Activities
 from .cleaning_settings import Settings
+from .comparison import Comparison
 from .components_table import fit_name, is_edited, read_bad, require_unedited, table_path, write_table
 from .earlier_output import is_report, replacement_notes
 from .findings import Findings
-from .provenance import hashed_input, read_sidecar, same_inputs, sidecar_path, write_sidecar
+from .provenance import hashed_input, history_line, read_sidecar, same_inputs, sidecar_path, write_sidecar
 from .session_model import Session
 
 
@@ -61,6 +63,8 @@ class Cleaning(Findings):
     unexamined: dict[str, str] = field(default_factory=dict)
     bad_channels: dict[str, str] = field(default_factory=dict)
     interpolated: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+    activities: Activities | None = None  # for the report, of the sample that is gone by then
+    comparison: Comparison | None = None
 
     @property
     def check(self) -> Check | None:
@@ -101,7 +105,12 @@ class Cleaning(Findings):
         stale = _earlier_companions(path) if overwrite and path.exists() else []
         with staged(path.parent, input_files(self.recording), overwrite, stale) as draft:
             with progress_bar("Writing", verbose) as progress:
-                write(self.recording, self._changes(progress), draft.folder / path.name)
+                history = history_line(self.provenance) if self._changes_anything else ""
+                write(
+                    replace(self.recording, history=history),
+                    self._changes(progress),
+                    draft.folder / path.name,
+                )
                 write_sidecar(draft.folder / sidecar_path(path).name, self.provenance, command)
             if model or applied:
                 self._model_with_settings().save(draft.folder / model_path(path).name)
@@ -211,7 +220,6 @@ class Cleaning(Findings):
         ]
         return {
             "components": components,
-            "of": self.model.n_components_,
             "fit": fit_name(self.model),
             "fit_shared_by": Session.of(self.model).inputs,
             "from_channels": self.plan.found if self.plan else {},

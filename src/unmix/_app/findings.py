@@ -15,6 +15,7 @@ from ..eeg import Label, label_components
 from ..io import BRAIN_TYPES, Recording
 from .fitting import training_edges
 from .maps.summary import Summary, is_wide, summarize
+from .methods_paragraph import methods_paragraph
 from .provenance import hashed_input, record
 
 _SUBSAMPLE_VALUES = 2**23
@@ -78,6 +79,10 @@ class Findings:
         """The record of the run: version, settings, the input's hash, and what was removed."""
         job = "separate" if self.removed is None else "clean"
         return record(job, self.model, hashed_input(self.recording), self._settings(), self._removals())
+
+    def methods_paragraph(self) -> str:
+        """What was done, for the methods section of a paper."""
+        return methods_paragraph(self.provenance, self.model)
 
     def _settings(self) -> dict[str, Any]:
         aside = {"set_aside": [{"name": column.name, "role": column.role} for column in self.recording.aside]}

@@ -21,6 +21,7 @@ from .._utils.plain import plain_json
 from ..io import Recording
 
 SIDECAR = "provenance.json"
+_OF_EACH_CHANNEL = ("channels", "set_aside", "names", "types", "montage")  # long, or names of files
 _LIBRARIES = ("numpy", "scipy", "numba")  # those that the numbers depend on
 
 
@@ -77,7 +78,7 @@ def record(
     settings: Mapping[str, Any],
     removed: Mapping[str, Any] | None = None,
 ) -> dict[str, Any]:
-    """The record of a ``job``, "clean" or "separate", in JSON's types. ``inputs`` are hashed already."""
+    """The record of a ``job``, such as "clean", in JSON's types. ``inputs`` are hashed already."""
     parameters = {name: value for name, value in model.get_params(False).items() if name != "verbose"}
     return plain_json(
         {
@@ -88,11 +89,28 @@ def record(
             "job": job,
             "inputs": inputs,
             "method": type(model).__name__,
+            "n_components": model.n_components_,
             "parameters": {name: _shareable(value) for name, value in parameters.items()},
             "settings": {name: _shareable(value) for name, value in settings.items()},
             "removed": removed,
         }
     )
+
+
+def chosen_parameters(record: Mapping[str, Any], model: Any) -> dict[str, Any]:
+    """Those of the recorded parameters of ``model`` that are not its defaults."""
+    defaults = plain_json(type(model)().get_params(False))
+    return {name: value for name, value in record["parameters"].items() if value != defaults.get(name)}
+
+
+def history_line(record: Mapping[str, Any]) -> str:
+    """The record as one line of ASCII, for a format's own history. It names no file."""
+    inputs = [item["sha256"] for item in record["inputs"]]
+    settings = {name: value for name, value in record["settings"].items() if name not in _OF_EACH_CHANNEL}
+    parameters = {name: value for name, value in record["parameters"].items() if name != "mask"}
+    facts = {name: record[name] for name in ("method", "n_components", "removed")}
+    details = json.dumps({"input_sha256": inputs, "settings": settings, "parameters": parameters, **facts})
+    return f"unmix {record['version']} {record['job']} {details}"
 
 
 def sidecar_path(output: Path) -> Path:

@@ -40,7 +40,7 @@ from .fitting import (
 from .maps.summary import adapt_to_unordered_rows
 from .maps.volumes import VolumeSeparation, runs_of, separate_runs
 from .methods import make_estimator
-from .provenance import SIDECAR, write_sidecar
+from .provenance import SIDECAR, hashed_files, hashed_input, history_line, record, write_sidecar
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -82,7 +82,8 @@ class Separation(Findings):
         """
         folder, format = Path(folder), source_format(self.recording, format)
         with staged(folder, input_files(self.recording), overwrite, recorded_output(folder)) as draft:
-            notes = _write_sources(self.model, self.recording, draft.folder, format, verbose)
+            recording = replace(self.recording, history=history_line(self.provenance))
+            notes = _write_sources(self.model, recording, draft.folder, format, verbose)
             self.notes.extend(note for note in notes if note not in self.notes)
             self.model.save(draft.folder / MODEL)
             write_sidecar(draft.folder / SIDECAR, self.provenance, command)
@@ -218,6 +219,7 @@ def _write_sources(model: Any, recording: Recording, folder: Path, format: str, 
 
 def apply(
     model: Any,
+    model_file: Path,
     recording: Recording,
     folder: Path,
     *,
@@ -226,8 +228,13 @@ def apply(
     verbose: bool = False,
 ) -> tuple[list[Path], list[str]]:
     """Write the sources that a fitted model finds in ``recording``. Return their paths, and notes."""
+    inputs = hashed_input(recording)
     model, recording = matched(model, recording)
     format = source_format(recording, format)
+    made = record("apply", model, [*inputs, *hashed_files([model_file])], {"channels": recording.channels})
     with staged(folder, recording.paths, overwrite) as draft:
-        notes = _write_sources(model, recording, draft.folder, format, verbose)
+        notes = _write_sources(
+            model, replace(recording, history=history_line(made)), draft.folder, format, verbose
+        )
+        write_sidecar(draft.folder / SIDECAR, made)
     return draft.files, recording.notes + notes + replacement_notes([], _strangers(folder, draft.files))

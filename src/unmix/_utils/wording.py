@@ -1,5 +1,6 @@
 """Phrases that messages share. An argument is named as its reader would type it, in Python or in a shell."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -29,6 +30,11 @@ def argument(name: str, value: Any = None) -> str:
 def transpose_it() -> str:
     """The advice for data whose rows are its channels."""
     return "pass --transpose" if _in_shell else "transpose it"
+
+
+def printable(text: str) -> str:
+    """``text`` with control characters spelled out, so that no name can steer a terminal or a page."""
+    return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda c: ascii(c[0])[1:-1], text)
 
 
 def quoted(names: Sequence[str], most: int = 8) -> str:

@@ -40,6 +40,8 @@ class Plan:
     check : Check
     change : array of shape (n_channels, n_samples), or None
         What the cleaner subtracts from the sample, in the recording's units.
+    moments : Moments
+        When the sample's artefacts occur.
     """
 
     removed: list[int]
@@ -51,6 +53,7 @@ class Plan:
     found: dict[str, dict]
     check: Check
     change: np.ndarray | None
+    moments: Moments
 
 
 def _costliest(assessment: Assessment, moments: Moments, change: np.ndarray, removed: list[int]) -> int:
@@ -148,4 +151,6 @@ def plan_cleaning(
         ({}, None) if cleaner is None else (_found(prepared, cleaner, moments), cleaner.in_units(own))
     )
     removed = sorted([*remove, *chosen])
-    return Plan(removed, entire, list(remove), cleaner, withheld, assessment.doubtful, found, check, change)
+    return Plan(
+        removed, entire, list(remove), cleaner, withheld, assessment.doubtful, found, check, change, moments
+    )

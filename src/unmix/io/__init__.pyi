@@ -20,6 +20,7 @@ from ._biosignals.mne_formats import mne_segments as mne_segments
 from ._changes import NO_CHANGES as NO_CHANGES
 from ._changes import Changes as Changes
 from ._changes import changed_data as changed_data
+from ._events import events_of as events_of
 from ._formats import eeg_file_kind as eeg_file_kind
 from ._formats import is_one_of_several as is_one_of_several
 from ._images import to_levels as to_levels
@@ -29,6 +30,7 @@ from ._nifti import image_on as image_on
 from ._nifti import is_nifti as is_nifti
 from ._nifti import nifti_stem as nifti_stem
 from ._nifti import upright as upright
+from ._nifti import with_comment as with_comment
 from ._read import as_recording as as_recording
 from ._read import input_files as input_files
 from ._read import read as read

@@ -195,6 +195,12 @@ def _checked(image: Any) -> Any:
     return image
 
 
+def with_comment(image: Any, line: str) -> Any:
+    """``image``, with this line added as a comment extension, where NIfTI keeps a history."""
+    image.header.extensions.append(_nibabel().nifti1.Nifti1Extension("comment", line.encode()))
+    return image
+
+
 def image_on(grid: Grid, values: np.ndarray) -> Any:
     """A NIfTI image of ``values``, for which only the grid is known."""
     return _nibabel().Nifti1Image(values, grid.affine)

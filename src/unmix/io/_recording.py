@@ -166,6 +166,8 @@ class Recording:
         The BIDS sidecars that were read.
     mains : float or None
         The mains frequency in Hz, if a sidecar gives it.
+    history : str
+        A line that writing adds to the file's own history, where its format has one.
     origin : object
         What the format's writer needs of the original, such as the ``mne.io.Raw``.
     """
@@ -189,6 +191,7 @@ class Recording:
     epoching: Epoching | None = None
     index: list[str] | None = None
     amendments: Amendments = field(default_factory=Amendments)
+    history: str = ""
     sidecars: tuple[Path, ...] = ()
     mains: float | None = None
 
@@ -315,6 +318,11 @@ def bad_samples(recording: Recording) -> Callable[[slice], np.ndarray]:
     """A function that tells which of some rows an annotation starting with "bad" covers."""
     spans = _bad_spans(recording.annotations, recording.rate, len(recording.data))
     return lambda rows: _within(spans, np.arange(rows.start, rows.stop))
+
+
+def is_event(mark: Annotation) -> bool:
+    """Whether an annotation tells of the experiment, and not of a fault or a joint."""
+    return not (_is_bad(mark) or _JOINT.match(mark.text))
 
 
 def _bad_spans(marks: Iterable[Annotation], rate: float | None, n_samples: int) -> np.ndarray:

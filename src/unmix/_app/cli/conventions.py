@@ -20,7 +20,7 @@ from typer.core import TyperGroup
 
 from ..._utils.plain import plain_json
 from ..._utils.progress import progress_bar
-from ..._utils.wording import explained, shell_wording
+from ..._utils.wording import explained, printable, shell_wording
 
 if TYPE_CHECKING:
     from ...io import Recording
@@ -99,11 +99,6 @@ def command_line(context: typer.Context) -> str:
         return option + (Path(value).name or value) if is_path else word
 
     return shlex.join(["unmix", *map(shortened, ["", *words], words)])
-
-
-def printable(text: str) -> str:
-    """``text`` with control characters spelled out, so that no name can steer the terminal."""
-    return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda c: ascii(c[0])[1:-1], text)
 
 
 def show(result: dict[str, Any], lines: Iterable[str], as_json: bool) -> None:

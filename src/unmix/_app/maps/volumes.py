@@ -5,6 +5,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,19 @@ from ..._utils.progress import progress_bar
 from ..._utils.validation import component_numbers, require_positive
 from ..._utils.wording import argument
 from ...fmri import GroupICA, regress_out
-from ...io import Recording, Volumes, is_nifti, nifti_stem, write_labelled
+from ...io import Recording, Volumes, is_nifti, nifti_stem, with_comment, write_labelled
 from ..earlier_output import MODEL, record_output, recorded_output, replacement_notes
 from ..methods import estimator_name, with_parameters
+from ..methods_paragraph import methods_paragraph
+from ..provenance import (
+    SIDECAR,
+    hashed_files,
+    hashed_samples,
+    history_line,
+    record,
+    sidecar_path,
+    write_sidecar,
+)
 from .stability import stability_lines
 
 MAPS, TIMECOURSES, MASK, REPORT = "maps.nii.gz", "timecourses.tsv", "mask.nii.gz", "report.html"
@@ -40,6 +51,16 @@ def runs_of(source: Any) -> list[Volumes] | None:
 def _input_files(runs: Sequence[Volumes], mask: Any) -> list[Path]:
     images = [*runs, *([Volumes.open(mask)] if is_nifti(mask) else [])]
     return [image.file for image in images if image.file]
+
+
+def _hashed(runs: Sequence[Volumes], mask: Any) -> list[dict[str, Any]]:
+    images = [*runs, *([Volumes.open(mask)] if is_nifti(mask) else [])]
+    return [
+        hashed_files([image.file])[0]
+        if image.file and image.file.is_file()
+        else hashed_samples(np.asarray(image.image.dataobj).reshape(-1, image.n_volumes))
+        for image in images
+    ]
 
 
 def _stems(runs: Sequence[Volumes]) -> list[str]:
@@ -100,6 +121,19 @@ class VolumeSeparation:
     def name(self) -> str:
         return self.runs[0].name if len(self.runs) == 1 else f"{len(self.runs)} runs"
 
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        """The record of the run: version, settings, the input's hash, and what was removed."""
+        inputs = _hashed(self.runs, self.model.mask)
+        if self.removed is None:
+            return record("separate", self.model, inputs, {})
+        components = [{"component": k, "class": None, "subtracted": "regressed"} for k in self.removed]
+        return record("clean", self.model, inputs, {"remove": self.removed}, {"components": components})
+
+    def methods_paragraph(self) -> str:
+        """What was done, for the methods section of a paper."""
+        return methods_paragraph(self.provenance, self.model)
+
     def headline(self) -> str:
         """What was done, in one sentence."""
         count = self.model.n_components_
@@ -131,6 +165,7 @@ class VolumeSeparation:
             **({} if self.removed is None else {"removed": self.removed}),
             "notes": self.notes,
             "warnings": self.warnings,
+            "provenance": self.provenance,
         }
 
     def __repr__(self) -> str:
@@ -174,7 +209,8 @@ class VolumeSeparation:
                 self.run_timecourses = _write_own_components(
                     self.model, self.runs, prefixes, draft.folder, verbose
                 )
-            self.maps.to_filename(draft.folder / MAPS)
+            with_comment(self.maps, history_line(self.provenance)).to_filename(draft.folder / MAPS)
+            write_sidecar(draft.folder / SIDECAR, self.provenance, command)
             write_labelled(draft.folder / TIMECOURSES, self.timecourses)
             if self.model.mask is None:
                 self.runs[0].like(self.model.mask_.astype(np.uint8)).to_filename(draft.folder / MASK)
@@ -189,7 +225,7 @@ class VolumeSeparation:
 def check_folder(folder: Path, runs: Sequence[Volumes], mask: Any, report: bool, overwrite: bool) -> None:
     """Raise now, before any fit, whatever would keep ``VolumeSeparation.save`` from writing."""
     nearest_folder(folder)
-    names = [MAPS, TIMECOURSES, MODEL, *[MASK] * (mask is None), *[REPORT] * report]
+    names = [MAPS, TIMECOURSES, MODEL, SIDECAR, *[MASK] * (mask is None), *[REPORT] * report]
     if len(runs) > 1:
         names += [f"{stem}_{name}" for stem in _stems(runs) for name in (MAPS, TIMECOURSES)]
     require_free([folder / name for name in names], _input_files(runs, mask), overwrite)
@@ -258,6 +294,8 @@ def apply_to_runs(
     )
     with staged(folder, inputs, overwrite) as draft:
         _write_own_components(model, runs, prefixes, draft.folder, verbose)
+        hashed = [*_hashed(runs, None), *hashed_files([model_file])]
+        write_sidecar(draft.folder / SIDECAR, record("apply", model, hashed, {}))
     return draft.files
 
 
@@ -289,7 +327,8 @@ class VolumeCleaning(VolumeSeparation):
         path = Path(path)
         check_file(path, self.runs, self.model.mask, report, overwrite)
         with staged(path.parent, self.input_files(), overwrite) as draft:
-            self.image.to_filename(draft.folder / path.name)
+            with_comment(self.image, history_line(self.provenance)).to_filename(draft.folder / path.name)
+            write_sidecar(draft.folder / sidecar_path(path).name, self.provenance, command)
             if report:
                 self.write_report(draft.folder / _report_beside(path).name, command=command)
         return draft.files
@@ -304,7 +343,9 @@ def check_file(path: Path, runs: Sequence[Volumes], mask: Any, report: bool, ove
     if not is_nifti(path):
         raise ValueError(f"The output keeps the input's format. Name it {path.with_suffix('.nii.gz')}.")
     nearest_folder(path.parent)
-    require_free([path, *[_report_beside(path)] * report], _input_files(runs, mask), overwrite)
+    require_free(
+        [path, sidecar_path(path), *[_report_beside(path)] * report], _input_files(runs, mask), overwrite
+    )
 
 
 def clean_run(runs: list[Volumes], remove: int | Iterable[int] | None, **settings: Any) -> VolumeCleaning:

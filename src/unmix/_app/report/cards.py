@@ -7,15 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import _curves as curves
-from ..._utils.validation import skewness_and_kurtosis
+from ...io import BRAIN_TYPES, Recording
+from ..activity import MAX_CARDS as MAX_CARDS
+from ..activity import Activities, Activity
+from ..cleaned import Cleaning
 from ..findings import Findings
 from ..fitting import sources_of
-from . import drawing
+from . import axes, drawing
+from .erp import Trials, erp_plots
+from .sensors import Group, dipole_residuals, explained_variances, shares_a_unit
 
-MAX_CARDS = 200
 _SOUND_SAMPLES = 2_400_000  # in all players together: 6.4 MB of the page
 _PICTURE_PIXELS = 6_000_000
 _MOST_BARS = 12
+_HIGHEST = 100  # Hz, in a spectrum of the brain: enough to show muscle and the mains
 
 
 class Chart(NamedTuple):
@@ -37,9 +42,13 @@ class Card:
     removed: bool
     facts: list[str]
     doubtful: bool
-    density: Chart
-    traces: list[Chart] = field(default_factory=list)
-    spectrum: Chart | None = None
+    density: axes.Plot
+    perhaps: str = ""  # the class of artefact that it falls just short of
+    measures: list[str] = field(default_factory=list)
+    scores: list[str] = field(default_factory=list)
+    traces: list[axes.Plot] = field(default_factory=list)
+    spectrum: axes.Plot | None = None
+    erp: list[axes.Plot] = field(default_factory=list)
     pattern: Chart | None = None
     bars: list[tuple[str, float]] = field(default_factory=list)
     scalp: str = ""
@@ -47,8 +56,8 @@ class Card:
     sound: str = ""
 
 
-def _shape(source: np.ndarray) -> str:
-    skewness, kurtosis = skewness_and_kurtosis(source)
+def _shape(activity: Activity) -> str:
+    skewness, kurtosis = activity.skewness, activity.kurtosis
     if abs(skewness) > max(0.5, 0.3 * np.sqrt(abs(kurtosis))):
         return "skewed"
     return "super-Gaussian" if kurtosis > 0.5 else "sub-Gaussian" if kurtosis < -0.3 else "nearly Gaussian"
@@ -68,49 +77,85 @@ def trust_facts(findings: Findings, k: int) -> list[str]:
     return facts
 
 
-def _span(n_samples: int, rate: float | None) -> str:
-    return f"{n_samples / rate:.3g} s" if rate and n_samples < 1000 * rate else f"{n_samples:,} samples"
+def _traces(found: Activities, k: int, gain: float, unit: str, recording: Recording) -> Iterator[axes.Plot]:
+    """An overview, and a close-up if that shows more."""
+    source, rate = found.sources[k], recording.rate
+
+    def trace(caption: str, values: np.ndarray, rows: slice, count: int) -> axes.Plot:
+        x = axes.time_axis(found.rows(np.linspace(rows.start, rows.stop - 1, 200)), rate, count)
+        return axes.plot(caption, x, [(gain * values, "")], unit)
+
+    whole = found.n_samples == len(recording.data)
+    caption = "Time course" if whole else f"The {'parts' if found.spans else 'samples'} examined, end to end"
+    yield trace(caption, source.overview, slice(0, found.n_samples), 5)
+    if source.close_up.size:
+        yield trace("Close-up", source.close_up, source.close_up_rows, 3)
 
 
-def _traces(findings: Findings, S: np.ndarray) -> Iterator[list[Chart]]:
-    """An overview, and a close-up about a large value, which is where a sparse source shows itself."""
-    rate, whole = findings.recording.rate, len(S) == len(findings.recording.data)
-    overview, length = curves.traces(S, 400), int(np.clip(5 * (rate or 0), 300, 2500))
-    caption = "Trace" if whole else "Trace of the samples examined"
-    for k, source in enumerate(S.T):
-        charts = [Chart(caption, drawing.path(overview.x, overview.y[:, k]), "0", _span(len(S), rate))]
-        if len(S) >= 2 * length:
-            peaks = abs(source[: len(S) // length * length]).reshape(-1, length).max(axis=1)
-            start = int(np.argsort(peaks)[len(peaks) * 9 // 10]) * length
-            x, y = curves.traces(source[start : start + length, None], 400)
-            place = f" from {_span(start, rate)}" if whole and start else ""
-            charts.append(Chart(f"Close-up{place}", drawing.path(x, y[:, 0]), "0", _span(length, rate)))
-        yield charts
+def shown_band(frequency: np.ndarray, recording: Recording) -> np.ndarray:
+    """Which frequencies a spectrum shows. That of the brain leaves out 0, which only tells of offsets."""
+    band = (frequency > 0) & (frequency <= _HIGHEST)
+    is_brain = recording.rate and recording.of_type(*BRAIN_TYPES).size and band.sum() > 4
+    return band if is_brain else np.ones(len(frequency), bool)
 
 
-def _spectra(S: np.ndarray, rate: float | None) -> Iterator[Chart]:
-    x, power = curves.spectra(S, rate)
-    for y in power.T:
-        low = max(y.min(), y.max() - 70)
-        points = drawing.path(x, y, min(low, y.max() - 20))  # white noise should look flat
-        yield Chart(
-            "Spectrum (dB)", points, f"{x[0]:.4g}", f"{x[-1]:.5g} {'Hz' if rate else 'cycles a sample'}"
-        )
+def _spectrum(source: Activity, gain: float, unit: str, recording: Recording) -> axes.Plot:
+    band = shown_band(source.spectrum.x, recording)
+    y = source.spectrum.y[band, 0] + 20 * np.log10(gain)
+    low = min(max(y.min(), y.max() - 70), y.max() - 20)  # white noise should look flat
+    x = axes.axis(source.spectrum.x[band], "Hz" if recording.rate else "cycles")
+    return axes.plot("Spectrum", x, [(y, "")], unit, (low - 1, y.max() + 2), n_ticks=4)
 
 
-def _densities(S: np.ndarray) -> Iterator[Chart]:
-    x, densities = curves.densities(S)
-    gaussian = curves.normal_density(x)
-    for y in densities.T:
-        top = max(y.max(), gaussian.max())
-        yield Chart("Density", drawing.path(x, y, 0, top), "-4", "4 SD", drawing.path(x, gaussian, 0, top))
+def _density(source: Activity) -> axes.Plot:
+    x, y = source.density.x[::2], source.density.y[::2, 0]
+    lines = [(curves.normal_density(x), "behind"), (y, "")]
+    return axes.plot("Density", axes.axis(x, "SD", 3), lines, "")._replace(y=axes.Axis("", []))
+
+
+def _percent(share: float) -> str:
+    return (
+        f"{share:.0%}" if abs(share) >= 0.0995 else f"{share:.1%}" if abs(share) >= 0.0005 else "under 0.1%"
+    )
+
+
+def _add_courses(
+    cards: list[Card], findings: Findings, found: Activities, group: Group, trials: Trials | None
+) -> None:
+    """Traces, spectra and ERPs. Where the unit is known, a source has its size in its strongest channel."""
+    recording, gains, unit, decibels = findings.recording, np.ones(len(cards)), "", "dB"
+    if group.unit and findings.model.is_linear:
+        gains = np.maximum(group.factor * abs(findings.model.mixing_[group.rows]).max(axis=0), 1e-30)
+        unit, decibels = group.unit, group.decibels
+    elif findings.model.is_linear and recording.of_type(*BRAIN_TYPES).size:
+        gains, unit = np.maximum(abs(findings.model.mixing_[group.rows]).max(axis=0), 1e-30), "input units"
+    for k, (card, gain) in enumerate(zip(cards, gains, strict=False)):
+        card.traces = list(_traces(found, k, gain, unit, recording))
+        card.spectrum = _spectrum(found.sources[k], gain, decibels, recording)
+        card.erp = [] if trials is None else erp_plots(trials, k, gain, unit)
+
+
+def _add_measures(cards: list[Card], findings: Findings, group: Group) -> None:
+    shares, residuals = explained_variances(findings, group.rows), dipole_residuals(findings, len(cards))
+    for k, card in enumerate(cards):
+        card.measures = [f"variance explained {_percent(max(shares[k], 0))}"]
+        if residuals is not None:
+            card.measures.append(f"dipole residual {_percent(residuals[k])}")
+
+
+def _add_scores(cards: list[Card], cleaning: Cleaning) -> None:
+    for k, card in enumerate(cards):
+        card.scores = [
+            f"{kind} {scores[k]:.2f}" for kind, scores in cleaning.scores.items() if scores[k] >= 0.005
+        ]
+        card.perhaps = cleaning.plan.doubtful.get(k, "") if cleaning.plan else ""
 
 
 def _add_patterns(cards: list[Card], findings: Findings) -> None:
     A, recording, names = findings.model.mixing_[:, : len(cards)], findings.recording, findings.channels
     A = abs(A) if A.dtype.kind == "c" else A
     if (positions := findings.positions) is not None:
-        for card, image in zip(cards, curves.topomaps(A, positions).images, strict=True):
+        for card, image in zip(cards, curves.topomaps(A, positions, 64).images, strict=True):
             card.scalp = drawing.heat_map((image + 1) / 2, drawing.DIVERGING)
         return
     x, ends, caption = np.arange(len(A), dtype=float), (names[0], names[-1]), "Pattern"
@@ -119,17 +164,15 @@ def _add_patterns(cards: list[Card], findings: Findings) -> None:
         if recording.wavelengths is not None:
             x = recording.wavelengths
             ends = f"{min(x):g}", f"{max(x):g}"
-    elif recording.kind in ("table", "array"):  # columns need not share a unit
+    elif not shares_a_unit(findings):
         A = A / np.maximum(
             np.linalg.norm(findings.model.mixing_, axis=1, keepdims=True), np.finfo(float).tiny
         )
     for card, pattern in zip(cards, (A / abs(A).max(axis=0)).T, strict=True):
         if len(A) <= _MOST_BARS and recording.kind != "cube":
             card.bars = list(zip(names, pattern.tolist(), strict=True))
-        else:
-            card.pattern = Chart(
-                caption, drawing.path(x, pattern, -1, 1), *ends, drawing.path(x, 0 * x, -1, 1)
-            )
+        zero = drawing.path(x[[0, -1]], np.zeros(2), -1, 1)
+        card.pattern = Chart(caption, drawing.path(x, pattern, -1, 1), *ends, zero)
 
 
 def _add_pictures(cards: list[Card], findings: Findings) -> None:
@@ -149,32 +192,33 @@ def _add_sounds(cards: list[Card], findings: Findings) -> None:
         card.sound = drawing.sound(sounds[:, card.number], rate)
 
 
-def make_cards(findings: Findings, sources: np.ndarray) -> list[Card]:
-    """A card for each of the first components, given the sources of ``findings.samples``."""
-    recording, sources = findings.recording, sources[:, :MAX_CARDS]
-    S = np.asfortranarray(curves.drawable(sources))
-    trusted = np.ones(S.shape[1], bool) if findings.diagnosis is None else findings.diagnosis.trusted
+def make_cards(findings: Findings, found: Activities, group: Group, trials: Trials | None) -> list[Card]:
+    """A card for each source whose activity was ``found``. Sizes refer to this ``group`` of channels."""
+    recording, diagnosis = findings.recording, findings.diagnosis
     cards = [
         Card(
             k,
-            _shape(S[:, k]) if label is None else label.kind,
-            "" if label is None else f"{label.reason} (score {label.score:.2f})",
+            _shape(source) if label is None else label.kind,
+            ""
+            if label is None
+            else f"{label.reason[:1].upper()}{label.reason[1:]} (score {label.score:.2f}).",
             bool(label),
             k in (findings.removed or []),
             trust_facts(findings, k),
-            not trusted[k],
-            density,
+            diagnosis is not None and not diagnosis.trusted[k],
+            _density(source),
         )
-        for k, (label, density) in enumerate(zip(findings.labels, _densities(S), strict=False))
+        for k, (label, source) in enumerate(zip(findings.labels, found.sources, strict=False))
     ]
     if recording.image_shape:
         _add_pictures(cards, findings)
     else:
-        spectra = _spectra(sources - sources.mean(axis=0), recording.rate)
-        for card, traces, spectrum in zip(cards, _traces(findings, S), spectra, strict=True):
-            card.traces, card.spectrum = traces, spectrum
+        _add_courses(cards, findings, found, group, trials)
     if recording.kind == "audio":
         _add_sounds(cards, findings)
     if findings.model.is_linear:
         _add_patterns(cards, findings)
+        _add_measures(cards, findings, group)
+    if isinstance(findings, Cleaning):
+        _add_scores(cards, findings)
     return cards

@@ -1,13 +1,17 @@
 """Small figures as SVG paths and data addresses. Hundreds of Matplotlib axes would take seconds."""
 
 import base64
+import hashlib
 import io
+from functools import cache
+from importlib import resources
 
 import jinja2
 import numpy as np
 import soundfile
 from PIL import Image
 
+from ..._utils.wording import printable
 from ...io import HEADROOM, to_levels
 
 WIDTH, HEIGHT = 1000, 100
@@ -19,16 +23,32 @@ VIRIDIS = ((68, 1, 84), (59, 82, 139), (33, 145, 140), (94, 201, 98), (253, 231,
 Colours = tuple[tuple[int, int, int], ...]
 
 
-def template(name: str) -> jinja2.Template:
-    """One of the pages beside this file. It escapes whatever it is given."""
-    environment = jinja2.Environment(
+def _spelled_out(value: object) -> object:
+    """Control characters in a name would be invisible, or turn the text around them backwards."""
+    return printable(value) if type(value) is str else value
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    return jinja2.Environment(
         loader=jinja2.PackageLoader(__package__, ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        finalize=_spelled_out,
     )
-    return environment.get_template(name)
+
+
+def template(name: str) -> jinja2.Template:
+    """One of the pages beside this file. It escapes whatever it is given."""
+    return _environment().get_template(name)
+
+
+def script(name: str) -> tuple[str, str]:
+    """One of the scripts beside this file, and the hash by which the page's policy admits it alone."""
+    text = resources.files(__package__).joinpath(name).read_text("utf-8")
+    return text, f"sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}"
 
 
 def path(x: np.ndarray, y: np.ndarray, low: float | None = None, high: float | None = None) -> str:
@@ -49,9 +69,8 @@ def colours_at(shares: np.ndarray, colours: Colours) -> np.ndarray:
     return np.column_stack([np.interp(shares, stops, channel) for channel in np.transpose(colours)])
 
 
-def heat_map(shares: np.ndarray, colours: Colours) -> str:
+def heat_map(shares: np.ndarray, colours: Colours, n_levels: int = 63) -> str:
     """A PNG of values from 0 to 1, transparent where they are NaN."""
-    n_levels = 63
     palette = colours_at(np.arange(n_levels + 1) / (n_levels - 1), colours)
     levels = np.nan_to_num(np.rint(shares.clip(0, 1) * (n_levels - 1)), nan=n_levels)
     image, file = Image.fromarray(levels.astype(np.uint8)), io.BytesIO()

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from ... import __version__
 from ..findings import Findings
 from ..fitting import sources_of
 from ..maps.materials import Materials
@@ -42,7 +41,7 @@ def stability_card(k: int, stability: np.ndarray | None) -> MapCard:
 
 def render(**parts: Any) -> str:
     """The page, from the ``parts`` that maps.html names."""
-    return drawing.template("maps.html").render(drawing=drawing, version=__version__, **parts)
+    return drawing.template("maps.html").render(drawing=drawing, **parts)
 
 
 def _material_cards(materials: Materials) -> list[MapCard]:

@@ -6,22 +6,27 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ... import __version__
 from ... import _curves as curves
 from ..._utils.files import require_free, staged
 from ..._utils.validation import varies
 from ...independence import pairwise_dependence
 from ...io import as_recording, input_files, typed_if_possible
+from ..activity import activities
 from ..cleaned import Cleaning
+from ..comparison import compare_recording
 from ..findings import Findings, examine
 from ..fitting import matched
 from ..maps.volumes import VolumeSeparation
+from ..provenance import chosen_parameters
 from . import drawing
-from .cards import MAX_CARDS, make_cards
-from .cleaning import check_table, traces
+from .cards import make_cards
+from .cleaning import check_table, review_of, spectra, stacked_traces
+from .erp import trials_of
 from .maps import summary_page
+from .sensors import Group, groups_of
 
 _DEPENDENCE_ROWS = 4000
+_DEPENDENCE_COLUMNS = 128
 
 
 class Matrix(NamedTuple):
@@ -34,7 +39,7 @@ class Matrix(NamedTuple):
 
 
 def _dependence(X: np.ndarray) -> Matrix | None:
-    X = X[:: -(-len(X) // _DEPENDENCE_ROWS), :MAX_CARDS].real
+    X = X[:, :_DEPENDENCE_COLUMNS].real
     live = np.flatnonzero(varies(X))
     if len(live) < 2 or len(X) < 10:
         return None
@@ -45,25 +50,58 @@ def _dependence(X: np.ndarray) -> Matrix | None:
     return Matrix(image, len(strength), float(np.nanmean(strength)), float(np.nanmax(strength)))
 
 
-def _page(findings: Findings, command: str | None) -> str:
+def _call(findings: Findings) -> str:
+    """The Python that repeats a run."""
+    model = findings.model
+    if not isinstance(findings, Cleaning):
+        return f"unmix.{' '.join(repr(model).split())}.fit(X)"
+    record, said = findings.provenance, findings.settings.to_dict()
+    if findings.settings.reviewed is not None:
+        return "unmix.clean(recording, model=saved_model, reviewed=edited_table)"
+    arguments = {name: record["settings"][name] for name in said}
+    arguments |= {"method": record["method"]} if record["method"] != "ICA" else {}
+    arguments |= {"parameters": chosen} if (chosen := chosen_parameters(record, model)) else {}
+    return f"unmix.clean(recording{''.join(f', {name}={value!r}' for name, value in arguments.items())})"
+
+
+def _cleaning_parts(cleaning: Cleaning, groups: list[Group], path: Path) -> dict[str, Any]:
+    comparison = cleaning.comparison
+    if comparison is None and cleaning.removed:
+        comparison = compare_recording(cleaning.recording, cleaning.fitted, cleaning.model, cleaning.removed)
+    return {
+        "stacks": comparison and stacked_traces(comparison, cleaning, groups),
+        "spectra": comparison and list(spectra(comparison, cleaning, groups)),
+        "check": check_table(cleaning),
+        "review": review_of(cleaning, path),
+        "script": drawing.script("review.js"),
+    }
+
+
+def _page(findings: Findings, path: Path, command: str | None) -> str:
     if findings.summary is not None:
         return summary_page(findings, command)
-    sources, positions = np.asarray(findings.model.transform(findings.samples)), findings.positions
+    model, recording, positions = findings.model, findings.recording, findings.positions
+    cleaning, groups = findings if isinstance(findings, Cleaning) else None, groups_of(findings)
+    found = (cleaning and cleaning.activities) or activities(model, findings.samples, recording)
+    trials = trials_of(findings, len(found.sources)) if model.is_linear else None
     sensors = np.empty((0, 2)) if positions is None else positions[np.isfinite(positions).all(axis=1)]
+    # Only a linear model can be given some of the samples alone.
+    step = -(-len(findings.samples) // _DEPENDENCE_ROWS)
+    thinned = findings.samples[::step]
+    sources = model.transform(thinned) if model.is_linear else model.transform(findings.samples)[::step]
     return drawing.template("page.html").render(
         findings=findings,
-        recording=findings.recording,
-        cards=make_cards(findings, sources),
-        effects=list(traces(findings)) if isinstance(findings, Cleaning) else [],
-        check=check_table(findings) if isinstance(findings, Cleaning) else None,
-        before=_dependence(findings.samples),
-        after=_dependence(sources),
+        recording=recording,
+        cards=make_cards(findings, found, groups[0], trials),
+        groups=groups,
+        trials=trials,
+        before=_dependence(thinned),
+        after=_dependence(np.asarray(sources)),
         sensors=sensors.round(3).tolist(),
         radius=round(curves.map_radius(sensors), 3),
-        command=command,
+        command=command or _call(findings),
         drawing=drawing,
-        model=" ".join(repr(findings.model).split()),
-        version=__version__,
+        **(_cleaning_parts(cleaning, groups, path) if cleaning else {"review": None}),
     )
 
 
@@ -103,4 +141,6 @@ def write_report(
     path, inputs = Path(path), input_files(result.recording)
     require_free([path], inputs, overwrite)
     with staged(path.parent, inputs, overwrite) as draft:
-        (draft.folder / path.name).write_text(_page(result, command), encoding="utf-8", errors="replace")
+        (draft.folder / path.name).write_text(
+            _page(result, path, command), encoding="utf-8", errors="replace"
+        )

@@ -213,6 +213,15 @@ def _write_values(
     return True
 
 
+def _with_comment(header: bytes, line: str) -> bytes:
+    """The header with this line first in its section of free text."""
+    newline = b"\r\n" if b"\r\n" in header else b"\n"
+    above, _, below = (
+        header.partition(b"[Comment]") if b"[Comment]" in header else (header + newline, b"", newline)
+    )
+    return above + b"[Comment]" + newline + line.encode() + below
+
+
 def write_brainvision(recording: Recording, changes: Changes, path: Path) -> None:
     header = recording.paths[0].read_bytes()
     files = _companions(recording.paths[0], header)
@@ -225,4 +234,4 @@ def write_brainvision(recording: Recording, changes: Changes, path: Path) -> Non
     if files.markers:
         header = _set(header, "MarkerFile", marker_path.name)
         marker_path.write_bytes(_set(files.markers.read_bytes(), "DataFile", data_path.name))
-    path.write_bytes(header)
+    path.write_bytes(_with_comment(header, recording.history) if recording.history else header)

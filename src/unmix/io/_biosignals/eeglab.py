@@ -83,5 +83,6 @@ def write_eeglab(recording: Recording, changes: Changes, path: Path) -> None:
     if n_changed:
         earlier = [line.rstrip() for line in np.ravel(fields.get("history", [])) if isinstance(line, str)]
         line = f"% unmix {unmix.__version__} cleaned {n_changed} channels, and cleared any earlier ICA."
-        updates |= dict.fromkeys(_OF_THE_OLD_ICA, np.empty((0, 0))) | {"history": "\n".join([*earlier, line])}
+        lines = [*earlier, line, *[f"% {recording.history}"] * bool(recording.history)]
+        updates |= dict.fromkeys(_OF_THE_OLD_ICA, np.empty((0, 0))) | {"history": "\n".join(lines)}
     rewrite(source, path, {prefix + name: value for name, value in updates.items()}, [f"{prefix}history"])

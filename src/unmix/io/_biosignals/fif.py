@@ -246,6 +246,10 @@ def write_fif(recording: Recording, changes: Changes, path: Path) -> None:
         warnings.warn(
             f"{path.name} holds epochs, despite its name. Open it with mne.read_epochs.", stacklevel=2
         )
+    if recording.history:
+        instance.info["description"] = "\n".join(
+            filter(None, [instance.info["description"], recording.history])
+        )
     # A Raw that is made here calls itself double.
     wide = getattr(recording.origin if _is_mne(recording.origin) else instance, "orig_format", "") in (
         "double",
@@ -264,5 +268,6 @@ def write_sources(path: Path, sources: Samples, names: list[str], recording: Rec
     facts = {
         key: fact for key, fact in _facts(recording).items() if key in (*_OF_THE_TIME_COURSE, "annotations")
     }
+    facts["description"] = recording.history or None
     names = names + [column.name for column in triggers]
     _save(_new_raw(recording, names, types, layers, facts, is_lazy(recording.data)), path, False)

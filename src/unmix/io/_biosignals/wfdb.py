@@ -131,6 +131,8 @@ def write_wfdb(recording: Recording, changes: Changes, path: Path) -> None:
         for place in places:
             record.fmt[place] = fmt
             digital[place][gaps[place]] = -(2 ** (_BITS[fmt] - 1))  # the mark of a gap
+    if recording.history:
+        record.comments = [*(record.comments or []), recording.history]
     _write_with_any_names(record, path)
     for suffix in _ANNOTATIONS:
         if source.with_suffix(suffix).is_file() and not path.with_suffix(suffix).exists():
