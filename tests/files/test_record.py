@@ -72,7 +72,7 @@ def write_wfdb(raw):
 @pytest.mark.parametrize("write", [write_brainvision, write_eeglab, write_wfdb])
 def test_a_format_with_a_history_gets_the_record(make_eeg, write):
     name, history = write(make_eeg()[0].crop(0, 10).set_annotations(None))
-    result = unmix.clean(name, remove=[0], method="FOBI", diagnose=False)
+    result = unmix.clean(name, remove=[0], parameters={"n_components": 2}, diagnose=False)
     result.save(output := name.replace("x", "c"))
     assert f"unmix {unmix.__version__} clean" in history() and sha256(name) in history()
     np.testing.assert_allclose(unmix.read(output).data, result.data, atol=2e-7)

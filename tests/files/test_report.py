@@ -27,7 +27,7 @@ PROBE = """<pre id="result"></pre>
   return {
     overflow: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     columns: new Set(all(".card").map(card => card.offsetLeft)).size,
-    drawn: all("polyline").every(p => p.getBBox().width > 900) && all("img").every(i => i.naturalWidth),
+    drawn: all(".plot path").every(p => p.getBBox().width > 50) && all("img").every(i => i.naturalWidth),
     names: all("#component-0 .bars span").map(name => name.textContent),
     scripts: all("script").length,
   };
@@ -56,7 +56,12 @@ def test_cleaning_report_is_whole_and_self_contained(run, make_eeg):
     run("clean", "<b>x_raw.fif", "-o", "c_raw.fif")
     page = Path("c_raw.report.html").read_text()
     assert "<h1>Removed 1 of 16 components from &lt;b&gt;x_raw.fif.</h1>" in page
-    assert page.count('class="scalp"') == page.count("reliability ") == 16
+    assert (
+        page.count('class="scalp"') / 2
+        == page.count("reliability ")
+        == page.count("dipole residual ") - 1
+        == 16
+    )
     assert all(link.startswith(("data:", "#")) for link in re.findall('(?:src|href)="([^"]*)', page))
     assert "unmix clean '<b>x_raw.fif' -o c_raw.fif" in unescape(page)
 

@@ -100,6 +100,8 @@ def methods_paragraph(record: Mapping[str, Any], model: Any) -> str:
     """What was done, in the words of a paper, given the ``record`` of the run that used ``model``."""
     sentences = list(_fit(record, model))
     if (removed := record["removed"]) is not None:
+        if runs := removed.get("fit_shared_by"):
+            sentences.append(f"One decomposition was fitted on the {len(runs)} runs of the session together.")
         sentences += [
             *_choice(record["settings"]),
             *_components(removed["components"]),

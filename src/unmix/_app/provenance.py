@@ -21,7 +21,19 @@ from .._utils.plain import plain_json
 from ..io import Recording
 
 SIDECAR = "provenance.json"
-_OF_EACH_CHANNEL = ("channels", "set_aside", "names", "types", "montage")  # long, or names of files
+# What the line's first words say; names of files, which would travel with a renamed one; and long lists.
+_NOT_IN_HISTORY = {
+    "software",
+    "version",
+    "job",
+    "name",
+    "montage",
+    "mask",
+    "channels",
+    "set_aside",
+    "names",
+    "types",
+}
 _LIBRARIES = ("numpy", "scipy", "numba")  # those that the numbers depend on
 
 
@@ -103,14 +115,15 @@ def chosen_parameters(record: Mapping[str, Any], model: Any) -> dict[str, Any]:
     return {name: value for name, value in record["parameters"].items() if value != defaults.get(name)}
 
 
+def _brief(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return list(map(_brief, value)) if isinstance(value, list) else value
+    return {name: _brief(item) for name, item in value.items() if name not in _NOT_IN_HISTORY}
+
+
 def history_line(record: Mapping[str, Any]) -> str:
     """The record as one line of ASCII, for a format's own history. It names no file."""
-    inputs = [item["sha256"] for item in record["inputs"]]
-    settings = {name: value for name, value in record["settings"].items() if name not in _OF_EACH_CHANNEL}
-    parameters = {name: value for name, value in record["parameters"].items() if name != "mask"}
-    facts = {name: record[name] for name in ("method", "n_components", "removed")}
-    details = json.dumps({"input_sha256": inputs, "settings": settings, "parameters": parameters, **facts})
-    return f"unmix {record['version']} {record['job']} {details}"
+    return f"unmix {record['version']} {record['job']} {json.dumps(_brief(dict(record)))}"
 
 
 def sidecar_path(output: Path) -> Path:

@@ -40,7 +40,7 @@ from .fitting import (
 from .maps.summary import adapt_to_unordered_rows
 from .maps.volumes import VolumeSeparation, runs_of, separate_runs
 from .methods import make_estimator
-from .provenance import SIDECAR, hashed_files, hashed_input, history_line, record, write_sidecar
+from .provenance import SIDECAR, hashed_input, history_line, record, write_sidecar
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -219,7 +219,6 @@ def _write_sources(model: Any, recording: Recording, folder: Path, format: str, 
 
 def apply(
     model: Any,
-    model_file: Path,
     recording: Recording,
     folder: Path,
     *,
@@ -228,10 +227,9 @@ def apply(
     verbose: bool = False,
 ) -> tuple[list[Path], list[str]]:
     """Write the sources that a fitted model finds in ``recording``. Return their paths, and notes."""
-    inputs = hashed_input(recording)
     model, recording = matched(model, recording)
     format = source_format(recording, format)
-    made = record("apply", model, [*inputs, *hashed_files([model_file])], {"channels": recording.channels})
+    made = record("apply", model, hashed_input(recording), {"channels": recording.channels})
     with staged(folder, recording.paths, overwrite) as draft:
         notes = _write_sources(
             model, replace(recording, history=history_line(made)), draft.folder, format, verbose

@@ -130,7 +130,7 @@ def apply(
     )
     recording = replace(recording, paths=(*recording.paths, model))
     files, notes = separation.apply(
-        fitted, model, recording, output, format=format, overwrite=overwrite, verbose=on_terminal()
+        fitted, recording, output, format=format, overwrite=overwrite, verbose=on_terminal()
     )
     method, n_sources = type(fitted).__name__, fitted.n_components_
     result = {"method": method, "n_samples": len(recording.data), "n_components": n_sources, "notes": notes}

@@ -145,9 +145,8 @@ def _add_measures(cards: list[Card], findings: Findings, group: Group) -> None:
 
 def _add_scores(cards: list[Card], cleaning: Cleaning) -> None:
     for k, card in enumerate(cards):
-        card.scores = [
-            f"{kind} {scores[k]:.2f}" for kind, scores in cleaning.scores.items() if scores[k] >= 0.005
-        ]
+        scores = {kind: labels[k].score for kind, labels in cleaning.evidence.items()}
+        card.scores = [f"{kind} {score:.2f}" for kind, score in scores.items() if score >= 0.005]
         card.perhaps = cleaning.plan.doubtful.get(k, "") if cleaning.plan else ""
 
 
