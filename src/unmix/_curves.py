@@ -50,7 +50,7 @@ def spectra(S: np.ndarray, rate: float | None, length: int | None = None, most: 
         frequency, transform = fft.rfftfreq(length), fft.rfft(windows)
         sides = np.where((frequency > 0) & (frequency < 0.5), 2, 1)
     power = (
-        np.vecdot(transform, transform, axis=1).real
+        np.square(abs(transform)).sum(axis=1)
         * sides
         / (windows.shape[1] * (rate or 1) * taper @ taper)
     )

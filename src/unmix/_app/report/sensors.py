@@ -57,7 +57,7 @@ def explained_variances(findings: Findings, rows: np.ndarray) -> np.ndarray:
     sizes = np.linalg.norm(X, axis=0)
     sizes = np.where(sizes > 0, sizes.max() if shares_a_unit(findings) else sizes, 1)
     X, A = X / sizes, A / sizes[:, None]
-    shared, own = np.vecdot(A, X.T @ S.conj(), axis=0), np.linalg.norm(A, axis=0) * np.linalg.norm(S, axis=0)
+    shared, own = np.vecdot(A.T, S.conj().T @ X), np.linalg.norm(A, axis=0) * np.linalg.norm(S, axis=0)
     return (2 * shared.real - own**2) / (np.linalg.norm(X) ** 2 or 1)
 
 
