@@ -49,11 +49,7 @@ def spectra(S: np.ndarray, rate: float | None, length: int | None = None, most: 
     else:
         frequency, transform = fft.rfftfreq(length), fft.rfft(windows)
         sides = np.where((frequency > 0) & (frequency < 0.5), 2, 1)
-    power = (
-        np.square(abs(transform)).sum(axis=1)
-        * sides
-        / (windows.shape[1] * (rate or 1) * taper @ taper)
-    )
+    power = np.square(abs(transform)).sum(axis=1) * sides / (windows.shape[1] * (rate or 1) * taper @ taper)
     floor = 1e-10 * power.max(axis=1) + np.finfo(power.dtype).tiny
     return Curves(frequency * (rate or 1), 10 * np.log10(power.T + floor))
 

@@ -192,15 +192,6 @@ class Cleaning(Findings):
 
         return LazyRows((len(data), len(self.fitted)), np.dtype(float), read)
 
-    @property
-    def _whole(self) -> list[int]:
-        return self.plan.whole if self.plan else self.removed or []
-
-    @property
-    def _interpolated_names(self) -> list[str]:
-        names = all_names(self.recording)
-        return [names[place] for place in self.interpolated]
-
     def _follows(self, table: Path) -> bool:
         """Whether this cleaning is the one that a review in ``table`` asks for."""
         return self.settings.reviewed is not None and read_bad(table, self.model) == self.settings.reviewed
