@@ -97,7 +97,7 @@ def _sum_over(function: Any, C: Any) -> tuple[Any, ...]:
     if isinstance(C, _LazyCoefficients):
         return C.sum(function)
     if is_tensor(C):
-        chunks = slices(len(C), _chunk_pairs(*C.shape[2:], on_device=True))
+        chunks = slices(len(C), _chunk_pairs(C.shape[2], C.shape[3], on_device=True))
         return to_numpy(add_up(function(C[pairs]) for pairs in chunks))
     n_chunks = 1 << (C.size // _WORKER_VALUES).bit_length()  # a power of two is shared evenly among cores
     patches = equal_slices(-(-len(C) // PATCH_PAIRS), min(n_chunks, _MOST_WORKERS))
