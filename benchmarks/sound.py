@@ -1,65 +1,168 @@
-"""Accuracy and speed on sound in a room. Run ``python -m benchmarks.sound``."""
+"""Accuracy and speed on sound in a room.
 
+Run ``python -m benchmarks.sound [--tuning] [PART ...]``, where the parts are the keys of ``PARTS``. Rooms and
+the peers' scores are slow to compute, and are kept in a folder beside the recordings.
+"""
+
+import sys
+import warnings
 from functools import partial
 
 import numpy as np
+from joblib import Memory
 
 import unmix
 
-from .harness import DATA, print_table, timed
-from .model_data import speech
-from .rooms import room, separation_sir
+from . import sound_material as material
+from .harness import print_table, timed
+from .rooms import at_rate, room, sdr
+
+cached = Memory(material.FOLDER / "cache", verbose=0).cache
+RATES = (16_000, 44_100, 48_000)
 
 
-def auxiva(X, n, length, hop):
-    """The sources and a function that separates other signals alike, as pyroomacoustics' manual goes."""
+def scenes(first_seed, counts):
+    kinds = [kind for kind, count in counts.items() for _ in range(count)]
+    return [(seed, *kind) for seed, kind in enumerate(kinds, first_seed)]
+
+
+TUNING = scenes(0, {("speech", 2): 6, ("speech", 3): 4, ("song", 2): 5, ("song", 3): 2})
+HELD_OUT = scenes(
+    1000,
+    {("speech", 2): 6, ("speech", 3): 4, ("song", 2): 5, ("song", 3): 1, ("stems", 2): 5, ("stems", 3): 3},
+)
+OTHER_COUNTS = scenes(
+    2000, {("speech", 1): 2, ("song", 1): 1, ("stems", 1): 1, ("speech", 4): 3, ("stems", 4): 1}
+)
+
+
+@cached
+def simulated(seed, kind, n):
+    cast = material.HELD_OUT if seed >= 1000 else material.TUNING
+    return room(seed, cast[kind](n, np.random.default_rng(seed)))
+
+
+def recorded(scene, m, rate):
+    """The first m microphones, or as many as there are sources, and the sources at the first."""
+    X, heard = simulated(*scene)
+    return np.ascontiguousarray(at_rate(X[:, : max(m, scene[2])], rate)), at_rate(heard, rate)
+
+
+def iva(X, n, rate):
+    return unmix.IVA(n, sample_rate=rate).fit_transform(X)
+
+
+def peer(name, length, X, n, rate):
+    """A method of pyroomacoustics with its defaults, on Hann frames of ``length`` samples at 16 kHz."""
     from pyroomacoustics import bss, hann
     from pyroomacoustics.transform import stft
 
-    window = hann(length)
-    analyse = partial(stft.analysis, L=length, hop=hop, win=window)
-    synthesize = partial(stft.synthesis, L=length, hop=hop, win=stft.compute_synthesis_window(window, hop))
-    spectra = analyse(X)
-    Y, W = bss.auxiva(spectra, n_src=n, proj_back=False, return_filters=True)
-    gain = bss.projection_back(Y, spectra[:, :, 0]).conj()
-    return synthesize(Y * gain), lambda x: synthesize(gain * np.einsum("fkm,tfm->tfk", W, analyse(x)))
+    np.random.seed(0)  # noqa: NPY002  (its random starts come from the global state)
+    length = length * round(rate / 16_000)
+    hop, window = length // 4, hann(length)
+    spectra = stft.analysis(np.pad(X.astype(float), ((0, length), (0, 0))), length, hop, win=window)
+    separated = getattr(bss, name)(spectra, n_src=n)
+    Y = stft.synthesis(separated, length, hop, win=stft.compute_synthesis_window(window, hop))
+    return Y[length - hop :][: len(X)]
 
 
-def iva(X, n):
-    model = unmix.IVA(n)
-    return model.fit_transform(X), lambda x: model.transform(x + model.mean_)
+def score(method, scene, m=2, rate=16_000):
+    X, heard = recorded(scene, m, rate)
+    return sdr(method(X, scene[2], rate), heard, rate).mean()
 
 
-def rooms(cases, seeds):
-    if not DATA.is_dir():
-        return print("The rooms are skipped: the speech recordings are not at hand.")
-    peers = [partial(auxiva, length=4096, hop=2048), partial(auxiva, length=2048, hop=512)]
+@cached
+def peer_score(name, length, scene, m):
+    try:
+        return score(partial(peer, name, length), scene, m)
+    except (np.linalg.LinAlgError, ValueError):  # it broke down
+        return np.nan
 
-    def row(n, m, repeats):
-        signals, rows = [np.tile(signal, repeats) for signal in speech(DATA)[:n]], []
-        for seed in seeds:
-            images = room(
-                seed, [np.roll(s, k * len(s) // 7 * (repeats > 1)) for k, s in enumerate(signals)], m
-            )
-            X = images.sum(axis=0)
-            results = [timed(method, X, n, repeats=1, warm_up=not rows) for method in (iva, *peers)]
-            rows.append([[separation_sir(separate, images), seconds] for seconds, (_, separate) in results])
-        sir, seconds = np.transpose(rows)
-        cells = [
-            f"{s.mean():.1f} dB, {1000 * np.median(t):.0f} ms" for s, t in zip(sir, seconds, strict=True)
+
+def by_kind(scores, scenes):
+    speech = np.array([kind == "speech" for _, kind, _ in scenes])
+    return [f"{np.nanmean(np.asarray(scores)[some]):.1f}" for some in (slice(None), speech, ~speech)]
+
+
+def changes(scores, before):
+    change = np.subtract(scores, before)
+    return [f"{np.sum(change < -0.5)} of {len(change)}", f"{change.min():+.1f}"]
+
+
+SDR = ["SDR, dB", "Speech", "Music"]
+CHANGES = ["Rooms that lose over 0.5 dB", "Worst change, dB"]
+
+
+def rates(scenes):
+    def rows():
+        for m in 2, 8:
+            scores = [[score(iva, scene, m, rate) for scene in scenes] for rate in RATES]
+            for rate, found in zip(RATES, scores, strict=True):
+                against = changes(found, scores[0]) if found is not scores[0] else ["", ""]
+                yield [m if m > 2 else "One per source", rate / 1000, *by_kind(found, scenes), *against]
+
+    print_table("Sampling rates", ["Microphones", "kHz", *SDR, *CHANGES], rows())
+
+
+def microphones(scenes):
+    def rows():
+        before = None
+        for m in 2, 4, 6, 8:
+            found = [score(iva, scene, m) for scene in scenes]
+            against = changes(found, before) if before else ["", ""]
+            yield [m if m > 2 else "One per source", *by_kind(found, scenes), *against]
+            before = found
+
+    print_table("Microphones", ["Microphones", *SDR, *CHANGES], rows())
+
+
+def counts(scenes):
+    def row(m, rate):
+        errors = [
+            unmix.IVA(sample_rate=rate).fit(recorded(scene, m, rate)[0]).n_components_ - scene[2]
+            for scene in scenes + OTHER_COUNTS
         ]
-        wins = f"{np.sum(sir[0] >= sir[1:].max(axis=0))} of {len(rows)}"
-        return [
-            f"{n} x {m} x {len(X) / 16_000:.1f} s",
-            *cells,
-            wins,
-            np.median(seconds[1:].min(axis=0) / seconds[0]),
-        ]
+        label = m if m > 2 else "One per source, at least 2"
+        return [label, rate / 1000, *(np.sum(np.sign(errors) == sign) for sign in (0, -1, 1))]
 
-    header = ["Talkers x microphones x length", "`IVA`", "auxiva 4096 / 2048", "auxiva 2048 / 512"]
-    print_table("Rooms", [*header, "Best SIR", "Speed over the faster"], (row(*case) for case in cases))
+    cases = [(2, 16_000), (4, 16_000), (8, 16_000), (8, 48_000)]
+    print_table("Counting", ["Microphones", "kHz", "Right", "Too few", "Too many"], (row(*c) for c in cases))
 
+
+def peers(scenes):
+    def rows():
+        for m, names in (2, ["auxiva", "ilrma", "fastmnmf", "fastmnmf2"]), (4, ["auxiva", "fastmnmf2"]):
+            label, ours = m if m > 2 else "One per source", [score(iva, scene, m) for scene in scenes]
+            yield [label, "`IVA`", *by_kind(ours, scenes), ""]
+            for name in names:
+                for length in 4096, 8192:
+                    theirs = np.array([peer_score(name, length, scene, m) for scene in scenes])
+                    ahead = f"{np.sum(ours > theirs)} of {np.isfinite(theirs).sum()}"
+                    yield [label, f"`{name}`, {length}", *by_kind(theirs, scenes), ahead]
+
+    print_table("Peers", ["Microphones", "Method and frame", *SDR, "Rooms where `IVA` is ahead"], rows())
+
+
+def speed(scenes):
+    def row(scene, m, rate):
+        X, n = recorded(scene, m, rate)[0], scene[2]
+        ours = timed(iva, X, n, rate)[0]
+        methods = [partial(peer, name, 4096) for name in ("auxiva", "fastmnmf2")]
+        theirs = [timed(method, X, n, rate, repeats=1, warm_up=False)[0] for method in methods]
+        times = [1000 * seconds for seconds in (ours, *theirs)]
+        return [f"{scene[1]}, {n} x {X.shape[1]}", rate / 1000, *times, theirs[1] / ours]
+
+    peer("auxiva", 256, np.random.default_rng(0).normal(size=(4000, 2)), 2, 16_000)  # its import
+    cases = [(0, 2, 16_000), (10, 2, 16_000), (6, 3, 16_000), (0, 4, 16_000), (0, 8, 16_000), (10, 2, 48_000)]
+    header = ["Sources x microphones", "kHz", "`IVA`, ms", "`auxiva`, ms", "`fastmnmf2`, ms", "Speed over it"]
+    print_table("Speed", header, (row(scenes[k], m, rate) for k, m, rate in cases))
+
+
+PARTS = {"rates": rates, "microphones": microphones, "counts": counts, "peers": peers, "speed": speed}
 
 if __name__ == "__main__":
-    rooms([(2, 2, 1), (3, 3, 1), (2, 4, 1)], range(100, 112))
-    rooms([(2, 2, 8), (3, 3, 8)], range(100, 103))
+    if not (material.FOLDER / "usr").is_dir():
+        sys.exit(f"The recordings are not in {material.FOLDER}. See docs/benchmarks/sound.md.")
+    warnings.simplefilter("ignore")
+    for part in [word for word in sys.argv[1:] if word != "--tuning"] or PARTS:
+        PARTS[part](TUNING if "--tuning" in sys.argv else HELD_OUT)

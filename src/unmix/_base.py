@@ -68,6 +68,7 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
     is_iterative: ClassVar[bool] = True  # whether it has ``max_iter`` and ``tol``
     is_linear: ClassVar[bool] = False  # whether it has ``components_``, ``mixing_`` and ``remove``
     has_independent_outputs: ClassVar[bool] = True  # if all goes well; else only refits can check them
+    keeps_levels: ClassVar[bool] = False  # whether its sources share a unit, so their levels compare
 
     # Parameters that only some estimators have, and what holds for the others.
     outliers: str | None = None

@@ -1,4 +1,5 @@
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -8,11 +9,13 @@ from scipy.signal import ShortTimeFFT, fftconvolve
 from threadpoolctl import threadpool_limits
 
 from benchmarks.model_data import speech
-from benchmarks.rooms import separation_sir
+from benchmarks.rooms import at_rate, sdr, separation_sir
 from unmix import IVA
-from unmix._methods.iva import stft as spectra
+from unmix._methods.iva import stft, sums
 from unmix._methods.iva.auxiva import update_rows
+from unmix._methods.iva.band import Band
 from unmix._methods.iva.permutation import align_permutations
+from unmix._methods.iva.source_models import LowRank
 from unmix._utils.linalg import cholesky_each, multiply_each, solve_each
 
 
@@ -47,27 +50,44 @@ def test_small_systems_match_lapack(size, seed):
     np.testing.assert_allclose(cholesky_each(C).transpose(2, 0, 1), np.linalg.cholesky(C.transpose(2, 0, 1)))
 
 
-def test_spectra_match_scipy(monkeypatch):
-    monkeypatch.setattr(spectra, "_CACHE_VALUES", 1)
+@pytest.mark.parametrize("frames", [np.arange(32), np.array([0, 3, 4, 20, 31])])
+def test_spectra_match_scipy(monkeypatch, frames):
+    monkeypatch.setattr(stft, "_CACHE_VALUES", 1)
     x = np.random.default_rng(0).normal(size=(500, 2))
-    Z = spectra.stft(x.__getitem__, x.shape, 64, 16)
-    expected = ShortTimeFFT(spectra.hann(64), 16, 1, phase_shift=None).stft(x.T, p0=0, p1=len(Z))
-    np.testing.assert_allclose(Z[:, 0] + 1j * Z[:, 1], expected.transpose(2, 0, 1), atol=1e-4)
+    Z = stft.stft(x.__getitem__, 2, 64, 16 * frames, slice(0, 20, 3))
+    expected = ShortTimeFFT(stft.hann(64), 16, 1, phase_shift=None).stft(x.T, p0=0, p1=32)
+    np.testing.assert_allclose(
+        Z[:, 0] + 1j * Z[:, 1], expected.transpose(2, 0, 1)[frames, :, :20:3], atol=1e-4
+    )
 
 
 @pytest.mark.parametrize("compiled", [True, False])
-def test_weighted_covariances_match_their_formula(monkeypatch, compiled):
+def test_sums_match_their_formulas(monkeypatch, compiled):
     if not compiled:  # NumPy then checks the bounds
-        for name in "_multiply", "_add_products", "_add_weighted_products":
-            monkeypatch.setattr(spectra, name, getattr(spectra, name).py_func)
+        for name, function in vars(sums).items():
+            monkeypatch.setattr(sums, name, getattr(function, "py_func", function))
     rng = np.random.default_rng(0)
-    Z, W = rng.normal(size=(6, 2, 3, 9)).astype(np.float32), complex_normal(rng, 2, 3, 9)
-    z, emphasis = Z[:, 0] + 1j * Z[:, 1], rng.dirichlet(np.ones(9)).astype(np.float32)
-    power = abs(np.einsum("kif,tif->tkf", W, z)) ** 2
-    local = fftconvolve(power, np.full((1, 1, 5), 0.2), "same", axes=2)
-    weight = 1 / (0.3 * (power @ emphasis)[:, :, None] + 0.7 * local + 1e-3)
-    expected = np.einsum("tkf,tif,tjf->kijf", weight, z, z.conj()) / 6
-    np.testing.assert_allclose(spectra.weighted_covariances(Z, W, emphasis, 0.3, 2), expected, atol=1e-6)
+    Z, W = rng.normal(size=(6, 2, 3, 9)).astype(np.float32), complex_normal(rng, 3, 3, 9)
+    z, weights = Z[:, 0] + 1j * Z[:, 1], rng.random((6, 9), np.float32)
+    y, V = np.einsum("kif,tif->tkf", W, z), np.einsum("tf,tif,tjf->ijf", weights, z, z.conj()) / 6
+    close = partial(np.testing.assert_allclose, atol=1e-4)
+    close(sums.output_power(W[0], Z), abs(y[:, 0]) ** 2)
+    close(sums.covariance(Z, weights), V)
+    close(sums.cross_covariance(Z, weights, W[0]), (V * W[0].conj()).sum(axis=1))
+    close(sums.nearby_mean(weights, 2), fftconvolve(weights, np.full((1, 5), 0.2), "same", axes=1))
+    sums.filter_in_place(W, Z)
+    close(Z[:, 0] + 1j * Z[:, 1], y)
+
+
+@given(st.integers(0, 100))
+def test_the_low_rank_model_never_loses_likelihood(seed):
+    rng = np.random.default_rng(seed)
+    variance = rng.exponential(size=(40, 3)) ** 2 @ rng.exponential(size=(3, 50)) ** 2
+    power = (variance / variance.mean(axis=0) * rng.exponential(size=(40, 50))).astype(np.float32)
+    model = LowRank.fitted_to(power, np.full(50, 0.02, np.float32))
+    precisions = [model.precision(power.copy()) for _ in range(10)]
+    losses = [np.mean((power + 1e-3) * precision - np.log(precision)) for precision in precisions]
+    assert (np.diff(losses) < 0).all()
 
 
 def test_row_updates_are_iterative_projection():
@@ -89,7 +109,7 @@ def test_block_convolution_matches_scipy(N):
         np.ones(3),
         np.empty((N, 2)),
     )
-    spectra.convolve(filters, X, mean, result)
+    stft.convolve(filters, X, mean, result)
     expected = fftconvolve((X - mean).T[None], filters, axes=2).sum(axis=1)[:, 63 : 63 + N]
     np.testing.assert_allclose(result, expected.T, atol=1e-10)
 
@@ -101,10 +121,9 @@ def test_alignment_undoes_scattered_swaps():
     swaps = np.array([rng.permutation(3) if rng.random() < 0.5 else range(3) for _ in range(129)]).T
     patterns = np.take_along_axis(patterns, swaps[:, None], 0)
     W = np.eye(3, dtype=complex)[swaps].swapaxes(1, 2)
-    W = align_permutations(
-        W, Y.astype(np.float32), np.arange(200), patterns, np.full(129, 1 / 129, np.float32)
-    )
-    assert (np.eye(3)[:, :, None] == W).all()
+    heard = np.einsum("kif,kjf->ijf", patterns, W).astype(np.complex64)
+    W = align_permutations(W, Band(Y.astype(np.float32), W, heard))
+    assert (W[:, :, :1] == W).all()
 
 
 @pytest.mark.parametrize(("n", "m"), [(2, 2), (3, 3), (2, 4)])
@@ -128,7 +147,7 @@ def test_short_sounds_in_a_quiet_recording_are_no_glitches():
     assert sir(IVA(frame_length=512).fit(X), images) > 20
 
 
-def test_a_fit_holds_little_more_than_the_spectra():
+def test_a_long_recording_is_fitted_from_some_of_its_frames():
     S = bursts(2, 0, 1_000_000).T
     X = S + 0.7 * np.roll(S[:, ::-1], 7, axis=0)
     model = IVA(frame_length=512).fit(X[:5000])
@@ -156,23 +175,77 @@ def test_speech_with_delays_of_a_sample_or_two(recordings):
     assert sir(IVA().fit(images.sum(axis=0)), images) > 15
 
 
+def hall(signals, m, seed=0, decay=1000):
+    """``[source, sample, microphone]``: echoes that fall by 60 dB in seven times ``decay`` samples."""
+    tails = np.random.default_rng(seed).normal(size=(len(signals), 8 * decay, m))
+    tails *= np.exp(-np.arange(8 * decay) / decay)[:, None] / decay**0.5
+    return fftconvolve(signals[:, :, None], tails, axes=1)[:, : signals.shape[1]]
+
+
+def hiss(X, level=1e-2):
+    return X + level * X.std() * np.random.default_rng(0).normal(size=X.shape)
+
+
 def test_frames_follow_the_sample_rate_the_length_and_the_echoes():
-    S = bursts(2, 0, 150_000)
-    tails = np.random.default_rng(0).normal(size=(2, 8000, 2)) * np.exp(-np.arange(8000) / 1000)[:, None]
-    X = fftconvolve(S[:, :, None], tails, axes=1).sum(axis=0)
-    assert [IVA(sample_rate=rate).fit(X).frame_length_ for rate in (None, 8000, 48_000)] == [
-        4096,
-        2048,
-        12_288,
-    ]
-    assert IVA().fit(X[:10_000]).frame_length_ == 800
-    assert IVA().fit(S.T + 0.7 * np.roll(S[::-1].T, 7, axis=0)).frame_length_ == 1024
+    S = bursts(2, 0, 100_000)
+    X = hall(S, 2).sum(axis=0)
+    assert [IVA(sample_rate=rate).fit(X).frame_length_ for rate in (None, 8000)] == [7680, 3840]
+    assert IVA().fit(X[:30_000]).frame_length_ == 2560
+    assert IVA().fit(S.T + 0.7 * np.roll(S[::-1].T, 7, axis=0)).frame_length_ == 1920
+
+
+@pytest.mark.parametrize("rate", [44_100, 48_000])
+def test_empty_upper_bands_do_not_matter(rate):
+    images = hall(bursts(2, 0, 16_000).repeat(4, axis=1), 2, decay=300)
+    expected = sdr(IVA().fit_transform(images.sum(axis=0)), images[:, :, 0].T, 16_000)
+    X, heard = (at_rate(x, rate, 16_000) for x in (images.sum(axis=0), images[:, :, 0].T))
+    found = sdr(IVA(sample_rate=rate).fit_transform(hiss(X, 1e-3)), heard, rate)
+    assert found.min() > 10 and found == pytest.approx(expected, abs=0.5)
+
+
+def test_full_upper_bands_are_separated_too():
+    images = echoes(bursts(2, 0, 100_000), 2, seed=0)
+    images = images + 0.5 * np.roll(images, 1, axis=1)  # half of the power lies below 8 kHz
+    model = IVA(sample_rate=48_000, frame_length=1024).fit(images.sum(axis=0))
+    assert sir(model, np.diff(images, 3, axis=1)) > 20
+
+
+@pytest.mark.parametrize(("n", "m"), [(1, 2), (2, 2), (2, 6), (3, 3), (3, 5)])
+def test_sources_are_counted_and_add_up_to_the_reference(n, m):
+    X = hiss(hall(bursts(n, 1, 48_000), m, decay=300).sum(axis=0))
+    Y = IVA(sample_rate=8000).fit_transform(X)
+    assert Y.shape[1] == n
+    np.testing.assert_allclose(Y.sum(axis=1), X[:, 0] - X[:, 0].mean(), atol=1e-2)
+
+
+def test_spare_microphones_help_and_a_dead_one_does_no_harm():
+    images = hall(bursts(2, 0, 48_000), 6, decay=500)
+    X = hiss(images.sum(axis=0))
+    X[:, 5] = 1e-3 * np.random.default_rng(1).normal(size=len(X))
+    outputs = [IVA(sample_rate=8000).fit_transform(X[:, :m]) for m in (2, 5, 6)]
+    two, five, six = (sdr(Y, images[:, :, 0].T, 8000).mean() for Y in outputs)
+    assert outputs[2].shape[1] == 2 and five > two + 1 and six > five - 0.5
+
+
+def test_a_steady_noise_that_is_not_asked_for_stays_out():
+    S = np.vstack([bursts(2, 0), 2 * np.random.default_rng(1).normal(size=40_000)])
+    images = echoes(S, 4, seed=0)
+    Y = IVA(2, frame_length=512).fit_transform(hiss(images.sum(axis=0)))
+    assert Y.shape[1] == 2 and sdr(Y, images[:2, :, 0].T, 16_000).min() > 10
+
+
+def test_a_tight_tolerance_does_no_harm():
+    images = hall(bursts(2, 0, 32_000), 2, decay=200)
+    usual, tight = (
+        sir(IVA(sample_rate=8000, tol=tol).fit(images.sum(axis=0)), images) for tol in (1e-3, 1e-5)
+    )
+    assert tight > usual - 1
 
 
 @pytest.mark.parametrize(
     ("options", "m", "message"),
     [
-        ({}, 18, "at most 16 sources"),
+        ({"n_components": 17}, 18, "at most 16 sources"),
         ({"reference": 3}, 3, "channels are 0 to 2"),
         ({"reference": 1}, 3, "channel 1, is silent"),
         ({"frame_length": 63}, 3, "even"),

@@ -41,6 +41,7 @@ from .maps.summary import adapt_to_unordered_rows
 from .maps.volumes import VolumeSeparation, runs_of, separate_runs
 from .methods import make_estimator
 from .provenance import SIDECAR, hashed_input, history_line, record, write_sidecar
+from .rooms import count_note, plainly_from_a_room
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,6 +164,9 @@ def separate(
         notes.append(f"{n} sources are more than the {n_channels} channels, so {name} was used.")
     elif method is None and recording.kind == "cube":
         name = "SimplexUnmixing"
+    elif method is None and plainly_from_a_room(recording, parameters):
+        name = "IVA"
+        notes.append("The channels differ by delays and echoes, as sound from a room does, so IVA was used.")
     model = make_estimator(name, parameters, verbose=verbose, sample_rate=recording.rate)
     notes += adapt_to_unordered_rows(model, recording, parameters)
     highpass = default_highpass(recording) if highpass is None else highpass
@@ -183,7 +187,7 @@ def separate(
     y = None if segments is None else _segment_labels(recording, segments)
     doubts = fit(model, samples, part, recording.channels, y)
     with progress_bar("Diagnosing", verbose):
-        findings = examine(model, part, samples, notes=notes)
+        findings = examine(model, part, samples, notes=notes + count_note(model))
     from_a_room = recording.kind == "audio" and findings.diagnosis and findings.diagnosis.suggestion == "IVA"
     if method is None and from_a_room:
         shared = {key: value for key, value in parameters.items() if key == "n_components"}
@@ -214,7 +218,8 @@ def check_output(
 
 def _write_sources(model: Any, recording: Recording, folder: Path, format: str, verbose: bool) -> list[str]:
     with progress_bar("Writing", verbose) as progress:
-        return write_sources(folder, sources_of(model, recording), recording, format, progress)
+        sources = sources_of(model, recording)
+        return write_sources(folder, sources, recording, format, progress, keep_levels=model.keeps_levels)
 
 
 def apply(

@@ -80,12 +80,19 @@ def holds_one_sound(recording: Recording) -> bool:
 
 
 def write_sounds(
-    folder: Path, sources: Samples, rate: float, subtype: str, progress: Progress = silent
+    folder: Path,
+    sources: Samples,
+    rate: float,
+    subtype: str,
+    progress: Progress = silent,
+    keep_levels: bool = False,
 ) -> None:
-    """Write each source as ``source_N.wav``, scaled so that its peak lies just below full scale."""
+    """Write each source as ``source_N.wav``, peaking just below full scale, or else all with one gain."""
     peaks = np.max(
         [[abs(source).max() for source in block.T] for _, block in read_in_chunks(sources, progress)], axis=0
     )
+    if keep_levels:
+        peaks[:] = peaks.max()
     gains = HEADROOM / np.where(peaks > 0, peaks, 1)
     subtype = "PCM_16" if subtype in ("PCM_16", "PCM_U8", "PCM_S8") else "PCM_24"
     container = "WAV" if 3 * len(sources) < 2**32 - 2**10 else "RF64"

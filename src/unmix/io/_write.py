@@ -131,14 +131,23 @@ def _unnamed(column: SetAside) -> str:
 
 
 def write_sources(
-    folder: Path, sources: Samples, recording: Recording, format: str, progress: Progress = silent
+    folder: Path,
+    sources: Samples,
+    recording: Recording,
+    format: str,
+    progress: Progress = silent,
+    *,
+    keep_levels: bool = False,
 ) -> list[str]:
-    """Write ``sources`` into ``folder``, and return notes on what the files hold."""
+    """Write ``sources`` into ``folder``, and return notes on what the files hold.
+
+    With ``keep_levels``, sounds share one gain.
+    """
     names, copied = [f"source_{k}" for k in range(sources.shape[1])], _copied(recording)
     if format == "wav":
         from ._audio import write_sounds
 
-        write_sounds(folder, sources, recording.rate or 1, recording.origin, progress)
+        write_sounds(folder, sources, recording.rate or 1, recording.origin, progress, keep_levels)
     elif format == "png":
         from ._images import write_images
 

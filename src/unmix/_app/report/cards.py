@@ -188,7 +188,8 @@ def _add_sounds(cards: list[Card], findings: Findings) -> None:
     length = min(round(20 * rate), _SOUND_SAMPLES // len(cards))
     sounds = findings.model.transform(np.asarray(findings.recording.data[:length])[:, findings.fitted])
     for card in cards:
-        card.sound = drawing.sound(sounds[:, card.number], rate)
+        sound = sounds[:, card.number]
+        card.sound = drawing.sound(sound, rate, abs(sounds if findings.model.keeps_levels else sound).max())
 
 
 def make_cards(findings: Findings, found: Activities, group: Group, trials: Trials | None) -> list[Card]:

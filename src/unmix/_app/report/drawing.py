@@ -94,8 +94,8 @@ def photo(colour: np.ndarray, size: tuple[int, int]) -> str:
     return _address("image/jpeg", file)
 
 
-def sound(values: np.ndarray, rate: float) -> str:
-    """A WAV file at full loudness."""
-    gain = HEADROOM / (abs(values).max() or 1)
+def sound(values: np.ndarray, rate: float, peak: float) -> str:
+    """A WAV file in which ``peak`` is at full loudness."""
+    gain = HEADROOM / (peak or 1)
     soundfile.write(file := io.BytesIO(), values * gain, round(rate), "PCM_16", format="WAV")
     return _address("audio/wav", file)

@@ -1,14 +1,13 @@
 """Separation of sound recorded in a room."""
 
 import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.fft import prev_fast_len
 
 from ..._base import Separator
-from ..._optimize import Solution
 from ..._utils.progress import Progress, progress_bar
 from ..._utils.threads import own_threads
 from ..._utils.validation import (
@@ -19,44 +18,39 @@ from ..._utils.validation import (
     require_finite,
     require_positive,
 )
-from ..._utils.wording import argument
 from ...preprocessing import Whitened, padding_row, whiten
-from .auxiva import auxiva
-from .permutation import echo_free
-from .stft import convolve, fluctuation, impulse_responses, stft
+from .framing import Framing, default_length, rounded_length
+from .permutation import smoothness
+from .solver import RoomSolution, solve
+from .stft import convolve, impulse_responses
 
 MAX_SOURCES = 16
-_FRAME_SECONDS = 0.256  # about as long as a living room rings
 _USUAL_RATE = 16_000
 _MOST_OUTLIERS = 1e-3
-_FRAMES_PER_CHANNEL = 6  # counted without overlap
-_STEADY = 2.1
-_MANY_FRAMES = 100  # from here on, more overlap adds nothing
-
-
-def _fast_length(longest: float) -> int:
-    return 4 * prev_fast_len(max(round(longest / 4), 1), real=True)
+# Above these values of `smoothness`, frames of half and a quarter the length separate the tuning rooms
+# better.
+_DRY, _ANECHOIC = 0.88, 0.945
 
 
 class IVA(Separator):
     """Independent vector analysis: sources that reach the microphones with delays and echoes.
 
     Each frequency of the short-time Fourier transform is unmixed separately, and a source's frequencies
-    are held together by their common loudness. So the sources must swell and fade, as speech and music do,
-    and must not move. Each output is one source as the ``reference`` microphone hears it, echoes included,
-    in that channel's units. The loudest comes first.
+    are held together by a low-rank model of its spectrogram, as in ILRMA. So the sources must swell and fade,
+    as speech and music do, and must not move. Each output is one source as the ``reference`` microphone
+    hears it, echoes included, in that channel's units. The loudest comes first.
 
     Parameters
     ----------
     n_components : int, optional
-        The number of sources, at most 16. By default, the rank of the recording. Give it when there are
-        more microphones than sources: the spare ones then improve the separation.
+        The number of outputs, at most 16. By default the sources are counted. Spare microphones improve the
+        separation. If they show more sources than are asked for, the faintest and steadiest are left out.
     outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     sample_rate : float, optional
-        In Hz. It serves only to choose ``frame_length``; 16,000 is assumed.
+        In Hz. It sets ``frame_length``, and the band that leads the fit; 16,000 is assumed.
     frame_length : int, optional
-        An even number of samples, best near the reverberation time. By default it is about a quarter of a
-        second, or less if the recording would have too few frames or turns out to have no echoes.
+        An even number of samples, best near the reverberation time. By default it is 0.48 s, or less if the
+        recording would have too few frames or turns out to have few echoes.
     reference : int
         The channel to which the sources are scaled.
     max_iter : int
@@ -75,8 +69,8 @@ class IVA(Separator):
     References
     ----------
     Ono (2011), *Stable and fast update rules for independent vector analysis based on auxiliary function
-    technique*, WASPAA. Scheibler and Ono (2019), *Independent vector analysis with more microphones than
-    sources*, WASPAA.
+    technique*, WASPAA. Kitamura, Ono, Sawada, Kameoka and Saruwatari (2016), *Determined blind source
+    separation unifying independent vector analysis and nonnegative matrix factorization*, IEEE/ACM TASLP 24.
 
     Examples
     --------
@@ -88,6 +82,8 @@ class IVA(Separator):
     True
     """
 
+    keeps_levels = True
+
     def __init__(
         self,
         n_components: int | None = None,
@@ -97,7 +93,7 @@ class IVA(Separator):
         frame_length: int | None = None,
         reference: int = 0,
         max_iter: int = 200,
-        tol: float = 3e-3,
+        tol: float = 1e-3,
         verbose: bool = False,
     ) -> None:
         self.n_components = n_components
@@ -112,20 +108,21 @@ class IVA(Separator):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Estimate the filters from ``X``, of shape ``(n_samples, n_microphones)``. ``y`` is ignored."""
         samples, names = self._samples_to_fit(X), channel_names(X)
+        rate = _USUAL_RATE if self.sample_rate is None else require_positive(self.sample_rate, "sample_rate")
         with own_threads(), progress_bar("IVA", self.verbose) as progress:
             data = self._whiten(samples, names)
-            n_sources = self.n_components or data.shape[1]
-            whitening, length = data.whitening, self._frame_length(*data.shape)
+            whitening, length = data.whitening, self._frame_length(*data.shape, rate)
             self._check_reference(whitening.deviation, names)
-            solution, patterns = self._solve(data, n_sources, length, progress)
-            if self.frame_length is None and solution.converged and echo_free(patterns):
-                length = _fast_length(length / 4)  # the same recording then gives four times the frames
-                solution, patterns = self._solve(data, n_sources, length, progress)
-        heard = patterns[:, np.count_nonzero(whitening.deviation[: self.reference])]
-        order = np.argsort(-np.linalg.norm(heard, axis=1), kind="stable")
-        filters = impulse_responses((heard[:, None] * solution.estimate)[order])
+            solution, length = self._solve(Framing(data, rate, length), progress)
+        if solution.steady and data.shape[1] > 1:
+            warnings.warn(
+                "Nothing in the data swells and fades, so IVA cannot tell its sources apart and the outputs "
+                "are still mixtures. It needs sound such as speech or music.",
+                stacklevel=2,
+            )
+        filters = impulse_responses(solution.estimate)
         self.filters_ = (whitening.matrix.T * whitening.deviation[self.reference]) @ filters
-        self.mean_, self.frame_length_, self.n_components_ = whitening.mean, length, n_sources
+        self.mean_, self.frame_length_, self.n_components_ = whitening.mean, length, len(filters)
         self._record(data, solution)
         return self
 
@@ -138,36 +135,24 @@ class IVA(Separator):
         convolve(self.filters_, samples, self.mean_, sources)
         return sources
 
-    def _solve(
-        self, data: Whitened, n_sources: int, length: int, progress: Progress
-    ) -> tuple[Solution, np.ndarray]:
-        hop = max(length // (4 if len(data.X) < _MANY_FRAMES * length else 2), 1)
-        live = np.flatnonzero(data.whitening.deviation)
-        spectra = stft(data.in_order, data.shape, length, hop)
-        if n_sources > 1 and fluctuation(spectra) < _STEADY:
-            warnings.warn(
-                "Nothing in the data swells and fades, "
-                "so IVA cannot tell its sources apart and the outputs are "
-                "still mixtures. It needs sound such as speech or music.",
-                stacklevel=3,
-            )
-        return auxiva(
-            spectra,
-            data.whitening.basis[live] / data.whitening.deviation[live, None],
-            n_sources,
-            max_iter=self.max_iter,
-            tol=self.tol,
-            progress=progress,
-        )
+    def _solve(self, framing: Framing, progress: Progress) -> tuple[RoomSolution, int]:
+        """The solution and its frame length. Where echoes are short, so are the frames, to have more."""
+        reference = int(
+            np.count_nonzero(framing.data.whitening.deviation[: self.reference])
+        )  # among the live
+        settings = self.n_components, reference, self.max_iter, self.tol, progress
+        solution = solve(framing, *settings)
+        dryness = smoothness(solution.patterns)
+        if self.frame_length is not None or not solution.converged or dryness < _DRY:
+            return solution, framing.length
+        length = rounded_length(framing.length / (4 if dryness > _ANECHOIC else 2), framing.rate)
+        return solve(replace(framing, length=length), *settings), length
 
     def _whiten(self, X: np.ndarray, names: Names) -> Whitened:
         """The recording's strongest real directions, up to the limit."""
         data = self._whiten_all(X, names)
-        if (n_sources := self.n_components or data.shape[1]) > MAX_SOURCES:
-            raise ValueError(
-                f"IVA separates at most {MAX_SOURCES} sources, not {n_sources}. "
-                f"Set {argument('n_components')} to the number of sources in the room."
-            )
+        if (self.n_components or 0) > MAX_SOURCES:
+            raise ValueError(f"IVA separates at most {MAX_SOURCES} sources, not {self.n_components}.")
         if data.shape[1] > MAX_SOURCES:
             data = whiten(X, MAX_SOURCES, outliers=self.outliers, names=names)
         if len(rows := data.outlier_rows) > _MOST_OUTLIERS * len(X):
@@ -187,10 +172,9 @@ class IVA(Separator):
                 f"would be. Pass reference={np.flatnonzero(deviation)[0]}."
             )
 
-    def _frame_length(self, n_samples: int, n_channels: int) -> int:
-        rate = _USUAL_RATE if self.sample_rate is None else require_positive(self.sample_rate, "sample_rate")
+    def _frame_length(self, n_samples: int, n_channels: int, rate: float) -> int:
         if self.frame_length is None:
-            return _fast_length(min(_FRAME_SECONDS * rate, n_samples / (_FRAMES_PER_CHANNEL * n_channels)))
+            return default_length(n_samples, n_channels, rate)
         length = require_count(self.frame_length, "frame_length", minimum=2)
         if length % 2 or length > n_samples // n_channels:
             raise ValueError(
