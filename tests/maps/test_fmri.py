@@ -68,6 +68,13 @@ def test_dual_regression_finds_what_is_a_subjects_own(subjects):
     assert correlations(courses, own.timecourses[:, r.argmax(axis=1)]).diagonal().min() > 0.85
 
 
+def test_a_large_artefact_of_one_subject_displaces_no_network(subjects):
+    artefact = 10 * make_networks(HEAD, 1, np.random.default_rng(5), width=1.3, n_blobs=6)
+    spoiled, _ = make_small_run(np.concatenate([NETWORKS, artefact], axis=3), 9)
+    model = GroupICA(3, consensus=0).fit([spoiled, *(run for run, _ in subjects)])
+    assert correlations(NETWORKS[model.mask_], model.components_.T).max(axis=1).min() > 0.9
+
+
 def test_memory_does_not_grow_with_the_group(subjects, tmp_path):
     subjects[0][0].to_filename(path := tmp_path / "run.nii.gz")
 

@@ -11,6 +11,7 @@ from unmix import ICA
 from unmix._ica.consensus import agree
 from unmix._ica.densities import Densities, MutualInformation, OutputEntropy
 from unmix._ica.orthogonal import AmongRotations
+from unmix._ica.time_structure import colour
 from unmix.datasets import make_mixture
 from unmix.metrics import sir
 from unmix.preprocessing import choose_order, whiten
@@ -54,6 +55,12 @@ def test_modules_are_recognised_and_point_up(table):
     np.testing.assert_allclose(model.components_ @ model.mixing_, np.eye(20), atol=1e-6)
     assert np.median(correlations(modules, S).max(axis=1)) > 0.75
     assert not ICA(20, orthogonal=False).fit(X).modules_
+
+
+def test_operons_do_not_make_a_table_a_time_series(table):
+    X = signal.lfilter([1], [1, -0.6], table[0], axis=0)  # neighbouring genes are expressed together
+    assert colour(whiten(X, 20).in_order(slice(None))) > 1.5
+    assert ICA(20).fit(X).modules_ and not ICA(20, time_structure=True).fit(X).modules_
 
 
 def test_independent_sparse_sources_are_not_taken_for_modules():

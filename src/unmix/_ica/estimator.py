@@ -27,7 +27,7 @@ from .time_structure import SHORT_SEGMENT, colour, gaussian_outputs, has_memory,
 
 MAX_COMPONENTS = 1024
 _STRONG_COLOUR = 0.8  # EEG, ECG, sound and photographs have 2 or more, and genes in the genome's order 0.6
-_SURELY_IN_TIME = 1.5  # a colour that the strongest components of such genes, with 1, do not reach
+_SURELY_IN_TIME = 4  # operons give genes a colour of up to 2; below this, the test for modules comes first
 _LONG_SEGMENT = 2**23  # values
 _SKEWED = 0.5  # the usual limit of "nearly symmetric"
 _REFIT_TOL = 0.1

@@ -23,11 +23,11 @@ from .time_structure import SHORT_SEGMENT, gaussian_outputs
 FEWEST_MODULES = 16
 MOST_VALUES = 2**26  # that are held in memory
 ROWS_PER_WEIGHT = 10  # with more, learned densities do as well
-# The tests of a table. In brackets: gene expression, and then what the test keeps out.
-_UNEVEN_ROWS = 0.15  # the variance of log |z|^2 (0.8; many sources with moderate tails, under 0.1)
-_SKEWED = 0.9  # the median size of the outputs' skewness (1.5; image patches and word embeddings, under 0.5)
+# The tests of a table. In brackets: the least in three sets of gene expression, and what the test keeps out.
+_UNEVEN_ROWS = 0.15  # the variance of log |z|^2 (0.47; many sources with moderate tails, under 0.1)
+_SKEWED = 0.7  # the median size of the outputs' skewness (1; EEG, image patches and embeddings, under 0.5)
 _BULK = 0.15  # their median absolute deviation (0.4; sparse sources without noise, under 0.1)
-_SHARED_LOUDNESS = 0.06  # the mean correlation between their sizes (0.13; independent sources, under 0.02)
+_SHARED_LOUDNESS = 0.05  # the mean correlation between their sizes (0.076; independent sources, under 0.02)
 _PROBE_STEPS = 8
 _MOMENTUM, _STEPS_WITH_MOMENTUM = 0.7, 80
 _CHANGE = 0.1  # times the tolerance: 1 - cos of the last step, in all but a few outputs

@@ -134,7 +134,8 @@ class GroupICA(BaseEstimator):
         )
 
     def _fit_group(self, runs: list[Volumes], mask: np.ndarray, asked: Any, progress: Progress) -> None:
-        group, mean_image = GroupPCA(asked, int(mask.sum())), np.zeros(mask.shape, np.float32)
+        group = GroupPCA(asked, int(mask.sum()), len(runs))
+        mean_image = np.zeros(mask.shape, np.float32)
         for number, run in enumerate(runs, 1):
             progress(f"reading run {number} of {len(runs)}")
             prepared = self._prepare(run, mask)

@@ -36,12 +36,13 @@ class GroupPCA:
     """The principal components of runs that are added one by one, in memory that does not grow.
 
     This is MIGP, of Smith, Hyvarinen, Varoquaux, Miller and Beckmann (2014), *Group-PCA for very large
-    fMRI datasets*, NeuroImage 101. A run's patterns count by their share of signal and not by their
-    strength, so that a network of many subjects outranks a large artefact of one.
+    fMRI datasets*, NeuroImage 101. A run's patterns count by their variance, over that of the weakest that
+    it would keep alone. That weight is capped, so that a network of most runs outranks any artefact of one.
     """
 
-    def __init__(self, n_components: Any, n_voxels: int) -> None:
+    def __init__(self, n_components: Any, n_voxels: int, n_runs: int) -> None:
         self.n_components, self.orders = n_components, list[int]()
+        self.heaviest = max(n_runs / 2, 1)
         self.rows = np.empty((0, n_voxels), np.float32)
 
     def add(self, data: np.ndarray) -> None:
@@ -49,8 +50,8 @@ class GroupPCA:
         spectrum, n_voxels = Spectrum.of(data), data.shape[1]
         self.orders.append(spectrum.order(self.n_components, n_voxels))
         values = spectrum.values[: max(2 * self.orders[-1], spectrum.order("auto", n_voxels))]
-        signal_share = values / (values + np.median(spectrum.values))
-        self.rows = np.vstack([self.rows, spectrum.patterns(data, len(values), np.sqrt(signal_share))])
+        weights = np.minimum(values / values[: self.orders[-1]][-1], self.heaviest)
+        self.rows = np.vstack([self.rows, spectrum.patterns(data, len(values), np.sqrt(weights))])
         if len(self.rows) > (room := max(3 * max(self.orders), _LEAST_ROOM)):
             joint = Spectrum.of(self.rows)
             self.rows = joint.patterns(self.rows, room, np.sqrt(joint.values[:room]))
