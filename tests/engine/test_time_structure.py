@@ -12,6 +12,8 @@ from unmix import ICA
 from unmix._ica import tile_sums, tiles
 from unmix._ica.choice import Choice, Models
 from unmix._ica.series import Series, segments_between
+from unmix._ica.transients import with_large_pulses_regressed
+from unmix._utils.linalg import unit_rows
 from unmix.datasets import make_mixing, make_mixture
 from unmix.metrics import amari_error, match_sources
 
@@ -218,3 +220,16 @@ def test_faint_recurring_pulses_among_too_many_sources_are_extracted_as_well_as_
     best = np.corrcoef(X @ np.linalg.lstsq(X, S[:, -1])[0], pulses)[0, 1]
     found = abs(np.corrcoef(ICA().fit_transform(X).T, pulses)[-1, :-1])
     assert found.max() > 0.98 * best
+
+
+def test_regressing_out_large_pulses_leaves_the_other_patterns_as_they_are():
+    rng = np.random.default_rng(0)
+    S = rng.normal(size=(20_000, 6))
+    S[::500, 0] += 40
+    Z = (S / S.std(axis=0)).astype(np.float32)
+    W = unit_rows(np.eye(6) + 0.03 * rng.normal(size=(6, 6)))
+    regressed, pulsed = with_large_pulses_regressed(Z, W, np.zeros(6, bool))
+    assert pulsed.tolist() == [True] + 5 * [False]
+    assert regressed[1:] @ regressed[0] == pytest.approx(np.zeros(5), abs=1e-12)
+    before, after = (unit_rows(np.linalg.inv(V).T) for V in (W, regressed))
+    assert after[1:] == pytest.approx(before[1:])

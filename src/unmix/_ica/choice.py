@@ -29,7 +29,7 @@ from .solver import Search, minimize_mutual_information
 from .start import covariance
 from .tiles import Spectra, Tiles, TileShape, band_misfit, coefficients_of, flattened_mdct
 from .time_structure import SHORT_SEGMENT, colour, gaussian_outputs, middle, own_spectra
-from .transients import with_pulsed_sources
+from .transients import with_large_pulses_regressed, with_missed_pulses
 
 MODELS = ("densities", "residuals", "spectra", "tiles")
 
@@ -332,12 +332,13 @@ def separate_in_time(series: Series, starts: Sequence[np.ndarray], search: Searc
                 True,
             )
     if not exact:
-        W, pulsed = with_pulsed_sources(to_numpy(sample.Z), found.estimate, 2 * choice.shape.frame_length)
-        if whole and not pulsed.any():
-            return found, choice
-        tiles = tiles if whole else Models(series, sample).tiles(choice.shape)
-        names = np.where(pulsed, "pulses", "tiles")
-        return _beside_pulses(tiles, W, pulsed, search), Choice(names, choice.shape)
+        Z = to_numpy(sample.Z)
+        W, pulsed = with_missed_pulses(Z, found.estimate, 2 * choice.shape.frame_length)
+        if pulsed.any() or not whole:
+            tiles = tiles if whole else Models(series, sample).tiles(choice.shape)
+            found = _beside_pulses(tiles, W, pulsed, search)
+        W, pulsed = with_large_pulses_regressed(Z, found.estimate, pulsed)
+        return replace(found, estimate=W), Choice(np.where(pulsed, "pulses", "tiles"), choice.shape)
     del tiles, objective, misfit
     found, choice = refine(sample, found, choice, search, final=whole)
     return found if whole else _on_all(series, sample, found, choice, search), choice

@@ -16,6 +16,7 @@ _STARTS = 6
 _STEPS = 7
 _RECURRING = 2.0  # excess kurtosis: the search ends below 1.3 in plain EEG, and a faint heart has 2.8
 _FOUND = 0.98  # the correlation with an output that needs no replacing
+_SHARPER = _RECURRING / 2  # in excess kurtosis: what a row must gain on the output that it replaces
 _SAME = 0.5  # the correlation from which two results count as one
 _LARGE = 4.0  # standard deviations
 _IN_PULSES = 0.3  # the share of an output's variance in large values: 0.001 if normal, 0.08 if Laplacian
@@ -31,10 +32,13 @@ def _within_windows(Y: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray,
     return U, squares, np.vecdot(squares, squares).reshape(len(Y), -1).mean(axis=1) / window - 3
 
 
-def _recurring(Z: np.ndarray, Y: np.ndarray, window: int) -> np.ndarray:
-    """Rows that extract recurring pulses, the clearest first, by FastICA from the outputs in ``Y``'s rows."""
-    first = parallel_map(lambda rows: _within_windows(Y[rows].copy(), window)[2], slices(len(Y), 4))
-    Y = Y[np.argsort(-np.concatenate(first))[:_STARTS]]
+def _missed(Z: np.ndarray, W: np.ndarray, window: int) -> np.ndarray:
+    """Rows that extract recurring pulses better than ``W`` does, the clearest first, by FastICA."""
+    Y = W.astype(np.float32) @ Z.T
+    first = np.concatenate(
+        parallel_map(lambda rows: _within_windows(Y[rows].copy(), window)[2], slices(len(Y), 4))
+    )
+    Y = Y[np.argsort(-first)[:_STARTS]]
     for step in range(_STEPS):
         U, squares, kurtosis = _within_windows(Y, window)
         U *= squares - 3
@@ -43,7 +47,11 @@ def _recurring(Z: np.ndarray, Y: np.ndarray, window: int) -> np.ndarray:
         if step >= 2 and kurtosis.max() < _RECURRING / 3:  # a pulse would have shown by now
             break
         Y = V @ Z.T
-    return V[np.argsort(-kurtosis)[: np.count_nonzero(kurtosis > _RECURRING)]].astype(float)
+    # A new row bends the patterns of all other outputs, so it must be worth that.
+    correlation = abs(V @ W.T)
+    sharper = kurtosis > np.maximum(first[correlation.argmax(axis=1)] + _SHARPER, _RECURRING)
+    worthy = sharper & (correlation.max(axis=1) < _FOUND)
+    return V[worthy][np.argsort(-kurtosis[worthy])].astype(float)
 
 
 def _isolated(Y: np.ndarray) -> np.ndarray:
@@ -55,13 +63,10 @@ def _isolated(Y: np.ndarray) -> np.ndarray:
     return (own > _IN_PULSES * Y.shape[1]) & (others < _QUIET * (len(Y) - 1) * large.sum(axis=1))
 
 
-def with_pulsed_sources(Z: np.ndarray, W: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
-    """The unmixing ``W`` of the white series ``Z`` with a row for each pulsed source, and which rows."""
-    Z = Z[: len(Z) // window * window]
-    Y = W.astype(np.float32) @ Z.T
-    missed = [v for v in _recurring(Z, Y, window) if abs(W @ v).max() < _FOUND]
-    pulsed = np.zeros(len(W), bool)
-    for v in [*missed, *W[_isolated(Y)]]:
+def _holding(rows: np.ndarray, W: np.ndarray, pulsed: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """``W`` with these ``rows`` in it, and all other outputs uncorrelated with theirs; and which are held."""
+    pulsed = pulsed.copy()
+    for v in rows:
         if np.linalg.norm(overlap := W[pulsed] @ v) < _SAME and np.count_nonzero(~pulsed) > 2:
             v = unit_rows((v - overlap @ W[pulsed])[None])[0]
             row = abs(np.linalg.solve(W.T, v)).argmax()
@@ -69,3 +74,19 @@ def with_pulsed_sources(Z: np.ndarray, W: np.ndarray, window: int) -> tuple[np.n
             W[row], pulsed[row] = v, True
             W = unit_rows(W)
     return W, pulsed
+
+
+def with_missed_pulses(Z: np.ndarray, W: np.ndarray, window: int) -> tuple[np.ndarray, np.ndarray]:
+    """The unmixing ``W`` of the white series ``Z`` with a row for each recurring pulse, and which rows."""
+    return _holding(_missed(Z[: len(Z) // window * window], W, window), W, np.zeros(len(W), bool))
+
+
+def with_large_pulses_regressed(
+    Z: np.ndarray, W: np.ndarray, pulsed: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """``W`` with the outputs of large, rare pulses regressed out of the others; and all ``pulsed`` rows.
+
+    This changes only the patterns of those outputs. It comes last, since a further descent would bend the
+    others' patterns to what the regression has added to them.
+    """
+    return _holding(W[_isolated(W.astype(np.float32) @ Z.T) & ~pulsed], W, pulsed)
