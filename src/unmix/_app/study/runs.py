@@ -11,7 +11,7 @@ import numpy as np
 
 from ..._backend import LazyRows
 from ..._utils.wording import argument, quoted
-from ...eeg import bad_channels_of
+from ...eeg import bad_channels_of, stored_rank
 from ...io import (
     BRAIN_TYPES,
     Annotation,
@@ -23,6 +23,7 @@ from ...io import (
 )
 from ..clean import clean
 from ..cleaned import Cleaning
+from ..methods import make_estimator
 from ..provenance import hashed_input
 from ..session_model import Session
 
@@ -144,6 +145,24 @@ def _joined(runs: Sequence[Run]) -> Recording:
     )
 
 
+def _rank_parameter(runs: Sequence[Run], joined: Recording, method: str) -> dict[str, int]:
+    """The number of components, if each run has fewer than channels, as under an average reference.
+
+    The joined runs would hide that, since each file rounds its values in its own way.
+    """
+    names = [joined.channels[j] for j in joined.of_type(*BRAIN_TYPES)]
+    if not (names and joined.rate) or "n_components" not in make_estimator(method, {}).get_params():
+        return {}
+    rank = 0
+    for recording in (run.recording for run in runs):
+        columns = np.flatnonzero(np.isin(recording.channels, names))
+        if len(recording.data) <= len(names) or (rank := max(rank, stored_rank(recording, columns))) >= len(
+            names
+        ):
+            return {}
+    return {"n_components": min(rank, len(names) - len(bad_channels_of(joined)))}
+
+
 @dataclass(frozen=True, eq=False)
 class SharedFit:
     """A model of several runs, with what was said of it."""
@@ -155,10 +174,12 @@ class SharedFit:
     @classmethod
     def of(cls, runs: Sequence[Run], options: Mapping[str, Any]) -> "SharedFit":
         """Fit and label the components of the joined runs. ``options`` are those of ``clean``."""
-        wanted = (*_OF_THE_FIT, "mains", "highpass", "diagnose", "verbose")
-        whole = clean_one(
-            _joined(runs), remove=[], **{name: options[name] for name in wanted if name in options}
+        joined, wanted = _joined(runs), ("method", "mains", "highpass", "diagnose", "verbose")
+        parameters = _rank_parameter(runs, joined, options.get("method", "ICA")) | (
+            options.get("parameters") or {}
         )
+        passed = {name: options[name] for name in wanted if name in options}
+        whole = clean_one(joined, remove=[], parameters=parameters, **passed)
         model = copy.copy(whole.model)
         reasons = dict.fromkeys(whole.bad_channels, "bad in the runs together")
         for name in sorted(_bad_in_any(runs)):
