@@ -12,11 +12,12 @@ from ..._backend import LazyColumn, LazyRows, Samples, is_lazy, read_in_chunks, 
 from ..._utils.extras import require
 from ..._utils.wording import quoted
 from .._changes import Changes
-from .._channel_names import is_electrode, type_by_name
+from .._channel_names import LEADS, is_electrode, type_by_name
 from .._formats import format_named, load
 from .._recording import Amendments, Annotation, Options, Recording, SetAside, Unreadable
 from .mne_formats import files_of, from_mne, loaded_unless_long, quietly, read_channels
 from .signals import Stored
+from .units import JUDGED_SAMPLES, likely_volts
 
 _NO_NUMBERS = ("text", "empty")
 _OF_THE_TIME_COURSE = ("meas_date", "highpass", "lowpass")
@@ -240,8 +241,19 @@ def obstacle(recording: Recording, path: Path) -> str | None:
     return f"FIF has one sampling rate, and would lose samples of {quoted(faster)}" if faster else None
 
 
+def _in_volts(raw: Any) -> Any:
+    """The Raw of a table or array, whose electrodes have no stated unit, scaled by their usual amplitude."""
+    types = raw.get_channel_types()
+    electric = [place for place, kind in enumerate(types) if kind in ("eeg", *LEADS)]
+    volts = likely_volts((raw.get_data([place], stop=JUDGED_SAMPLES)[0], types[place]) for place in electric)
+    return raw.apply_function(lambda values: values * volts, electric, verbose="error") if electric else raw
+
+
 def write_fif(recording: Recording, changes: Changes, path: Path) -> None:
-    instance = to_mne_object(recording, changes, is_lazy(recording.data))
+    if recording.kind == "biosignal":
+        instance = to_mne_object(recording, changes, is_lazy(recording.data))
+    else:
+        instance = _in_volts(to_mne_object(recording, changes))
     if recording.epoching and path.name.removesuffix(".gz").endswith("raw.fif"):
         warnings.warn(
             f"{path.name} holds epochs, despite its name. Open it with mne.read_epochs.", stacklevel=2
