@@ -140,7 +140,10 @@ FORMATS = (
 )
 _FOLDERS = (".mff", ".ds")  # recordings that are folders of files
 _ALSO_ALONE = (".dat", ".eeg", ".raw")  # companions of one format, and main files of another
-_BIOSIGNALS = ".edf .bdf .gdf .vhdr .ahdr .set .fif .xdf .xdfz .hea .cnt .cdt .dap .lay .nxe .sqd .con .raw"
+_BIOSIGNALS = (
+    ".edf .bdf .gdf .vhdr .ahdr .set .fif .xdf .xdfz .hea .cnt .cdt .dap .lay .nxe .sqd .con .raw "
+    ".nwb .kdf"  # BIDS has these, so a study says that it cannot read them
+)
 _TABLES = ".csv .tsv .txt .parquet .mat .npy"
 # MNE's other files, and the later parts of a large one, which it reads with the first.
 _NO_RAW_FIF = re.compile(
@@ -210,9 +213,13 @@ def eeg_file_kind(path: Path) -> Literal["biosignal", "table"] | None:
     """By its name, whether this is the main file of a biosignal, or a table or array that may hold one."""
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if path.is_dir():
-        return "biosignal" if suffix in _FOLDERS else None
+        return "biosignal" if suffix in (*_FOLDERS, ".mefd") else None
     if suffix == ".fif" and _NO_RAW_FIF.search(path.name):
         return None
     if suffix == ".eeg":  # Nihon Kohden's, or a companion
-        return None if path.with_suffix(".vhdr").exists() else "biosignal"
+        return None if any(path.parent.glob("*.[va]hdr")) else "biosignal"
+    if path.name.startswith(("c,rf", "e,rf", "hc,rf")) or (
+        suffix == ".data" and path.with_suffix(".head").exists()
+    ):
+        return "biosignal"  # BTi's and Nicolet's
     return "biosignal" if suffix in _BIOSIGNALS.split() else "table" if suffix in _TABLES.split() else None

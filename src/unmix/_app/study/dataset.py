@@ -46,7 +46,7 @@ def _contents(job: Job, entries: list[Entry]) -> Iterator[tuple[Path, bytes | Pa
     """Each file's place in the derivatives, and its content or its original. The last for a place counts."""
     yield Path(_DESCRIPTION), _description()
     yield Path(".bidsignore"), "".join(f"{pattern}\n" for pattern in _BEYOND_BIDS.split()).encode()
-    subjects = sorted({entry.entities[0] for entry in entries if entry.expected})
+    subjects = sorted({entry.entities[0] for entry in entries})
     yield Path("participants.tsv"), "".join(f"{line}\n" for line in ["participant_id", *subjects]).encode()
     if all(entry.datatype for entry in entries):
         yield from ((Path(name), job.root / name) for name in ("participants.tsv", "participants.json"))

@@ -228,7 +228,6 @@ def clean_study(
     with nullcontext() if dask is None else dask_client(dask) as client:
         (job.output / LEDGER).mkdir(parents=True, exist_ok=True)
         with exclusive(job.output / LEDGER / "lock", f"Another run of unmix is writing to {output}."):
-            write_dataset_files(job, entries)
             try:
                 with _collected(outcomes, entries, verbose) as tell:
                     if client is None:
@@ -236,6 +235,7 @@ def clean_study(
                     else:
                         on_dask(job, _sessions(job, entries), client, tell)
             finally:
+                write_dataset_files(job, [e for e in entries if Record.load(job.output, e.key).output])
                 recordings = _compared([outcomes[source] for source in sorted(outcomes)])
                 write_index(
                     job, recordings, [entry.source for entry in entries if entry.source not in outcomes]

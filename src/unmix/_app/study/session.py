@@ -177,13 +177,9 @@ class _Session:
         """The outcome of a recording whose fit stands."""
         record = self.records[entry]
         output = self.job.output / record.output
-        table, is_applied = table_path(output), True
-        if self.job.reviewed:
+        table, is_applied = table_path(output), False
+        with nullcontext() if self.job.reviewed else suppress(OSError, ValueError):
             is_applied = read_bad(table, load_model(model_path(output))) == record.summary["removed"]
-        elif is_edited(table):
-            is_applied = False
-            with suppress(OSError, ValueError):
-                is_applied = read_bad(table, load_model(model_path(output))) == record.summary["removed"]
         if not self.job.reviewed or (is_applied and self._is_whole(entry)):
             self.records[entry] = replace(record, summary=record.summary | {"review_waits": not is_applied})
             return self._end(entry, "up to date")

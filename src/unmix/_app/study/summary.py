@@ -36,7 +36,7 @@ def summarize(result: Cleaning) -> Summary:
             "seconds": len(recording.data) / (recording.rate or 1),
             "rate": recording.rate,
             "n_channels": len(recording.of_type(*BRAIN_TYPES)) + len(marked),
-            "type": kind,
+            "type": [kind, recording.kind],  # a table has another unit
             "amplitude": np.median(abs(glance - np.median(glance, axis=0))),
             "n_components": len(labels),
             "removed": result.removed,
