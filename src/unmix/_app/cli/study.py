@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..study.starting import start_importing
 from .conventions import show
 
 
@@ -33,6 +34,8 @@ def is_study(path: Path) -> bool:
 
 def clean_folder(folder: Path, output: Path, as_json: bool, **options: Any) -> None:
     """Clean a study. The exit status is 1 if a recording failed, or if none was found."""
+    if options["jobs"] != 1 and options["dask"] is None:
+        start_importing()
     from ..study.folder import clean_study
 
     study = clean_study(folder, output, verbose=True, **options)

@@ -1,5 +1,6 @@
 """Running the sessions of a study: in this process, in several, or on a Dask cluster."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -21,6 +22,7 @@ from .job import Job, Outcome, Step, Tell
 from .layout import Entry
 from .ledger import LEDGER
 from .session import clean_session
+from .starting import process_context
 
 _MOST_JOBS = 8  # unless more are asked for, since each may take a gigabyte
 _CONNECTING_SECONDS = 15
@@ -40,6 +42,7 @@ def _serve(connection: Any, job: Job, n_threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends its workers
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # by an exception, which clears drafts away
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    gc.freeze()  # the libraries' million objects are no garbage
     with threadpool_limits(n_threads), suppress(EOFError):
         while True:
             clean_session(job, connection.recv(), connection.send)
@@ -50,7 +53,7 @@ class _Worker:
     """A process, and how far it has come with its session."""
 
     def __init__(self, job: Job, n_threads: int) -> None:
-        context = multiprocessing.get_context("spawn")
+        context = process_context()
         self.connection, theirs = context.Pipe()
         self.process = context.Process(target=_serve, args=(theirs, job, n_threads), daemon=True)
         self.process.start()
