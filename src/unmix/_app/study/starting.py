@@ -14,7 +14,7 @@ _NEEDED = [
 
 
 def process_context() -> Any:
-    """Where it can, this forks workers from a server that has imported everything once, and has no threads."""
+    """Where it can, it forks workers from a server that has no threads, and has imported all once."""
     context = multiprocessing.get_context("forkserver" if _FORKS else "spawn")
     context.set_forkserver_preload(_NEEDED)
     return context
