@@ -39,6 +39,9 @@ def component_lines(labels: list[Label], plan: Plan) -> Iterator[str]:
             yield f"Kept component {k}, {what}."
     if grouped:
         yield f"Removed components {enumerated(grouped)}, muscle: power that does not fall above 20 Hz."
+    if {*plan.removed} - {*plan.whole}:
+        but = f", except in {enumerated(plan.whole)}, which went whole" if plan.whole else ""
+        yield f"Only each artefact's own course was subtracted, and the rest of its component stays{but}."
     if doubtful := [f"{k} ({kind})" for k, kind in plan.doubtful.items() if k not in plan.removed]:
         yield f"Kept as doubtful: component{'s' * (len(doubtful) > 1)} {enumerated(doubtful)}."
 

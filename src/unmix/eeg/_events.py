@@ -99,8 +99,16 @@ def rises(unfiltered: np.ndarray, times: np.ndarray, rate: float) -> np.ndarray:
 def find_steps(unfiltered: np.ndarray, rate: float) -> np.ndarray:
     """The times of the steps in a course, also of those too small to stand out as events."""
     sizes = abs(rises(unfiltered, np.arange(len(unfiltered)), rate))
-    times = scipy.signal.find_peaks(sizes, 4 * np.median(sizes), distance=max(0.2 * rate, 1))[0]
+    least = 8.5 * np.quantile(sizes, 0.25)  # 2.7 standard deviations, even if steps fill half the time
+    times = scipy.signal.find_peaks(sizes, least, distance=max(0.2 * rate, 1))[0]
     return times[_are_steps(_around(unfiltered, times, rate), rate)]
+
+
+def without_steps(unfiltered: np.ndarray, rate: float) -> np.ndarray:
+    """The course as it would run on if its steps were cut out."""
+    stepping = np.zeros(len(unfiltered), bool)
+    stepping[find_steps(unfiltered, rate)] = True
+    return np.cumsum(np.diff(unfiltered, prepend=unfiltered[0]) * ~widened(stepping, 0.05 * rate))
 
 
 def _pulse_share(around: np.ndarray, resting: np.ndarray, rate: float) -> float:

@@ -13,6 +13,7 @@ import numpy as np
 from ._components import Components
 from ._events import EVENT, Events, Shapes, background, find_events
 from ._labels import Label, support
+from ._sensors import SIDEWAYS
 from ._signals import divided, window_power
 
 # Each threshold lies between what eyes and what the brain give, in the recordings and simulations of
@@ -83,6 +84,11 @@ class _Candidate:
         return Shapes.of(self.components.filters[self.number] @ wide.values, self.events.times, wide.rate)
 
     @cached_property
+    def stepping(self) -> float:
+        """The evidence of many saccades. Frequent ones stand out little, but the brain makes no steps."""
+        return min(support(self.shapes.steps, 0.7), support(len(self.events.times), 10))
+
+    @cached_property
     def _around(self) -> tuple[np.ndarray, np.ndarray]:
         """The channels and the course around the events."""
         slow = self.components.slow
@@ -118,7 +124,7 @@ class _Candidate:
         )
 
     def by_lead(self, least_r: float) -> tuple[float, str]:
-        """EOG electrodes pick up the brain too, so a lead counts only for events that stand out clearly."""
+        """EOG electrodes pick up the brain too, so a lead counts only for clear events, or for steps."""
         sensors, (channels, course) = self.components.sample.sensors, self._around
         leads = channels[sensors.rows("eog")]
         correlations = divided(abs(leads @ course), np.linalg.norm(leads, axis=1) * np.linalg.norm(course))
@@ -126,7 +132,7 @@ class _Candidate:
             zip(correlations.tolist(), sensors.names[sensors.rows("eog")], strict=True), default=(0, "")
         )
         follows = support(r**2 / (1.001 - r**2), least_r**2 / (1 - least_r**2))
-        return min(follows, self.clear), f"that follow {name} (r = {r:.2f})"
+        return min(follows, max(self.clear, self.stepping)), f"that follow {name} (r = {r:.2f})"
 
     def by_place(self, dominance: float) -> float:
         sensors, steps = self.components.sample.sensors, self.shapes.steps
@@ -168,6 +174,8 @@ class _Candidate:
                 (min(self.by_shape(), leaning), f"beside the eyes, {shaped}"),
                 (self.by_place(self.dominance), "beside the eyes"),
             ]
+        sideways = support(self.components.sample.sensors.sideways(self.pattern), SIDEWAYS)
+        options.append((min(sideways, self.stepping), "from side to side, shaped like saccades"))
         score, reason = max(options)
         return min(score, self.size), next((words for value, words in options if value >= 0.5), reason)
 

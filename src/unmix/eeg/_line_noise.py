@@ -37,7 +37,7 @@ class LineNoise(NamedTuple):
         noise = np.zeros_like(spectra)
         for frequency in self.frequencies:
             peak, flanks = _bins(frequency, rate, self.hop)
-            level = _floor(running_mean(power(spectra[..., flanks]), 3, axis=1), flanks, peak)[..., None]
+            level = _floor(running_mean(power(spectra[..., flanks]), 3, axis=1), flanks, peak)
             core = peak[abs(peak - frequency * 2 * self.hop / rate) <= 2.5]
             noise[..., core] = _steady_part(spectra[..., core])
             rest = spectra[..., peak] - noise[..., peak]
@@ -77,12 +77,17 @@ def _bins(frequency: float, rate: float, hop: int) -> tuple[np.ndarray, np.ndarr
     return np.flatnonzero(distance <= reach), np.flatnonzero(flanks)
 
 
+def _sides(flank_power: np.ndarray, flanks: np.ndarray, peak: np.ndarray) -> list[np.ndarray]:
+    """The mean power of the lower and of the upper flank. At the end of the spectrum there is only one."""
+    sides = [side for side in (flanks < peak[0], flanks > peak[0]) if side.any()]
+    return [abs(flank_power[..., side].mean(axis=-1)) for side in sides]
+
+
 def _floor(flank_power: np.ndarray, flanks: np.ndarray, peak: np.ndarray) -> np.ndarray:
-    """The geometric mean of both flanks, which is right on a sloping spectrum."""
-    sides = [
-        flank_power[..., side].mean(axis=-1) for side in (flanks < peak[0], flanks > peak[0]) if side.any()
-    ]
-    return np.sqrt(abs(sides[0])) * np.sqrt(abs(sides[-1]))
+    """The power under each bin of a ``peak``: a straight line in decibels from one flank to the other."""
+    sides = _sides(flank_power, flanks, peak)
+    along = np.linspace(0, 1, len(peak) + len(flanks) // 2, dtype=np.float32)[len(flanks) // 4 :][: len(peak)]
+    return sides[0][..., None] ** (1 - along) * sides[-1][..., None] ** along
 
 
 def _continued(Y: np.ndarray, rate: float, frequencies: np.ndarray, hop: int) -> np.ndarray:
@@ -116,11 +121,12 @@ def frames_of(signals: Signals, hop: int) -> np.ndarray:
 
 
 def peak_and_floor(spectrum: np.ndarray, frequency: float, rate: float) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of a power spectrum, the power at a line and beside it."""
+    """For each row of a power spectrum, the power at a line and under it."""
     hop = spectrum.shape[-1] - 1
     peak, flanks = _bins(frequency, rate, hop)
-    core = peak[abs(peak - frequency * 2 * hop / rate) <= 1]
-    return spectrum[..., core].mean(axis=-1), _floor(spectrum[..., flanks], flanks, peak)
+    core = abs(peak - frequency * 2 * hop / rate) <= 1
+    floor = _floor(spectrum[..., flanks], flanks, peak)
+    return spectrum[..., peak[core]].mean(axis=-1), floor[..., core].mean(axis=-1)
 
 
 def _alias(frequency: float, rate: float) -> float:
@@ -130,12 +136,14 @@ def _alias(frequency: float, rate: float) -> float:
 def _lines(spectrum: np.ndarray, n_frames: int, rate: float, nominal: float, stated: bool) -> list[float]:
     """The harmonics and aliases of one mains frequency that stand out in some channel's ``spectrum``."""
     width = rate / 2 / (spectrum.shape[1] - 1)
-    chance = (
-        1.5 + 8 / np.sqrt(n_frames) + 40 / n_frames**2
-    )  # the most that noise gives, over hundreds of channels
+    # The most that noise gives, over hundreds of channels.
+    chance = 1.5 + 8 / np.sqrt(n_frames) + 40 / n_frames**2
 
     def excess(frequency: float) -> float:
         peak, floor = peak_and_floor(spectrum, frequency, rate)
+        # The shoulder of a low-pass lies above the floor too, but not above the bins just below it.
+        below = round(frequency / width) - np.arange(3, 6)
+        floor = np.maximum(floor, spectrum[:, below.clip(0)].min(axis=1))
         stands_out = (peak > chance * floor).any() or peak.sum() > chance / 1.5 * floor.sum()
         return float(np.maximum(peak - floor, 0).sum()) if stands_out else 0.0
 

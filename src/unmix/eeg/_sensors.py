@@ -12,6 +12,9 @@ _EYES = np.array([[-0.5, 0.866, 0], [0.5, 0.866, 0]])  # directions from the hea
 _SPREAD_OUT = 0.25  # 1 over the kurtosis of a pattern: 0.55 for an even rise, and 0.1 to 0.2 for a patch
 _BESIDE_THE_EYES = np.radians(42)  # takes in Fp1, AF3 and F7, but not Fz or T7
 
+SIDEWAYS = 0.7
+"""From where ``Sensors.sideways`` speaks for saccades. Few patterns of the brain reach it."""
+
 
 @dataclass(frozen=True, eq=False)
 class Sensors:
@@ -92,6 +95,17 @@ class Sensors:
             return 1.0
         weaker, stronger = sorted((np.average(a[side], weights=across[side] ** 2) for side in sides), key=abs)
         return float(weaker / stronger) if stronger else 0.0
+
+    def sideways(self, pattern: np.ndarray) -> float:
+        """How like a glance to one side a pattern of EEG is, as the square of a correlation.
+
+        That field is odd from left to right and grows toward the temples, which a cap may leave out.
+        """
+        if len(self.placed) < 8 or self.types[self.placed[0]] != "eeg":
+            return 0.0
+        across, front, up = self.directions[self.placed].T
+        glance, own = (x - x.mean() for x in (across * np.exp(front - up / 2), pattern[self.placed]))
+        return float(divided((glance @ own) ** 2, (glance @ glance) * (own @ own)))
 
     def spread(self, patterns: np.ndarray) -> np.ndarray:
         """Each pattern's second largest weight over its largest, under any reference: 0 for one channel."""

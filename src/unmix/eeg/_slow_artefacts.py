@@ -11,7 +11,7 @@ import numpy as np
 import scipy
 
 from ._components import Components, eye_band
-from ._events import background, sustained_power
+from ._events import background, sustained_power, without_steps
 from ._signals import SLOW_RATE, Signals, divided, joined, ramp, running_mean, widened
 from ._transients import transients, whitening_filter
 from ._views import ACTIVE, View, find_views, lead_pattern
@@ -21,7 +21,9 @@ _LEAK = 0.5  # of a large brain wave's power elsewhere, that may show in a view
 _EDGES = (3, 15)  # Hz
 _RHYTHMS = (7, 15)  # Hz
 _RHYTHMIC = (0.3, 0.8)  # their power over that from 1 to 4 Hz, which for the eyes stays under 0.2
+_RESTLESS = 0.7  # of the background, that is left without the steps; cutting out chance ones leaves over 0.9
 _ECHOES = (0.04, 0.12, 0.3)  # time constants, in seconds
+_CHANCE = 0.3  # seconds: twice the time over which the background from 1 to 10 Hz is correlated
 _SLOW_BAND = (0.15, 1.2)  # Hz: the rebound of a blink, and the gaze between two saccades
 _SLOW_REACH = 1.0  # seconds from an event
 _SLOW_RATIO = (1.5, 4.0)  # a swing's power over that of the rest nearby: where it starts, and all goes
@@ -52,13 +54,27 @@ class _Background(NamedTuple):
     """What a view's course is like between events."""
 
     whitener: np.ndarray
-    edges: float  # its standard deviation in the band of ``_EDGES``
+    deviation: float  # its standard deviation from 1 to 10 Hz
+    edges: float  # and in the band of ``_EDGES``
     rhythms: float  # and in that of ``_RHYTHMS``
+    is_restless: bool  # whether saccades are so frequent that they must be cut out to see it
 
     @classmethod
-    def of(cls, course: Signals) -> "_Background":
+    def of(cls, course: Signals, deviation: float) -> "_Background":
+        """From the course, and its ``deviation`` with the saccades in it."""
+        calm = _calm(course)
+        if (
+            is_restless := (less := float(background(eye_band(calm).values, course.rate)))
+            < _RESTLESS * deviation
+        ):
+            course, deviation = calm, less
         bands = np.array([course.band(*band).values for band in (_EDGES, _RHYTHMS)])
-        return cls(whitening_filter(course), *background(bands, course.rate).tolist())
+        edges, rhythms = background(bands, course.rate).tolist()
+        return cls(whitening_filter(course), deviation, edges, rhythms, is_restless)
+
+
+def _calm(course: Signals) -> Signals:
+    return course.holding(joined([without_steps(x, course.rate) for x in course.parts()]))
 
 
 def _waxing(course: Signals) -> np.ndarray:
@@ -75,10 +91,11 @@ def _waxing(course: Signals) -> np.ndarray:
 def _sharp_part(view: View, usual: _Background, wide: Signals, rest: _Rest, n_brain: int) -> np.ndarray:
     """The events above the view's background, which rises with the rest and with its own rhythms."""
     course, pattern = wide.holding(view.filter @ wide.values), view.pattern[:n_brain]
-    sustained = sustained_power(eye_band(course).values, wide.rate)
+    calm = _calm(course) if usual.is_restless else course
+    sustained = sustained_power(eye_band(calm).values, wide.rate)
     leak = 0 if view.is_lead else _LEAK * divided(rest.excess, pattern @ pattern)
     loudness = np.maximum(rest.loudness, divided(np.maximum(leak, sustained), view.deviation**2))
-    loudness = np.maximum(loudness, divided(_waxing(course), usual.rhythms**2))
+    loudness = np.maximum(loudness, divided(_waxing(calm), usual.rhythms**2))
     # A blink or a saccade has an edge, and a slow wave of any size has none.
     has_edge = ramp(divided(abs(course.band(*_EDGES).values), usual.edges), 2.5, 3.5)
     least_swing = view.deviation * np.sqrt(loudness) / (widened(has_edge, 0.2 * wide.rate) + 1e-3)
@@ -166,7 +183,9 @@ def _echo_patterns(remainder: Signals, echoes: np.ndarray, view: View, loudness:
     sizes, directions = np.linalg.eigh(((echoes / loudness) @ echoes.T).astype(float))
     whitening = (directions / np.sqrt(abs(sizes) + 1e-4 * sizes[-1] + 1e-12)).T.astype(X.dtype)
     halves = [X @ (whitening @ echoes * ((odd == half) / loudness)).T.astype(X.dtype) for half in (0, 1)]
-    own = np.outer(pattern, filter @ sum(halves))  # what the sparse estimate fell short by
+    short = filter @ sum(halves)  # what the sparse estimate fell short by
+    chance = _CHANCE * view.deviation**2 * remainder.rate
+    own = np.outer(pattern, short * (1 - divided(chance, short**2)).clip(0))
     halves = [half - np.outer(pattern, filter @ half) for half in halves]
 
     spatial, sizes, temporal = np.linalg.svd(halves[0] + halves[1], full_matrices=False)
@@ -203,7 +222,8 @@ def learn_slow_artefacts(
     wide, remainder = slow.holding(components.wide.values.copy()), slow.holding(slow.values.copy())
     views, backgrounds, sharp = [], [], []
     for view in first_views:
-        backgrounds.append(_Background.of(wide.holding(view.filter @ wide.values)))
+        backgrounds.append(_Background.of(wide.holding(view.filter @ wide.values), view.deviation))
+        view = view._replace(deviation=backgrounds[-1].deviation)
         sharp.append(_sharp_part(view, backgrounds[-1], wide, rest, n))
         events = eye_band(wide.holding(sharp[-1])).values
         covariance = remainder.values @ (events / rest.loudness)

@@ -6,7 +6,7 @@ import numpy as np
 
 from ._components import Components
 from ._events import background, find_events, find_steps, rises
-from ._sensors import Sensors
+from ._sensors import SIDEWAYS, Sensors
 from ._signals import SLOW_RATE, Signals, divided, running_mean, runs, widened
 
 ACTIVE = 4.0
@@ -33,9 +33,9 @@ class View(NamedTuple):
         return widened(abs(self.filter @ slow.values) > least * self.deviation, slow.rate / 4)
 
 
-def _brain_covariance(components: Components, views: list[View]) -> np.ndarray:
-    """The covariance of what no filter should pass: rhythms between the events, and large waves."""
-    slow, n = components.slow, components.sample.sensors.n_brain
+def _brain_covariance(components: Components, views: list[View], n: int) -> np.ndarray:
+    """Of the first ``n`` rows, what no filter should pass: rhythms between the events, and large waves."""
+    slow = components.slow
     filters, patterns = (np.array([view[field] for view in views], np.float32) for field in range(2))
     rhythms = components.sample.signals.band(4, 20, SLOW_RATE).values
 
@@ -73,16 +73,24 @@ def _is_frontal(sensors: Sensors, pattern: np.ndarray) -> bool:
     return dominance is not None and dominance[0] > _DOMINANCE
 
 
-def _saccade_pattern(components: Components, covariance: np.ndarray, views: list[View]) -> np.ndarray | None:
-    """The pattern of horizontal saccades, if the temples show steps of opposite signs."""
-    sensors, slow, wide = components.sample.sensors, components.slow, components.wide.values
+def _saccade_guesses(sensors: Sensors) -> np.ndarray:
+    """Filters that may show horizontal saccades: one temple less the other, and each EOG lead."""
     across, front, up = sensors.directions[sensors.placed].T
+    rows = np.eye(len(sensors.names), dtype=np.float32)
+    temples = across**3 * np.exp(2.5 * (front - up))
+    return np.vstack(
+        [(temples - temples.mean()) @ rows[sensors.placed], rows[sensors.rows("eog")]], dtype=rows.dtype
+    )
+
+
+def _saccade_pattern(
+    components: Components, covariance: np.ndarray, views: list[View], guess: np.ndarray
+) -> np.ndarray | None:
+    """The pattern of the steps that a ``guess`` at a filter shows, if they are horizontal saccades."""
+    sensors, slow, wide = components.sample.sensors, components.slow, components.wide.values
     patterns, first = [view.pattern for view in views], abs(views[0].filter @ slow.values)
     blinks = widened(first > np.quantile(first, 0.99) / 2.5, slow.rate / 4)  # it shows oblique saccades too
-    filter = np.zeros(len(wide), np.float32)
-    filter[sensors.placed] = across**3 * np.exp(2.5 * (front - up))  # a guess, which the steps then correct
-    filter[sensors.placed] -= filter[sensors.placed].mean()
-    filter -= (filter @ patterns[0]) * views[0].filter
+    filter = guess - (guess @ patterns[0]) * views[0].filter
     for _ in range(3):
         times = find_steps(course := filter @ wide, slow.rate)
         if len(times := times[~blinks[times]]) < _LEAST_STEPS:
@@ -90,23 +98,33 @@ def _saccade_pattern(components: Components, covariance: np.ndarray, views: list
         pattern = rises(wide, times, slow.rate) @ rises(course, times, slow.rate)
         pattern /= abs(pattern[: sensors.n_brain]).max()
         filter = _beamformed(slow, covariance, [*patterns, pattern])[-1].filter
-    return pattern if _is_frontal(sensors, pattern) and sensors.balance(pattern) < -_BALANCE / 2 else None
+    opposite = _is_frontal(sensors, pattern) and sensors.balance(pattern) < -_BALANCE / 2
+    return pattern if opposite or sensors.sideways(pattern) > SIDEWAYS else None
+
+
+def _is_vertical(sensors: Sensors, view: View) -> bool:
+    return sensors.balance(view.pattern) > _BALANCE and sensors.sideways(view.pattern) < SIDEWAYS
 
 
 def _with_saccades(components: Components, covariance: np.ndarray, views: list[View]) -> list[View]:
     """The ``views`` with one of horizontal saccades, in place of components that may hold only parts."""
     sensors = components.sample.sensors
-    blinks = [view for view in views if sensors.balance(view.pattern) > _BALANCE]
-    if not blinks or (pattern := _saccade_pattern(components, covariance, blinks)) is None:
+    if not (blinks := [view for view in views if _is_vertical(sensors, view)]):
+        return views
+    tried = (_saccade_pattern(components, covariance, blinks, guess) for guess in _saccade_guesses(sensors))
+    if (pattern := next((found for found in tried if found is not None), None)) is None:
         return views
     basis = np.linalg.qr(np.column_stack([pattern, *(view.pattern for view in blinks)]))[0]
     patterns = [
         view.pattern
         for view in views
-        if sensors.balance(view.pattern) > _BALANCE
+        if _is_vertical(sensors, view)
         or np.linalg.norm(view.pattern @ basis) < 0.7 * np.linalg.norm(view.pattern)
     ]
     *others, view = _beamformed(components.slow, covariance, [*patterns, pattern])
+    if sensors.rows("eog").size:  # the leads show saccades several times larger than a cap does
+        with_leads = _brain_covariance(components, [*others, view], len(pattern))
+        view = _beamformed(components.slow, with_leads, [*patterns, pattern])[-1]
     brain = pattern[: sensors.n_brain]
     name = f"{sensors.names[brain.argmax()]} minus {sensors.names[brain.argmin()]}"
     return [*others, view._replace(name=name if len(others) == len(views) else "")]
@@ -133,22 +151,24 @@ def _with_second_blink(components: Components, covariance: np.ndarray, views: li
     with_blinks = np.count_nonzero(blinks[events.times])
     if with_blinks < max(_LEAST_EVENTS, 0.8 * len(events.times)):
         return views
-    return [*(new._replace(name=old.name) for new, old in zip(others, views, strict=True)), view]
+    # Without the leads, a view that has them would see less.
+    kept = zip(others, views, strict=True)
+    return [
+        *(old if old.filter[sensors.n_brain :].any() else new._replace(name=old.name) for new, old in kept),
+        view,
+    ]
 
 
 def _completed(components: Components, covariance: np.ndarray, views: list[View]) -> list[View]:
     """The ``views`` of EEG, with two that a model often spreads over many components."""
     sensors = components.sample.sensors
     near = sensors.placed[sensors.beside_the_eyes]
-    if (
-        sensors.n_brain < 8
-        or not {-1, 1} <= {*np.sign(sensors.directions[near, 0])}
-        or sensors.types[near[0]] != "eeg"
-    ):
+    if sensors.n_brain < 8 or not 0 < len(near) < len(sensors.placed) or sensors.types[near[0]] != "eeg":
         return views
     has_one_blink = sum(sensors.balance(view.pattern) > 0 for view in views) == 1
+    sees_both_eyes = {-1, 1} <= {*np.sign(sensors.directions[near, 0])}
     views = _with_saccades(components, covariance, views)
-    return _with_second_blink(components, covariance, views) if has_one_blink else views
+    return _with_second_blink(components, covariance, views) if has_one_blink and sees_both_eyes else views
 
 
 def _lead_view(components: Components, lead: int, known: np.ndarray) -> tuple[View, np.ndarray] | None:
@@ -159,19 +179,19 @@ def _lead_view(components: Components, lead: int, known: np.ndarray) -> tuple[Vi
     """
     slow, sensors = components.slow, components.sample.sensors
     X, n = slow.values, sensors.n_brain
-    view, resting = (
-        View(np.eye(len(X), dtype=X.dtype)[lead], np.zeros(len(X)), 0.0, sensors.names[lead], True),
-        ~known,
-    )
+    itself = np.eye(len(X), dtype=X.dtype)[lead]
+    view = View(itself, np.zeros(len(X)), float(background(X[lead], slow.rate)), sensors.names[lead], True)
+    moving = known
     for _ in range(3):
-        if np.count_nonzero(resting) < 10 * n:
+        # Saccades that were left among the resting samples would be predicted, and so hidden.
+        moving = moving | view.active(slow, 3)
+        if np.count_nonzero(~moving) < 10 * n:
             return None
-        quiet = X[:, resting]
+        quiet = X[:, ~moving]
         covariance = (quiet @ quiet.T).astype(float)
         ridge = (1e-3 * covariance.diagonal().mean() + 1e-12) * np.eye(n)
         view.filter[:n] = -np.linalg.solve(covariance[:n, :n] + ridge, covariance[:n, lead])
         view = view._replace(deviation=float(background(view.filter @ X, slow.rate)))
-        resting = ~known & ~view.active(slow, 3)
     course = view.filter @ X
     course *= ~known & (abs(course) > ACTIVE * view.deviation)
     if len(runs(widened(course != 0, slow.rate / 4))) < _LEAST_EVENTS:
@@ -212,7 +232,7 @@ def find_views(
         for k in sorted(chosen, key=lambda k: -courses[k] @ courses[k])
     ]
     if views:  # saccades without a single blink are rare, and a rolling eye in sleep is no step
-        covariance = _brain_covariance(components, views)
+        covariance = _brain_covariance(components, views, components.sample.sensors.n_brain)
         views = _beamformed(slow, covariance, [view.pattern for view in views])
         views = _completed(components, covariance, views) if beyond else views
     known, lead_courses = np.zeros(courses.shape[1], bool), {}
