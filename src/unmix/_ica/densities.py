@@ -113,8 +113,11 @@ class OutputEntropy:
             mass, self._products = sum_chunks(partial(both_passes, W=scaled, rises=start.rises), self.Z)
         else:
             mass = sum_chunks(partial(histogram_pass, W=scaled), self.Z, self.positions)
-        self.densities, self._started = fit_densities(mass, start, smooth=not self._started), True
+        self.densities, self._started = self._fit(mass, start), True
         return self
+
+    def _fit(self, mass: np.ndarray, start: SplineDensities | None) -> SplineDensities:
+        return fit_densities(mass, start, smooth=not self._started)
 
     def _first_scale(self, W: np.ndarray) -> np.ndarray:
         if self._given_scale is not None:

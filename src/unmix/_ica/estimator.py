@@ -3,6 +3,7 @@
 import copy
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,6 +21,7 @@ from ..preprocessing import Whitened, Whitening, choose_order, whiten, without_h
 from .choice import Choice, identifiable_in_time, refine_in_time, separate_in_time
 from .consensus import FITS, FITS_OF_MODULES, agree, refits
 from .densities import OutputEntropy
+from .known import maximize_likelihood, quantiles_of
 from .modules import FEWEST_MODULES, MOST_VALUES, ROWS_PER_WEIGHT, find_modules, identifiable_modules
 from .series import Series, segments_between
 from .solver import Search, minimize_mutual_information
@@ -70,6 +72,9 @@ class ICA(LinearSeparator):
     signs : {"auto", "skew", "pattern"}
         Make each source's longer tail positive, or the first strong entry of its pattern. ``"auto"`` follows
         the skew for modules, and with ``time_structure=False`` if most sources are skewed, as maps are.
+    densities : scipy.stats distribution or list of them, optional
+        The sources' laws, if they are known up to location and scale: one for all, or one for each. The
+        fit then maximizes their likelihood, with unordered rows. A list fixes the order and the signs.
     components_init : array of shape (n_components, n_channels), optional
         A warm start, such as an earlier fit's ``components_``. The result keeps its order and signs.
     keep : {"strongest", "least-gaussian"}
@@ -127,6 +132,7 @@ class ICA(LinearSeparator):
         orthogonal: str | bool = "auto",
         consensus: bool | int = False,
         signs: str = "auto",
+        densities: Any = None,
         components_init: ArrayLike | None = None,
         keep: str = "strongest",
         solver: str = "lbfgs",
@@ -143,6 +149,7 @@ class ICA(LinearSeparator):
         self.orthogonal = orthogonal
         self.consensus = consensus
         self.signs = signs
+        self.densities = densities
         self.components_init = components_init
         self.keep = keep
         self.solver = solver
@@ -199,6 +206,8 @@ class ICA(LinearSeparator):
         search = Search(len(data.X), self.max_iter * self.n_init, self.tol, self.solver, progress)
 
         segment = data.in_order(middle(len(data.X), max(SHORT_SEGMENT, 16 * n))).astype(np.float32)
+        if self.densities is not None:
+            return self._by_known_densities(data, segment, starts, search)
         ordered = self.time_structure is not False and n > 1 and len(segment) >= max(256, 8 * n)
         ordered &= like is None or like.choice is not None
         strength = 0 if not ordered else np.inf if self.time_structure is True else colour(segment)
@@ -292,6 +301,17 @@ class ICA(LinearSeparator):
                 )
         return Separated(**vars(found), identifiable=~row_mask(gaussian, len(best.estimate)))
 
+    def _by_known_densities(
+        self, data: Whitened, segment: np.ndarray, starts: list[np.ndarray], search: Search
+    ) -> Separated:
+        """A likelihood has a local maximum for each order of the laws, so learned densities find the way."""
+        quantiles = quantiles_of(self.densities, data.shape[1])
+        learned = self._by_densities(data, segment, starts, search, ordered=False)
+        search.orthogonal = _is(self.orthogonal, True)
+        found = maximize_likelihood(data.shuffled(), learned.estimate, quantiles, search)
+        nearest = abs(found.estimate @ learned.estimate.T).argmax(axis=1)
+        return Separated(**vars(found), identifiable=learned.identifiable[nearest])
+
     def _kept(self, data: Whitened, result: Separated) -> Separated:
         """The ``n_components`` outputs of lowest entropy, if there are more."""
         if self.keep == "strongest" or self.n_components in (None, len(result.estimate)):
@@ -311,6 +331,8 @@ class ICA(LinearSeparator):
     def _arrange(
         self, W: np.ndarray, mixing: np.ndarray, whitening: Whitening
     ) -> tuple[np.ndarray, np.ndarray]:
+        if isinstance(self.densities, list | tuple):
+            return np.arange(len(W)), np.ones(len(W))
         if self.components_init is None or len(W) < W.shape[1]:
             return super()._arrange(W, mixing, whitening)
         correlation = given_start(self.components_init, whitening) @ W.T
@@ -323,7 +345,7 @@ class ICA(LinearSeparator):
         self.tile_shape_ = tuple(choice.shape) if choice and choice.uses_frames else None
         self.modules_ = solution.modules
         self.stability_ = None if solution.stability is None else solution.stability[order]
-        if self.components_init is None:
+        if self.components_init is None and not isinstance(self.densities, list | tuple):
             self._point_up(data.X)
 
     def _point_up(self, X: Samples) -> None:
