@@ -1,5 +1,6 @@
 """The table of components: what is written, what people make of it, and that no edit is lost."""
 
+import os
 from pathlib import Path
 
 import mne
@@ -126,6 +127,16 @@ def test_an_unclear_table_is_refused(table, model, old, new, message):
 def test_a_review_that_was_saved_under_another_name_is_not_passed_over(table, model, copy):
     Path(copy).touch()
     with pytest.raises(ValueError, match="has not been edited, but there is"):
+        read_bad(table, model)
+
+
+def test_a_later_download_is_not_passed_over_either(table, model):
+    table.write_text(table.read_text().replace("good", "bad", 1))
+    (copy := Path("a_components (1).tsv")).touch()
+    os.utime(copy, (0, 0))
+    assert read_bad(table, model) == [0, 1]
+    os.utime(copy, (2**32, 2**32))
+    with pytest.raises(ValueError, match="is newer than"):
         read_bad(table, model)
 
 

@@ -4,6 +4,7 @@ All is taken from the sample that the cleaning was learned from, so the cost doe
 """
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,7 @@ _MOST_CANDIDATES = 600  # seconds that are compared to find the worst of a class
 
 
 class Excerpt(NamedTuple):
-    """Some seconds of the fitted channels, as rows in the recording's units, without their offsets."""
+    """Some seconds of the fitted channels, as rows in the recording's units, less the result's drift."""
 
     kind: str  # a class of artefact, "change" for the largest change, or "quiet"
     first: int  # row of the recording
@@ -33,6 +34,12 @@ class Comparison(NamedTuple):
     excerpts: list[Excerpt]
     before: curves.Curves
     after: curves.Curves
+
+
+def _trends(X: np.ndarray) -> np.ndarray:
+    """The straight line that fits each row."""
+    time = np.linspace(-1, 1, X.shape[1])
+    return X.mean(axis=1, keepdims=True) + np.outer(X @ time / (time @ time), time)
 
 
 class _Reader(NamedTuple):
@@ -58,12 +65,13 @@ class _Reader(NamedTuple):
         length = min(max(round(_SECONDS * self.rate), 100), segment.stop - segment.start)
         start = int(np.clip((window.start + window.stop - length) // 2, segment.start, segment.stop - length))
         before, after = self.read(slice(start, start + length))
-        offsets = np.median(after, axis=1, keepdims=True)
-        return Excerpt(kind, span.start + start - segment.start, before - offsets, after - offsets)
+        drifts = _trends(after)
+        return Excerpt(kind, span.start + start - segment.start, before - drifts, after - drifts)
 
     def compare(self, excerpts: list[Excerpt], n_channels: int) -> Comparison:
         most = max(int(_SPECTRUM_VALUES / (n_channels * _SPECTRUM_SECONDS * self.rate)), 16)
-        windows = self.windows(_SPECTRUM_SECONDS, most)
+        total = sum(segment.stop - segment.start for segment in self.segments) / self.rate
+        windows = self.windows(min(_SPECTRUM_SECONDS, total / 4), most)
         length = windows[0].stop - windows[0].start
         before, after = (
             curves.spectra(np.hstack([x - x.mean(axis=1, keepdims=True) for x in parts]).T, self.rate, length)
@@ -86,21 +94,27 @@ def _without(model: Any, whole: list[int], X: np.ndarray) -> np.ndarray:
     return X - model.mixing_[:, whole] @ (model.components_[whole] @ (X - X.mean(axis=1, keepdims=True)))
 
 
-def _at_artefacts(reader: _Reader, values: np.ndarray, plan: Plan) -> Iterator[Excerpt]:
-    """The worst second of each class in the normalized ``values``, removed or not; then a usual clear one."""
-    moments, seconds = plan.moments, reader.windows(1, values.shape[1])
-    beats = np.isin(np.arange(values.shape[1]), moments.beats) if "heart" in plan.check.left else None
+def _size(kind: str, values: np.ndarray) -> float:
+    """The power of an artefact in a second, without drift. Muscle is fast, and would lose to any blink."""
+    return float((np.diff(values) if kind == "muscle" else values - _trends(values)).var(axis=1).sum())
+
+
+def _at_artefacts(reader: _Reader, prepared: Prepared, plan: Plan) -> Iterator[Excerpt]:
+    """The worst second of each class, removed or not; then a usual stretch between artefacts."""
+    repaired, moments, n = prepared.repaired, plan.moments, len(prepared.fitted)
+    seconds, beats = reader.windows(1, len(moments.away)), np.zeros_like(moments.away)
+    beats[moments.beats.astype(int)] = "heart" in plan.check.left
     shown, reach = list[int](), _SECONDS * reader.rate / 2  # one jolt may be the worst of every class
     masks = {"eye": moments.eye, "muscle": moments.muscle, "electrode": moments.electrode, "heart": beats}
     for kind, mask in masks.items():
-        during = [] if mask is None else [second for second in seconds if mask[second].any()]
+        during = [second for second in seconds if mask[second].any()]
         during = [at for at in during if all(abs(at.start - start) > reach for start in shown)] or during
         if kind == "heart":  # all beats are alike, and other artefacts would hide them
             during = [second for second in during if moments.away[second].all()] or during
         if during := [during[k] for k in curves.spread(len(during), _MOST_CANDIDATES)]:
-            # Muscle is fast, and would lose to any blink that comes with it.
-            parts = (np.diff(values[:, at]) if kind == "muscle" else values[:, at] for at in during)
-            order = np.argsort([part.var(axis=1).sum() for part in parts])
+            faults = repaired.electrode if kind == "electrode" else None
+            values = repaired.signals.values if faults is None else faults
+            order = np.argsort([_size(kind, values[:n, second]) for second in during])
             worst = during[order[len(order) // 2 if kind == "heart" else -1]]
             shown.append(worst.start)
             yield reader.excerpt(kind, worst)
@@ -112,19 +126,29 @@ def _at_artefacts(reader: _Reader, values: np.ndarray, plan: Plan) -> Iterator[E
 
 
 def compare_sample(prepared: Prepared, plan: Plan, model: Any) -> Comparison:
-    """The comparison for EEG or MEG. The ``plan`` must still hold its ``change`` of the sample."""
-    sample, n = prepared.original, len(prepared.fitted)
-    values, scale = sample.signals.values[:n], sample.units.scale[:n, None]
+    """The comparison for EEG or MEG. The ``plan`` must still hold its ``change`` of the sample.
 
-    def read(rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        before = values[:, rows] * scale
-        return before, _without(
-            model, plan.whole, before if plan.change is None else before - plan.change[:, rows]
-        )
+    Line noise can hide everything else, so the excerpts are without it. The spectra show it.
+    """
+    sample, line, n = prepared.original, prepared.repaired.line, len(prepared.fitted)
+    scale = sample.units.scale[:n, None]
+
+    def read(rows: slice, with_line: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        before = sample.signals.values[:n, rows] * scale
+        after = before if plan.change is None else before - plan.change[:, rows]
+        if line is not None and not with_line:
+            noise = line[:n, rows] * scale
+            before, after = before - noise, after if "line" in plan.found else after - noise
+        return before, _without(model, plan.whole, after)
 
     reader = _Reader(read, sample.signals.segments, sample.spans, sample.signals.rate)
-    asked = [reader.most_changed()] if plan.asked else []
-    return reader.compare([*asked, *_at_artefacts(reader, values, plan)], n)
+    quieter = reader._replace(read=partial(read, with_line=False))
+    excerpts = list(_at_artefacts(quieter, prepared, plan))
+    if plan.asked or not excerpts:
+        change = quieter.most_changed()
+        is_new = all(abs(change.first - other.first) > _SECONDS * reader.rate / 2 for other in excerpts)
+        excerpts = [change] * is_new + excerpts
+    return reader.compare(excerpts, n)
 
 
 def compare_recording(recording: Recording, fitted: np.ndarray, model: Any, whole: list[int]) -> Comparison:

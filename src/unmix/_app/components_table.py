@@ -19,6 +19,7 @@ from ..io import read_named_rows
 
 COLUMNS = ("component", "class", "score", "status", "fit")
 _CHECKSUM = re.compile(rb"-[0-9a-f]{8}$", re.MULTILINE)
+_DOWNLOADED_AGAIN = re.compile(r"\(\d+\)\.tsv$")
 _NUMBER = re.compile(r"(\d{1,9})(?:[.,]0*)?")  # a spreadsheet may add decimals
 
 
@@ -84,6 +85,11 @@ def _require_no_stray_copy(path: Path) -> None:
     """Spreadsheets and browsers like to save under another name, and the review would be lost unsaid."""
     copies = sorted(set(path.parent.glob(f"{glob.escape(path.stem)}[. (]*")) - {path})
     copies = [copy for copy in copies if copy.suffix != ".json"]  # in BIDS that describes the columns
+    downloads = [copy for copy in copies if _DOWNLOADED_AGAIN.search(copy.name)]
+    if newer := [
+        copy for copy in downloads if is_edited(path) and copy.stat().st_mtime > path.stat().st_mtime
+    ]:
+        raise ValueError(f"{newer[0]} is newer than {path.name}. Give it that name, or move it away.")
     if copies and not is_edited(path):
         raise ValueError(
             f"{path} has not been edited, but there is {copies[0].name} beside it. If that holds the review, "

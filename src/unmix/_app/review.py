@@ -39,7 +39,7 @@ def plan_as_asked(prepared: Prepared, assessment: Assessment, settings: Settings
         bad, chosen = set(settings.reviewed), choose_artefacts(assessment.labels, settings.classes, whole)
         remove, keep = sorted(bad - ({*chosen} - {*remove})), sorted({*chosen, *keep} - bad)
     plan = plan_cleaning(prepared, assessment, settings.classes, whole=whole, remove=remove, keep=keep)
-    if settings.reviewed is not None and plan.withheld:  # the user has the last word
+    while settings.reviewed is not None and plan.withheld:  # the user has the last word
         remove = sorted([*remove, *plan.withheld])
         plan = plan_cleaning(prepared, assessment, settings.classes, whole=whole, remove=remove, keep=keep)
     return plan

@@ -12,7 +12,7 @@ A cleaning is learned from a bounded sample and then applied chunk by chunk. In 
 from ._assessment import Assessment, assess, choose_artefacts, label_components
 from ._check import Check
 from ._cleaner import Cleaner
-from ._dipoles import LEAST_ELECTRODES, residual_variances
+from ._dipoles import LEAST_SENSORS, residual_variances, residual_variances_among
 from ._labels import ARTIFACTS, Label
 from ._plan import Plan, plan_cleaning
 from ._preparation import default_highpass, highpassed, shortened, stored_rank
@@ -20,7 +20,7 @@ from ._repair import NOT_IN_MODEL, Prepared, bad_channels_of, prepare
 
 __all__ = [
     "ARTIFACTS",
-    "LEAST_ELECTRODES",
+    "LEAST_SENSORS",
     "NOT_IN_MODEL",
     "Assessment",
     "Check",
@@ -37,6 +37,7 @@ __all__ = [
     "plan_cleaning",
     "prepare",
     "residual_variances",
+    "residual_variances_among",
     "shortened",
     "stored_rank",
 ]

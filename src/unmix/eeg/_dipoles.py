@@ -1,6 +1,7 @@
-"""How well one current dipole in a spherical head explains a pattern of EEG.
+"""How well one current dipole in a spherical head explains a pattern of EEG or MEG.
 
-Components of the brain tend to be dipolar (Delorme et al. 2012, PLoS ONE 7, e30135). The head has radius 1.
+Components of the brain tend to be dipolar (Delorme et al. 2012, PLoS ONE 7, e30135).
+For EEG the head has radius 1.
 """
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from .._backend import slices
 from .._utils.threads import parallel_map
 
-LEAST_ELECTRODES = 12
+LEAST_SENSORS = 12
 """A dipole and the reference have seven parameters, which would fit almost any pattern on fewer."""
 
 # A dipole within four shells is nearly three in a uniform sphere (Berg and Scherg 1994, Electroenceph. Clin.
@@ -67,15 +68,26 @@ def _refined(places: np.ndarray, patterns: np.ndarray, electrodes: np.ndarray) -
     return explained.max(axis=1)
 
 
+def _unit_columns(patterns: np.ndarray, floor: np.ndarray | float = 0) -> np.ndarray:
+    sizes = np.maximum(np.linalg.norm(patterns, axis=0), floor + np.finfo(float).tiny)
+    return (patterns / sizes).astype(np.float32)
+
+
+def residual_variances_among(patterns: np.ndarray, fields: np.ndarray) -> np.ndarray:
+    """``residual_variances`` for dipoles whose ``fields`` are given, as ``(n_places, 3, n_sensors)``."""
+    unit, blocks = _unit_columns(patterns), slices(len(fields), _BLOCK_VALUES // len(patterns) + 1)
+    best = parallel_map(lambda part: _explained(fields[part], unit).max(axis=0), blocks)
+    return (1 - np.max(best, axis=0)).clip(0, 1)
+
+
 def residual_variances(patterns: np.ndarray, directions: np.ndarray) -> np.ndarray:
     """For each column of ``patterns``, the share of its variance that the best single dipole leaves.
 
     ``directions`` has a unit vector from the head's centre for each electrode, which is a row of
     ``patterns``. The reference does not matter. A pattern that is the same everywhere gives 1.
     """
-    electrodes, centred = directions.astype(np.float32), patterns - patterns.mean(axis=0)
-    floor = 1e-9 * np.linalg.norm(patterns, axis=0) + np.finfo(float).tiny
-    unit = (centred / np.maximum(np.linalg.norm(centred, axis=0), floor)).astype(np.float32)
+    electrodes = directions.astype(np.float32)
+    unit = _unit_columns(patterns - patterns.mean(axis=0), 1e-9 * np.linalg.norm(patterns, axis=0))
     axis = _GRID_STEP * np.arange(-6, 7, dtype=np.float32)
     grid = np.stack(np.meshgrid(axis, axis, axis), axis=-1).reshape(-1, 3)
     grid = grid[np.linalg.norm(grid, axis=1) <= _BRAIN_RADIUS]

@@ -138,14 +138,16 @@ def plan_cleaning(
         )
         if cleaner is not None and "eye" in cleaner.slow:
             moments = moments.with_views(cleaner.slow["eye"].views, assessment.components)
-        check = check_result(prepared, assessment, moments, total, spread)
-        if remove or not chosen or not check.changed_overall > _MOST_CHANGED[whole]:
+        check = judged = check_result(prepared, assessment, moments, total, spread)
+        if remove and chosen and not whole:  # naming one component must not lift the limit for the others
+            judged = check_result(prepared, assessment, moments, own, spread := spread - total + own)
+        if (remove and whole) or not chosen or not judged.changed_overall > _MOST_CHANGED[whole]:
             break
         if not whole and not confined:
             confined = True
             continue
         costliest = _costliest(assessment, moments, spread, chosen)
-        withheld[costliest] = check.changed_overall
+        withheld[costliest] = judged.changed_overall
         chosen.remove(costliest)
     found, change = (
         ({}, None) if cleaner is None else (_found(prepared, cleaner, moments), cleaner.in_units(own))

@@ -16,6 +16,7 @@ from ._biosignals.described import described as described
 from ._biosignals.described import sensor_directions as sensor_directions
 from ._biosignals.interpolation import interpolation as interpolation
 from ._biosignals.interpolation import with_bad_channels as with_bad_channels
+from ._biosignals.meg_fields import meg_lead_fields as meg_lead_fields
 from ._biosignals.mne_formats import mne_segments as mne_segments
 from ._changes import NO_CHANGES as NO_CHANGES
 from ._changes import Changes as Changes

@@ -115,7 +115,9 @@ def _density(source: Activity) -> axes.Plot:
 
 def _percent(share: float) -> str:
     return (
-        f"{share:.0%}" if abs(share) >= 0.0995 else f"{share:.1%}" if abs(share) >= 0.0005 else "under 0.1%"
+        "under 0.1%"
+        if abs(share) < 0.0005
+        else f"{axes.number(round(100 * share, 0 if abs(share) >= 0.1 else 1))}%"
     )
 
 
@@ -136,9 +138,12 @@ def _add_courses(
 
 
 def _add_measures(cards: list[Card], findings: Findings, group: Group) -> None:
-    shares, residuals = explained_variances(findings, group.rows), dipole_residuals(findings, len(cards))
+    shares, residuals = (
+        explained_variances(findings, group.rows),
+        dipole_residuals(findings, group, len(cards)),
+    )
     for k, card in enumerate(cards):
-        card.measures = [f"variance explained {_percent(max(shares[k], 0))}"]
+        card.measures = [f"variance explained {_percent(shares[k])}"]
         if residuals is not None:
             card.measures.append(f"dipole residual {_percent(residuals[k])}")
 

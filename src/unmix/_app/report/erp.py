@@ -98,15 +98,14 @@ def trials_of(findings: Findings, count: int) -> Trials | None:
 
 def erp_plots(trials: Trials, k: int, gain: float, unit: str) -> list[axes.Plot]:
     """The ERP image of source ``k``, and its mean for each type of event."""
-    values, x = trials.values[k] * gain, axes.axis(1000 * trials.times, "ms", 3)
+    values, x = trials.values[k] * gain, axes.axis(1000 * trials.times, "ms", 2)
     starts = curves.spread(len(values) + 1, _MOST_ROWS + 1)
     rows = np.add.reduceat(values, starts[:-1]) / np.diff(starts)[:, None]
     reach = float(f"{np.quantile(abs(rows), 0.98):.2g}") or 1
     image = drawing.heat_map((rows[::-1] / reach + 1) / 2, drawing.DIVERGING, n_levels=15)
+    scale = f"trials, ±{reach:g}" + f" {unit}" * (0 < len(unit) < 6)  # a longer one stands beside it
     means = [part.mean(axis=0) for part in np.split(values, np.cumsum(list(trials.counts.values()))[:-1])]
     return [
-        axes.Plot(
-            "ERP image", x, axes.axis((0, len(values)), f"trials, ±{reach:g} {unit}".strip(), 3), image=image
-        ),
+        axes.Plot("ERP image", x, axes.axis((0, len(values)), scale, 3), image=image),
         axes.plot("ERP", x, [(mean, f"event-{j}") for j, mean in enumerate(means)], unit),
     ]

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...eeg import LEAST_ELECTRODES, residual_variances
-from ...io import BRAIN_TYPES, sensor_directions
+from ...eeg import LEAST_SENSORS, residual_variances, residual_variances_among
+from ...io import BRAIN_TYPES, meg_lead_fields, sensor_directions
 from ..findings import Findings
 
 _VOLTS = ("µV", 1e6, 0.05)
@@ -61,13 +61,17 @@ def explained_variances(findings: Findings, rows: np.ndarray) -> np.ndarray:
     return (2 * shared.real - own**2) / (np.linalg.norm(X) ** 2 or 1)
 
 
-def dipole_residuals(findings: Findings, count: int) -> np.ndarray | None:
-    """The residual variance of the first components' dipoles, if enough electrodes of EEG have a position."""
-    recording = findings.recording
-    if findings.positions is None or findings.model.mixing_.dtype.kind == "c":
+def dipole_residuals(findings: Findings, group: Group, count: int) -> np.ndarray | None:
+    """The residual variance of the first components' dipoles, if enough of the group's sensors are placed."""
+    recording, columns = findings.recording, findings.fitted[group.rows]
+    patterns = findings.model.mixing_[group.rows, :count]
+    if findings.positions is None or patterns.dtype.kind == "c" or len(columns) < LEAST_SENSORS:
         return None
-    directions = sensor_directions(recording)[findings.fitted]
-    placed = np.isin(findings.fitted, recording.of_type("eeg")) & np.isfinite(directions).all(axis=1)
-    if len(np.unique(directions[placed], axis=0)) < LEAST_ELECTRODES:
+    if recording.types[columns[0]] != "eeg":
+        fields = meg_lead_fields(recording, columns)
+        return None if fields is None else residual_variances_among(patterns, fields)
+    directions = sensor_directions(recording)[columns]
+    placed = np.isfinite(directions).all(axis=1)
+    if len(np.unique(directions[placed], axis=0)) < LEAST_SENSORS:
         return None
-    return residual_variances(findings.model.mixing_[placed, :count], directions[placed])
+    return residual_variances(patterns[placed], directions[placed])

@@ -236,7 +236,9 @@ def _save(instance: Any, path: Path, exact: bool) -> None:
 
 
 def obstacle(recording: Recording, path: Path) -> str | None:
-    """Why FIF, which has one sampling rate, would lose a part of this recording, if it would."""
+    """Why FIF cannot hold all of this recording, if it cannot."""
+    if odd := [name for name in recording.channels if not name.isascii()]:
+        return f"FIF holds only ASCII in the names of channels, which rules out {quoted(odd)}"
     faster = recording.origin.faster if isinstance(recording.origin, Stored) else []
     return f"FIF has one sampling rate, and would lose samples of {quoted(faster)}" if faster else None
 
