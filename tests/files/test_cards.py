@@ -11,7 +11,7 @@ import unmix
 from unmix import _curves as curves
 from unmix._app import activity
 from unmix._app.report import axes
-from unmix._app.report.cards import make_cards
+from unmix._app.report.cards import activities_of, make_cards
 from unmix._app.report.erp import trials_of
 from unmix._app.report.sensors import explained_variances, groups_of
 from unmix.eeg import residual_variances, residual_variances_among
@@ -95,7 +95,7 @@ def test_the_excerpts_are_the_input_and_the_output_at_their_times(cleaning):
 
 def test_a_card_has_true_microvolts_and_seconds(cleaning):
     blink = next(k for k, label in enumerate(cleaning.labels) if label.kind == "eye")
-    trace = make_cards(cleaning, cleaning.activities, groups_of(cleaning)[0], None)[blink].traces[0]
+    trace = make_cards(cleaning, activities_of(cleaning), groups_of(cleaning)[0], None)[blink].traces[0]
     (first, low), (second, high) = trace.y.ticks[-2:]
     full_height = 100 * (float(second) - float(first)) / (high - low)
     strongest = abs(cleaning.model.mixing_[:, blink]).argmax()
@@ -105,9 +105,9 @@ def test_a_card_has_true_microvolts_and_seconds(cleaning):
 
 
 def test_sources_in_groups_are_those_of_transform(cleaning, monkeypatch):
+    at_once = activities_of(cleaning)
     monkeypatch.setattr(activity, "_HELD_VALUES", 1000)
-    grouped = activity.activities(cleaning.model, cleaning.samples, cleaning.recording)
-    for mine, other in zip(grouped.sources, cleaning.activities.sources, strict=True):
+    for mine, other in zip(activities_of(cleaning).sources, at_once.sources, strict=True):
         np.testing.assert_allclose(mine.overview, other.overview, atol=1e-3)
 
 

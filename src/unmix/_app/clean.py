@@ -304,6 +304,7 @@ def _clean_brain(
     if settings.classes or plan.removed:
         marks = dict.fromkeys(recording.places[bad].tolist(), True) | dict.fromkeys(interpolated, False)
         recording = with_bad_channels(recording, marks)
+    spans, keeps_all = prepared.original.spans, len(findings.samples) == len(samples)
     return Cleaning(
         **vars(
             replace(
@@ -319,6 +320,7 @@ def _clean_brain(
             for j, own in prepared.bad_channels.items()
         },
         interpolated=interpolated,
-        activities=activities(model, np.asarray(samples), recording, prepared.original.spans),
+        spans=spans,
+        activities=None if keeps_all else activities(model, np.asarray(samples), recording, spans),
         comparison=compare_sample(prepared, plan, model),
     )

@@ -63,7 +63,9 @@ class Cleaning(Findings):
     unexamined: dict[str, str] = field(default_factory=dict)
     bad_channels: dict[str, str] = field(default_factory=dict)
     interpolated: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
-    activities: Activities | None = None  # for the report, of the sample that is gone by then
+    # For the report: where the fitted sample lies, and what must be taken from it before it is gone.
+    spans: list[slice] | None = None
+    activities: Activities | None = None  # unless ``samples`` is all of it
     comparison: Comparison | None = None
 
     @property

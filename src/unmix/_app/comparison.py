@@ -106,16 +106,21 @@ def _at_artefacts(reader: _Reader, prepared: Prepared, plan: Plan) -> Iterator[E
     beats[moments.beats.astype(int)] = "heart" in plan.check.left
     shown, reach = list[int](), _SECONDS * reader.rate / 2  # one jolt may be the worst of every class
     masks = {"eye": moments.eye, "muscle": moments.muscle, "electrode": moments.electrode, "heart": beats}
+    hidden_by = {
+        "eye": moments.electrode | moments.muscle,
+        "muscle": moments.electrode,
+        "heart": ~moments.away,
+    }
     for kind, mask in masks.items():
         during = [second for second in seconds if mask[second].any()]
         during = [at for at in during if all(abs(at.start - start) > reach for start in shown)] or during
-        if kind == "heart":  # all beats are alike, and other artefacts would hide them
-            during = [second for second in during if moments.away[second].all()] or during
+        hidden = hidden_by.get(kind)
+        during = [second for second in during if hidden is None or not hidden[second].any()] or during
         if during := [during[k] for k in curves.spread(len(during), _MOST_CANDIDATES)]:
             faults = repaired.electrode if kind == "electrode" else None
             values = repaired.signals.values if faults is None else faults
             order = np.argsort([_size(kind, values[:n, second]) for second in during])
-            worst = during[order[len(order) // 2 if kind == "heart" else -1]]
+            worst = during[order[len(order) // 2 if kind == "heart" else -1]]  # all beats are alike
             shown.append(worst.start)
             yield reader.excerpt(kind, worst)
     stretches = reader.windows(_SECONDS, _MOST_CANDIDATES)

@@ -9,7 +9,7 @@ import numpy as np
 from ... import _curves as curves
 from ...io import BRAIN_TYPES, Recording
 from ..activity import MAX_CARDS as MAX_CARDS
-from ..activity import Activities, Activity
+from ..activity import Activities, Activity, activities
 from ..cleaned import Cleaning
 from ..findings import Findings
 from ..fitting import sources_of
@@ -44,6 +44,7 @@ class Card:
     doubtful: bool
     density: axes.Plot
     perhaps: str = ""  # the class of artefact that it falls just short of
+    whole: bool = False  # whether it was subtracted at all times
     measures: list[str] = field(default_factory=list)
     scores: list[str] = field(default_factory=list)
     traces: list[axes.Plot] = field(default_factory=list)
@@ -93,8 +94,8 @@ def _traces(found: Activities, k: int, gain: float, unit: str, recording: Record
 
 
 def shown_band(frequency: np.ndarray, recording: Recording) -> np.ndarray:
-    """Which frequencies a spectrum shows. That of the brain leaves out 0, which only tells of offsets."""
-    band = (frequency > 0) & (frequency <= _HIGHEST)
+    """Which frequencies a spectrum shows. That of the brain leaves out the two ends, which are biased."""
+    band = (frequency > 0) & (frequency <= _HIGHEST) & (frequency < frequency[-1])
     is_brain = recording.rate and recording.of_type(*BRAIN_TYPES).size and band.sum() > 4
     return band if is_brain else np.ones(len(frequency), bool)
 
@@ -148,11 +149,12 @@ def _add_measures(cards: list[Card], findings: Findings, group: Group) -> None:
             card.measures.append(f"dipole residual {_percent(residuals[k])}")
 
 
-def _add_scores(cards: list[Card], cleaning: Cleaning) -> None:
+def _add_verdicts(cards: list[Card], cleaning: Cleaning) -> None:
     for k, card in enumerate(cards):
         scores = {kind: labels[k].score for kind, labels in cleaning.evidence.items()}
         card.scores = [f"{kind} {score:.2f}" for kind, score in scores.items() if score >= 0.005]
-        card.perhaps = cleaning.plan.doubtful.get(k, "") if cleaning.plan else ""
+        if cleaning.plan is not None:
+            card.perhaps, card.whole = cleaning.plan.doubtful.get(k, ""), k in cleaning.plan.whole
 
 
 def _add_patterns(cards: list[Card], findings: Findings) -> None:
@@ -197,6 +199,12 @@ def _add_sounds(cards: list[Card], findings: Findings) -> None:
         card.sound = drawing.sound(sound, rate, abs(sounds if findings.model.keeps_levels else sound).max())
 
 
+def activities_of(findings: Findings) -> Activities:
+    """What the cards draw. A cleaning has it ready if it has not kept its whole sample."""
+    ready, spans = (findings.activities, findings.spans) if isinstance(findings, Cleaning) else (None, None)
+    return ready or activities(findings.model, findings.samples, findings.recording, spans)
+
+
 def make_cards(findings: Findings, found: Activities, group: Group, trials: Trials | None) -> list[Card]:
     """A card for each source whose activity was ``found``. Sizes refer to this ``group`` of channels."""
     recording, diagnosis = findings.recording, findings.diagnosis
@@ -225,5 +233,5 @@ def make_cards(findings: Findings, found: Activities, group: Group, trials: Tria
         _add_patterns(cards, findings)
         _add_measures(cards, findings, group)
     if isinstance(findings, Cleaning):
-        _add_scores(cards, findings)
+        _add_verdicts(cards, findings)
     return cards

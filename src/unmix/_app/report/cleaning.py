@@ -58,7 +58,7 @@ def _spacings(excerpt: Excerpt, groups: list[Group]) -> np.ndarray:
     """
     spacings = np.ones(len(excerpt.before))
     for group in groups:
-        usual = np.median(excerpt.after[group.rows].std(axis=1))
+        usual = np.quantile(excerpt.after[group.rows].std(axis=1), 0.8)
         peak = np.quantile(abs(excerpt.before[group.rows]), 0.995, axis=1).max()
         spacings[group.rows] = axes.round_number(max(8 * usual, peak / 2.5) or 1)
     return spacings

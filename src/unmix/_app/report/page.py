@@ -11,7 +11,6 @@ from ..._utils.files import require_free, staged
 from ..._utils.validation import varies
 from ...independence import pairwise_dependence
 from ...io import as_recording, input_files, typed_if_possible
-from ..activity import activities
 from ..cleaned import Cleaning
 from ..comparison import compare_recording
 from ..findings import Findings, examine
@@ -19,7 +18,7 @@ from ..fitting import matched
 from ..maps.volumes import VolumeSeparation
 from ..provenance import chosen_parameters
 from . import drawing
-from .cards import make_cards
+from .cards import activities_of, make_cards
 from .cleaning import check_table, review_of, spectra, stacked_traces
 from .erp import trials_of
 from .maps import summary_page
@@ -82,7 +81,7 @@ def _page(findings: Findings, path: Path, command: str | None) -> str:
         return summary_page(findings, command)
     model, recording, positions = findings.model, findings.recording, findings.positions
     cleaning, groups = findings if isinstance(findings, Cleaning) else None, groups_of(findings)
-    found = (cleaning and cleaning.activities) or activities(model, findings.samples, recording)
+    found = activities_of(findings)
     trials = trials_of(findings, len(found.sources)) if model.is_linear else None
     sensors = np.empty((0, 2)) if positions is None else positions[np.isfinite(positions).all(axis=1)]
     # Only a linear model can be given some of the samples alone.
