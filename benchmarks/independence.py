@@ -1,6 +1,6 @@
 """The independence test and DensityDifferenceICA beside their peers.
 
-python -m benchmarks.independence [level] [series] [power] [binning] [wide] [speed] [separation]
+python -m benchmarks.independence [level] [series] [power] [sets] [binning] [wide] [speed] [separation]
 """
 
 import sys
@@ -115,6 +115,35 @@ def power(rng, runs=1000):
     )
 
 
+def sets(rng, runs=200):
+    from hyppo.independence import Dcorr
+    from hyppo.tools import SIMULATIONS
+
+    np.random.seed(SEED)  # noqa: NPY002  hyppo draws from the global generator
+
+    def powers(name, N):
+        options = {} if name.startswith("multi") else {"noise": True}
+        draws = [SIMULATIONS[name](N, 5, **options) for _ in range(runs)]
+        null = [Dcorr().statistic(X, rng.permutation(Y)) for X, Y in 3 * draws]
+        theirs = np.mean([Dcorr().statistic(X, Y) for X, Y in draws] > np.quantile(null, 0.95))
+        return [
+            100 * float(theirs),
+            100 * float(np.mean([independence_test(X, Y).pvalue <= 0.05 for X, Y in draws])),
+        ]
+
+    rows = [[name, *powers(name, 30), *powers(name, 100)] for name in SIMULATIONS]
+    rows.append(["mean", *np.mean([cells[1:] for cells in rows], axis=0).tolist()])
+    print_table(
+        "Two sets: power in %", ["Simulation", "Dcorr, 30", "unmix, 30", "Dcorr, 100", "unmix, 100"], rows
+    )
+
+    def alarms(draw):
+        pairs = ((draw(rng, (100, 5)).cumsum(axis=1) for _ in "XY") for _ in range(1000))
+        return 100 * float(np.mean([independence_test(*pair).pvalue <= 0.05 for pair in pairs]))
+
+    print_table("Two sets: false alarms in %", list(MARGINALS), [map(alarms, MARGINALS.values())])
+
+
 def binning(rng):
     def worst(draw, measure):
         tables = (
@@ -146,7 +175,7 @@ def wide(rng):
 
 def speed(rng):
     import dcor
-    from hyppo.independence import Hsic
+    from hyppo.independence import Dcorr, Hsic
 
     def row(job, ours, peer, theirs):
         return [job, 1000 * ours, peer, round(1000 * theirs), round(theirs / ours)]
@@ -157,6 +186,10 @@ def speed(rng):
         X = rng.normal(size=(5000, 2))
         hsic = timed(Hsic().test, X[:, :1], X[:, 1:], warm_up=False)[0]
         yield row("test, 5,000", timed(independence_test, X)[0], "hyppo", hsic)
+        X, Y = rng.normal(size=(2, 5000, 5))
+        Dcorr().test(X[:100], Y[:100])
+        theirs = timed(Dcorr().test, X, Y, repeats=1, warm_up=False)[0]
+        yield row("two sets of 5, 5,000", timed(independence_test, X, Y)[0], "hyppo's Dcorr", theirs)
         X = rng.normal(size=(1_000_000, 2))
         alone = timed(dcor.distance_correlation, *X.T.copy(), warm_up=False)[0]
         yield row("test, 1,000,000", timed(independence_test, X)[0], "dcor", alone)
@@ -205,6 +238,6 @@ def separation(rng):
 
 
 if __name__ == "__main__":
-    for part in (level, series, power, binning, wide, speed, separation):
+    for part in (level, series, power, sets, binning, wide, speed, separation):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part(np.random.default_rng(SEED))

@@ -50,8 +50,8 @@ def leading_phase(columns: np.ndarray) -> np.ndarray:
 
 def feature_products(F: np.ndarray, G: np.ndarray) -> np.ndarray:
     """For features ``(n, k, n_samples)``, the sums over samples of all their products, ``(n, k, n, k)``."""
-    n, k, N = F.shape
-    return (F.reshape(n * k, N) @ G.reshape(n * k, N).T).reshape(n, k, n, k)
+    N = F.shape[2]
+    return (F.reshape(-1, N) @ G.reshape(-1, N).T).reshape(*F.shape[:2], *G.shape[:2])
 
 
 def pair_norms(products: np.ndarray) -> np.ndarray:

@@ -91,20 +91,20 @@ class _Margins:
         N, C, diagonal = ranked.cells.shape[1], ranked.covariance(), ranked.diagonal()
         squares = np.square(C).sum(axis=(1, 2))
         trace = N * np.vecdot(ranked.mass, diagonal)
-        size = _unbiased(N**2 * squares, N * np.vecdot(ranked.mass, diagonal**2), trace**2, N)
+        size = unbiased_sum(N**2 * squares, N * np.vecdot(ranked.mass, diagonal**2), trace**2, N)
         # A column that is constant but for one sample has no pair of samples that tells anything.
         size[size <= 1e-9 * N**2 * squares] = np.inf
         sampling_skew = ranked.mean_cube() / (size / (N * (N - 3))) ** 1.5
         return cls(trace, size, *spectral_shape(np.linalg.eigvalsh(C), axis=1), sampling_skew)
 
 
-def _unbiased(whole: np.ndarray, diagonal: np.ndarray, traces: np.ndarray, N: int) -> np.ndarray:
+def unbiased_sum(whole: np.ndarray, diagonal: np.ndarray, traces: np.ndarray, N: int) -> np.ndarray:
     """The sum without the pairing of a sample with itself (Song et al. 2012). Its null mean is exactly 0."""
     return whole - N / (N - 2) * diagonal + traces / ((N - 1) * (N - 2))
 
 
 class Pairs:
-    """Every column of ``first`` against every column of ``second``. All results are ``(n, n)``."""
+    """Every column of ``first`` against every column of ``second``. Results have a row for each of the first."""
 
     def __init__(self, first: Ranked, second: Ranked) -> None:
         self.n_samples = N = first.cells.shape[1]
@@ -119,7 +119,7 @@ class Pairs:
         self._share = self._share_of_largest(self.norms, diagonal)
 
     def _share_of_largest(self, norms: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
-        return _unbiased(norms, diagonal, self._traces, self.n_samples) / self._largest
+        return unbiased_sum(norms, diagonal, self._traces, self.n_samples) / self._largest
 
     def deviates(self, reordered: tuple[Ranked, Ranked] | None = None) -> np.ndarray:
         """The statistic of these columns, or of ``reordered`` ones. Its null variance is exactly 1."""

@@ -27,17 +27,17 @@ from .._utils.validation import (
 from ..preprocessing import whiten
 
 
-def varying_columns(X: Any, *, min_samples: int = 2, min_columns: int = 2) -> np.ndarray:
+def varying_columns(X: Any, *, min_samples: int = 2, min_columns: int = 2, name: str = "X") -> np.ndarray:
     """``X`` as a finite ``(n_samples, n_columns)`` array of its own type, with no constant column."""
-    samples, names = as_samples(X, min_samples=min_samples), channel_names(X)
+    samples, names = as_samples(X, min_samples=min_samples, name=name), channel_names(X)
     if samples.shape[1] < min_columns:
         raise ValueError(
             "X has one column, and dependence needs at least two. "
             "Pass the variables side by side: np.column_stack([x, y])."
         )
-    require_finite(samples, names)
+    require_finite(samples, names, name=name)
     if (constant := np.flatnonzero(~varies(samples))).size:
-        raise ValueError(f"In X, {describe_channel(constant[0], names)} is constant. Drop that column.")
+        raise ValueError(f"In {name}, {describe_channel(constant[0], names)} is constant. Drop that column.")
     return samples
 
 

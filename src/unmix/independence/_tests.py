@@ -10,11 +10,12 @@ from numpy.typing import ArrayLike
 
 from .._utils.resampling import RandomState, decouple, resampled_pvalue
 from .._utils.threads import own_threads
-from .._utils.validation import require_choice, require_count
+from .._utils.validation import as_table, require_choice, require_count
 from ._interactions import Interactions
 from ._pairs import Pairs, holm, serial_null, upper_tail
 from ._ranks import Ranked, rank_cells
 from ._setting import varying_columns
+from ._two_sets import TwoSets
 
 MIN_SAMPLES = 5
 MAX_PAIRWISE_COLUMNS = 1000
@@ -49,10 +50,12 @@ class PairwiseDependence(NamedTuple):
     strength: np.ndarray
 
 
-def _cells(X: Any, max_columns: int, advice: str, min_columns: int = 2) -> np.ndarray:
-    samples = varying_columns(X, min_samples=MIN_SAMPLES, min_columns=min_columns)
+def _cells(X: Any, max_columns: int, advice: str, min_columns: int = 2, name: str = "X") -> np.ndarray:
+    samples = varying_columns(X, min_samples=MIN_SAMPLES, min_columns=min_columns, name=name)
     if samples.shape[1] > max_columns:
-        raise ValueError(f"X has {samples.shape[1]:,} columns, and the limit is {max_columns:,}. {advice}")
+        raise ValueError(
+            f"{name} has {samples.shape[1]:,} columns, and the limit is {max_columns:,}. {advice}"
+        )
     return rank_cells(samples)
 
 
@@ -122,15 +125,46 @@ def _either(pvalues: np.ndarray, shares: np.ndarray) -> float:
         return float(-np.expm1((np.log1p(-pvalues) / shares).max()))
 
 
+def _test_two_sets(
+    X: ArrayLike, Y: ArrayLike, method: str, autocorrelated: bool, n_resamples: int, random_state: RandomState
+) -> IndependenceTest:
+    advice = "Is it transposed? If not, reduce it to its principal components."
+    first, second = (
+        _cells(as_table(side), MAX_JOINT_COLUMNS, advice, 1, name) for side, name in ((X, "X"), (Y, "Y"))
+    )
+    if (N := first.shape[1]) != second.shape[1]:
+        raise ValueError(f"X has {N:,} samples and Y has {second.shape[1]:,}. They need the same rows.")
+    if len(first) == len(second) == 1:
+        pair = np.column_stack([np.asarray(X), np.asarray(Y)])
+        options: dict[str, Any] = {"n_resamples": n_resamples, "random_state": random_state}
+        return independence_test(pair, method=method, autocorrelated=autocorrelated, **options)
+    sets = TwoSets(first, second)
+    deviates = sets.deviates()
+    statistic, pvalue = float(deviates.max()), sets.pvalue(deviates)
+    if not autocorrelated and (method == "analytic" or (method == "auto" and N >= _TINY_SAMPLE)):
+        return IndependenceTest(statistic, pvalue, "analytic")
+
+    def evidence(deviates: np.ndarray) -> float:
+        """It keeps growing where the p-value underflows."""
+        return deviates.max() / 1000 - np.log(max(sets.pvalue(deviates), 1e-300))
+
+    def replicate(rng: np.random.Generator) -> float:
+        return evidence(sets.deviates(decouple(np.arange(N)[None], rng, keep_order=autocorrelated)[0]))
+
+    pvalue = float(resampled_pvalue(evidence(deviates), replicate, n_resamples, random_state))
+    return IndependenceTest(statistic, pvalue, "permutation")
+
+
 def independence_test(
     X: ArrayLike,
+    Y: ArrayLike | None = None,
     method: str = "auto",
     *,
     autocorrelated: bool = False,
     n_resamples: int = 999,
     random_state: RandomState = None,
 ) -> IndependenceTest:
-    """Test whether the columns of ``X`` are jointly independent.
+    """Test whether the columns of ``X`` are jointly independent or, given ``Y``, independent of its columns.
 
     The statistic is the squared density difference of the ranks, at several bandwidths together. So
     ties and heavy tails do no harm, and a lone value far from all others is left out altogether. Among
@@ -141,12 +175,15 @@ def independence_test(
     ----------
     X : array of shape (n_samples, n_columns)
         At least 5 rows, and from 2 to 200 columns.
+    Y : array of shape (n_samples, n_other_columns), optional
+        A second set, as in dcor and hyppo. Dependence within either set then does not count, and either may
+        be a single variable. The name of a method may stand here instead.
     method : {"auto", "analytic", "permutation"}
         ``"auto"`` is analytic, but takes permutations below 30 samples.
     autocorrelated : bool
         Set this when the rows are successive times of stationary series. Permutations are then
         circular shifts, which keep each series' own structure. Sets of three or more columns are judged
-        by such shifts under every method.
+        by such shifts under every method, and so are two sets.
     n_resamples : int
         The number of permutations.
     random_state : int or Generator, optional
@@ -159,10 +196,16 @@ def independence_test(
     False
     >>> independence_test(np.column_stack([x, x**2 + y])).pvalue < 0.05
     True
+    >>> independence_test(np.column_stack([x, y]), x * y).pvalue < 0.05
+    True
     """
+    if isinstance(Y, str):
+        Y, method = None, Y
     require_choice(method, "method", ("auto", "analytic", "permutation"))
     require_count(n_resamples, "n_resamples")
     with own_threads():
+        if Y is not None:
+            return _test_two_sets(X, Y, method, autocorrelated, n_resamples, random_state)
         ranked = Ranked.from_cells(_cells(X, MAX_JOINT_COLUMNS, "Use pairwise_dependence."))
         n, N = ranked.cells.shape
         pairs, upper = Pairs(ranked, ranked), np.triu_indices(n, 1)
