@@ -81,6 +81,27 @@ def post_nonlinear(seed, n=3, N=6000, noise=0.0, m=None):
     return _with_noise(X, noise, rng), S
 
 
+def linear_quadratic(S, theta):
+    """Two sources and their product, as in ink that shows through a page. The last row is an offset."""
+    return S @ theta[:2] + np.outer(S[:, 0] * S[:, 1], theta[2]) + theta[3]
+
+
+def saturating(S, theta):
+    return np.tanh(S @ theta)
+
+
+def known_form(seed, function, n, m, N=3000, noise=0.1):
+    """X, S, the true theta and a first guess without crosstalk. ``noise`` is relative to each channel."""
+    rng = np.random.default_rng(seed)
+    S = draw(("laplace", "uniform", "exponential"), n, N, rng)
+    if function is saturating:
+        theta, guess = 0.7 * mixing(m, n, 2, rng).T, 0.4 * np.eye(n, m)
+    else:
+        guess = np.pad(np.eye(2, m), ((0, 2), (0, 0)))
+        theta = guess + rng.uniform(-1, 1, (4, m)) * [[0.5], [0.5], [0.15], [1]]
+    return _with_noise(function(S, theta), noise, rng), S, theta, guess
+
+
 def segmented(seed, n=3, n_segments=40, length=1000, noise=0.0):
     """X, S and labels: Gaussian sources that change by segment, through three leaky layers."""
     rng, labels = np.random.default_rng(seed), np.arange(n_segments).repeat(length)

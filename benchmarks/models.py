@@ -12,6 +12,7 @@ import numpy as np
 from sklearn.decomposition import FastICA
 
 import unmix
+from unmix.metrics import match_sources
 
 from . import model_data as make
 from .harness import print_table
@@ -103,6 +104,25 @@ def nonlinear(title, estimator, mixture, cases, seeds):
     print_table(title, ["Sources", "Noise", "FastICA, MCC", "MCC", "Fit, s"], (row(*case) for case in cases))
 
 
+def known_form():
+    def row(function, n, m, noise):
+        rows = []
+        for seed in SEEDS:
+            X, S, theta, guess = make.known_form(seed, function, n, m, 4000, noise)
+            seconds, model = once(unmix.NoisyNonlinearICA(function, guess, n).fit, X[::2])
+            order, sign, correlation = match_sources(model.transform(X[1::2]), S[1::2])
+            errors = abs(model.theta_[order] * sign[:, None] - theta[:n])
+            linear = make.mcc(unmix.ICA(n).fit(X[::2]).transform(X[1::2]), S[1::2])
+            covered = np.mean(errors < 1.96 * model.theta_errors_[order])
+            rows.append([linear, correlation.mean(), errors.max(), seconds, covered])
+        cells = medians(np.array(rows)[:, :4], ["{:.3f}", MCC, "{:.3f}", "{:.2f}"])
+        return [function.__name__, f"{m} x {n}", f"{noise:.0%}", *cells, f"{np.mean(rows, axis=0)[4]:.0%}"]
+
+    forms = (make.linear_quadratic, 2, 2), (make.linear_quadratic, 2, 3), (make.saturating, 3, 5)
+    header = ["f", "Channels x sources", "Noise", "`ICA`, MCC", "MCC", "Error of theta", "Fit, s", "Covered"]
+    print_table("A known form", header, (row(*form, noise) for form in forms for noise in (0.03, 0.3)))
+
+
 NONLINEAR_CASES = [(3, 0), (3, 0.01), (3, 0.1), (5, 0), (5, 0.01), (5, 0.1)]
 post_nonlinear = partial(nonlinear, "Post-nonlinear", unmix.PostNonlinearICA(), make.post_nonlinear)
 time_contrastive = partial(nonlinear, "Time-contrastive", unmix.TimeContrastiveICA(), make.segmented)
@@ -110,6 +130,7 @@ PARTS = {
     "noisy": noisy,
     "overcomplete": overcomplete,
     "post-nonlinear": partial(post_nonlinear, NONLINEAR_CASES, SEEDS),
+    "known-form": known_form,
     "time-contrastive-3": partial(time_contrastive, [(3, 0), (3, 0.1)], SEEDS[:10]),
     "time-contrastive-5": partial(time_contrastive, [(5, 0), (5, 0.1)], SEEDS[:10]),
 }

@@ -1,0 +1,1 @@
+"""ICA for a nonlinear mixing of known form, with noise on every channel."""
