@@ -33,7 +33,9 @@ def test_the_posterior_equals_a_sum_over_a_fine_grid():
     grid = np.mgrid[-5:5:0.05, -5:5:0.05].reshape(2, -1)
     weights, means, variances = densities[..., None]
     prior = (weights * stats.norm.pdf(grid[:, None], means, variances**0.5)).sum(axis=1).prod(axis=0)
-    joint = prior * stats.norm.pdf(X.T[:, :, None], bent(grid, model.theta), model.noise[:, None] ** 0.5).prod(1)
+    joint = prior * stats.norm.pdf(
+        X.T[:, :, None], bent(grid, model.theta), model.noise[:, None] ** 0.5
+    ).prod(1)
     posterior = Posterior(bent, model, X, fine=True)
     np.testing.assert_allclose(posterior.log_likelihood, np.log(joint.sum(axis=1) * 0.05**2), atol=0.01)
     np.testing.assert_allclose(posterior.mean(), grid @ joint.T / joint.sum(axis=1), atol=0.01)
@@ -85,7 +87,9 @@ def test_a_function_that_is_not_defined_everywhere():
     rng = np.random.default_rng(0)
     S = rng.uniform(-(3**0.5), 3**0.5, (800, 2))
     X = root(S, [[1, 0.5], [-0.5, 1]]) + rng.normal(0, 0.01, (800, 2))
-    assert match_sources(unmix.NoisyNonlinearICA(root, np.eye(2)).fit_transform(X), S).correlation.min() > 0.99
+    assert (
+        match_sources(unmix.NoisyNonlinearICA(root, np.eye(2)).fit_transform(X), S).correlation.min() > 0.99
+    )
 
 
 def test_gaussian_sources_and_a_wrong_function_are_marked():

@@ -104,7 +104,7 @@ def unbiased_sum(whole: np.ndarray, diagonal: np.ndarray, traces: np.ndarray, N:
 
 
 class Pairs:
-    """Every column of ``first`` against every column of ``second``. Results have a row for each of the first."""
+    """Every column of ``first`` (the rows of a result) against every column of ``second``."""
 
     def __init__(self, first: Ranked, second: Ranked) -> None:
         self.n_samples = N = first.cells.shape[1]

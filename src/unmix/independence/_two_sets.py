@@ -114,7 +114,7 @@ class TwoSets:
         return np.append(kernels * np.sqrt(N * (N - 3) / 2), self._pairs.deviates(moved))
 
     def pvalue(self, deviates: np.ndarray) -> float:
-        """Simes' (1986) combination of the kernels' p-values and the pairs' least, adjusted for their number."""
+        """Simes' (1986) combination of the kernels' p-values with the pairs' least, times their number."""
         pvalues = upper_tail(deviates, self._skewness, self._dominance)
         four = np.append(pvalues[:3], pvalues[3:].min() * len(pvalues[3:]))
         return min(float((np.sort(four) * 4 / np.arange(1, 5)).min()), 1.0)

@@ -12,13 +12,15 @@ For f = y^3 this is the fourth cumulant of (y, y, y, z); the best f is the score
 weighted by its precision, are fitted together with the covariance A A^T + G diag(psi) G^T = I.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import chdtri
 
+from ..._backend import sum_chunks
 from ..._density.gaussian import NORMAL_ENTROPY
-from ..._ica.densities import OutputEntropy
+from ..._ica.densities import OutputEntropy, histogram_pass, new_positions
 from ..._ica.solver import minimize_mutual_information
 from ..._ica.time_structure import gaussian_outputs, serial_inflation, smooth_test
 from ..._optimize import Solution, Status, minimize_bounded
@@ -127,11 +129,11 @@ def first_model(Z: np.ndarray, G: np.ndarray, n: int) -> NoisyModel:
     return NoisyModel(0.9 * axes @ np.linalg.pinv(W), factors.noise)
 
 
-def _measured_directions(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
+def _measured_directions(outputs: OutputEntropy, W: np.ndarray) -> np.ndarray:
     """The columns E[f(y) z] - E[f'(y)] w for each output's score f, scaled to errors of unit variance."""
-    outputs = OutputEntropy(Z).move(W)
+    outputs.move(W)
     products, (squares, slopes) = outputs.gradient(), outputs.score_moments()
-    variance = np.maximum(squares - np.vecdot(products, W) ** 2, 10 / len(Z))
+    variance = np.maximum(squares - np.vecdot(products, W) ** 2, 10 / len(outputs.Z))
     directions = products - slopes[:, None] * W
     return directions.T / np.sqrt(np.maximum(variance, np.vecdot(directions, directions) / _SHARPEST))
 
@@ -141,8 +143,9 @@ def match_cumulants(
 ) -> Solution[NoisyModel]:
     """Fit a model to whitened float32 samples. ``tol`` bounds the squared step in units of its error."""
     model, n_iter, residual, gain, size = start, 0, np.inf, np.inf, 1.0
+    outputs = OutputEntropy(Z)
     while residual >= tol and n_iter < max_iter:
-        directions = _measured_directions(Z, _filters(model))
+        directions = _measured_directions(outputs, _filters(model))
         target, last_gain = _fit_moments(model, G, directions, len(Z)), gain
         gain = abs(_chi_square(model, G, directions, len(Z)) - _chi_square(target, G, directions, len(Z)))
         if gain > last_gain and n_iter >= _FREE_STEPS:  # the scores of very sharp densities make it circle
@@ -168,7 +171,7 @@ def lacks_a_source(Z: np.ndarray, G: np.ndarray, model: NoisyModel) -> bool:
     freedom = m * (m - 1) // 2 - n
     if n == m or freedom < 1:
         return False
-    directions = _measured_directions(Z, _filters(model))
+    directions = _measured_directions(OutputEntropy(Z), _filters(model))
     chi_square = _chi_square(_fit_moments(model, G, directions, len(Z)), G, directions, len(Z))
     return chi_square > chdtri(freedom, _FALSE_SOURCE)
 
@@ -187,7 +190,8 @@ def identifiable_sources(Z: np.ndarray, segment: np.ndarray, model: NoisyModel) 
     have entries to spare beside its column, the noise and the other sources' variances.
     """
     (m, n), W = model.mixing.shape, _filters(model)
-    mass, outputs = OutputEntropy(Z[:_START_ROWS]).move(W).densities.mass, segment @ W.T
+    rows, outputs = Z[:_START_ROWS], segment @ W.T
+    mass = sum_chunks(partial(histogram_pass, W=W), rows, new_positions(rows, n))
     identifiable = ~np.isin(np.arange(n), gaussian_outputs(mass, outputs))
     if m * (m - 3) // 2 - (n - 1) < _SURE_FREEDOM:
         identifiable &= smooth_test(mass) / serial_inflation(outputs) > chdtri(6, 0.01)

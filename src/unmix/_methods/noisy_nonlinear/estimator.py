@@ -26,7 +26,9 @@ MAX_PARAMETERS = 256
 _MOST_ROWS = 20_000
 _JUDGED_ROWS = 4000
 _LARGEST_ERROR = 0.15  # of a source, from that of theta: 16 dB
-_DEPENDENT = 0.05  # a strength of dependence: in simulations, right fits reach 0.03 and wrong ones start at 0.2
+_DEPENDENT = (
+    0.05  # a strength of dependence: in simulations, right fits reach 0.03 and wrong ones start at 0.2
+)
 
 
 class NoisyNonlinearICA(Separator):
@@ -39,7 +41,8 @@ class NoisyNonlinearICA(Separator):
     Parameters
     ----------
     function : callable
-        ``function(S, theta)`` maps ``(n_rows, n_components)`` to ``(n_rows, n_channels)``, row by row. It must
+        ``function(S, theta)`` maps ``(n_rows, n_components)`` to ``(n_rows, n_channels)``, row by row. It
+        must
         be smooth and one-to-one where the sources lie, and hold any gain and offset among its parameters.
     theta : array
         A first guess, of any shape and up to 256 numbers. It settles the order and signs of the sources.
@@ -100,7 +103,11 @@ class NoisyNonlinearICA(Separator):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Estimate theta, the noise and the densities from ``X``, ``(n_samples, n_channels)``."""
         samples, theta = self._samples_to_fit(X), self._first_theta()
-        n = samples.shape[1] if self.n_components is None else require_count(self.n_components, "n_components")
+        n = (
+            samples.shape[1]
+            if self.n_components is None
+            else require_count(self.n_components, "n_components")
+        )
         with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
             data = self._whiten_all(samples, channel_names(X), MAX_CHANNELS)
             self._check_problem(theta, n, data.shape)
@@ -147,7 +154,9 @@ class NoisyNonlinearICA(Separator):
     def _first_theta(self) -> np.ndarray:
         theta = np.asarray([] if self.theta is None else self.theta)
         if not theta.size or theta.dtype.kind not in "iuf" or not np.isfinite(theta).all():
-            raise ValueError("theta must be a first guess of the function's parameters, in finite real numbers.")
+            raise ValueError(
+                "theta must be a first guess of the function's parameters, in finite real numbers."
+            )
         if theta.size > MAX_PARAMETERS:
             raise ValueError(f"theta has {theta.size:,} numbers, and the limit is {MAX_PARAMETERS}.")
         return theta.astype(float)
@@ -165,14 +174,16 @@ class NoisyNonlinearICA(Separator):
             )
         if (rank := np.linalg.matrix_rank(images - images[0])) < n:
             raise ValueError(
-                f"At the first theta, function has rank {rank} and so loses some of the {n} sources. Start from "
+                f"At the first theta, function has rank {rank} and so loses some of the {n} sources. "
+                "Start from "
                 "one that passes them all, and set n_components if they are fewer than the channels."
             )
 
     def _call(self, S: np.ndarray, theta: np.ndarray) -> np.ndarray:
         if not callable(self.function):
             raise ValueError(
-                "function must be the mixing, function(S, theta). A model file holds no code, so give it to a "
+                "function must be the mixing, function(S, theta). A model file holds no code, "
+                "so give it to a "
                 "loaded model by set_params(function=...)."
             )
         with np.errstate(all="ignore"):  # the search also tries sources for which it is not defined
@@ -191,7 +202,9 @@ class NoisyNonlinearICA(Separator):
 
     def _mixing(self, shape: tuple[int, ...]) -> Mixing:
         def mix(S: np.ndarray, theta: np.ndarray) -> np.ndarray:
-            X = self._call(S.reshape(len(S), -1).T.copy("F"), theta.reshape(shape).copy())  # it may write to them
+            X = self._call(
+                S.reshape(len(S), -1).T.copy("F"), theta.reshape(shape).copy()
+            )  # it may write to them
             return self._standardized(X).reshape(-1, *S.shape[1:])
 
         return mix
@@ -205,19 +218,24 @@ def _doubts(posterior: Posterior, covariance: np.ndarray) -> tuple[np.ndarray, n
     if len(S) == 1:
         return loose, np.zeros(1, bool)
     pairs = pairwise_dependence(S.T)
-    return loose, ((pairs.pvalue < 1e-3) & (pairs.strength > _DEPENDENT) & ~np.eye(len(S), dtype=bool)).any(axis=1)
+    return loose, ((pairs.pvalue < 1e-3) & (pairs.strength > _DEPENDENT) & ~np.eye(len(S), dtype=bool)).any(
+        axis=1
+    )
 
 
 def _warn_of(loose: np.ndarray, dependent: np.ndarray) -> None:
     if dependent.any():
         message = (
-            f"Components {enumerated(np.flatnonzero(dependent))} stay dependent, so they are not the sources. "
+            f"Components {enumerated(np.flatnonzero(dependent))} stay dependent, "
+            "so they are not the sources. "
             "Either function cannot make this data, or the first theta is too far off."
         )
     elif loose.any():
         message = (
-            f"The data does not determine components {enumerated(np.flatnonzero(loose))}: other values of theta "
-            "fit as well. That happens with Gaussian sources, few samples, or a function that is too flexible."
+            f"The data does not determine components {enumerated(np.flatnonzero(loose))}: other values of "
+            "theta "
+            "fit as well. That happens with Gaussian sources, few samples, "
+            "or a function that is too flexible."
         )
     else:
         return

@@ -37,7 +37,9 @@ _NON_GAUSSIAN = 15  # nats: half the 1% point of a chi-square with the 15 degree
 
 def blocks(model: Model, n_samples: int) -> list[slice]:
     """Runs of samples whose nodes fit in the cache."""
-    return slices(n_samples, max(_BLOCK_VALUES // (N_NODES * (model.densities[0].size + len(model.noise))), 64))
+    return slices(
+        n_samples, max(_BLOCK_VALUES // (N_NODES * (model.densities[0].size + len(model.noise))), 64)
+    )
 
 
 def _standardized(free: np.ndarray) -> np.ndarray:
@@ -134,7 +136,7 @@ class Likelihood(Objective):
 
 
 def _first_vector(mix: Mixing, X: np.ndarray, theta: np.ndarray, S: np.ndarray) -> np.ndarray:
-    """Noise that covers the misfit, and densities on the sources' side of the normal, where the loss is flat."""
+    """Noise that covers the misfit, and densities on the right side of the normal, where the loss is flat."""
     noise = np.fmin(np.mean((X - mix(S, theta)) ** 2, axis=1), 1) + _FIRST_NOISE
     heavy = skewness_and_kurtosis(S.T)[1][:, None] > 0
     even = np.linspace(-1, 1, N_PARTS)
@@ -143,7 +145,9 @@ def _first_vector(mix: Mixing, X: np.ndarray, theta: np.ndarray, S: np.ndarray) 
     return np.concatenate([theta, np.log(noise), np.ravel([0 * means, means, np.log(variances)])])
 
 
-def _after_linear_ica(mix: Mixing, X: np.ndarray, theta: np.ndarray, S: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _after_linear_ica(
+    mix: Mixing, X: np.ndarray, theta: np.ndarray, S: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """The independent components of ``S``, in its order and signs, and the theta that best maps them to X."""
     Z = S.T - S.mean(axis=1)
     Z = Z @ inverse_root(Z.T @ Z / len(Z) + 1e-9 * np.eye(len(S)))
@@ -189,4 +193,6 @@ def maximize_likelihood(
     found = climb(likelihood, x, tol)
     rough = found.status is Status.STALLED and found.residual < _QUADRATURE * X.shape[1]
     likelihood.loss(x := likelihood.with_gaussian_sources(found.estimate))
-    return Solution(likelihood.model(x), found.n_iter, found.residual, Status.CONVERGED if rough else found.status), likelihood
+    return Solution(
+        likelihood.model(x), found.n_iter, found.residual, Status.CONVERGED if rough else found.status
+    ), likelihood

@@ -24,7 +24,9 @@ _N_STARTS = 256
 _N_SETS = 64
 _FINE_NODES = 128
 _SPREAD = 2.0  # the variance of the normal prior that places the nodes: above 1, to reach into heavy tails
-_STRAY = 1e-4  # the share of samples that come from a Cauchy law, so that none which f cannot reach rules the fit
+_STRAY = (
+    1e-4  # the share of samples that come from a Cauchy law, so that none which f cannot reach rules the fit
+)
 _MOST_STEPS = 30
 _SETTLED = 1e-2  # the squared step, in posterior deviations
 
@@ -112,7 +114,11 @@ class Posterior:
         self._jacobian, self._weighted, self._covariance = _linearized(mix, model, self._modes)
         root = np.linalg.cholesky(self._covariance)
         n, N = self._modes.shape
-        points = _normal_points(n, _FINE_NODES)[:, :, None] if fine else _point_sets(n)[:, :, np.arange(N) % _N_SETS]
+        points = (
+            _normal_points(n, _FINE_NODES)[:, :, None]
+            if fine
+            else _point_sets(n)[:, :, np.arange(N) % _N_SETS]
+        )
         self.nodes = self._modes[:, None] + sum(root[:, :, j].T[:, None] * points[j] for j in range(n))
         self._images = mix(self.nodes, model.theta)
         self._residuals = X[:, None] - self._images
@@ -125,7 +131,9 @@ class Posterior:
         density = self._shares.sum(axis=1)
         self._shares /= density[:, None]
 
-        log_weights = (largest + np.log(density)).sum(axis=0) - _squared_misfit(self._residuals, model.noise) / 2
+        log_weights = (largest + np.log(density)).sum(axis=0) - _squared_misfit(
+            self._residuals, model.noise
+        ) / 2
         log_weights += np.square(points).sum(axis=0) / 2
         peak = log_weights.max(axis=0)
         self.weights = np.exp(np.maximum(log_weights - peak, -50))
@@ -146,7 +154,7 @@ class Posterior:
         return self.expect(self.nodes)
 
     def draw(self, rng: np.random.Generator) -> np.ndarray:
-        """Sources drawn from each sample's posterior. If the model holds, they are distributed as the true."""
+        """A draw from each sample's posterior. If the model holds, these have the law of the sources."""
         chosen = (self.weights.cumsum(axis=0)[:-1] < rng.random(self.weights.shape[1])).sum(axis=0)
         return self.nodes[:, chosen, np.arange(len(chosen))]
 
