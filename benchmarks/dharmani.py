@@ -1,8 +1,8 @@
 """Dharmani's two experiments, and separation error against the numbers of sources and samples.
 
-    python -m benchmarks.dharmani [table] [landscapes] [scaling]
+    python -m benchmarks.dharmani [table] [landscapes] [figure] [scaling]
 
-``landscapes`` also draws docs/images/dharmani.png.
+``figure`` draws docs/images/dharmani.png.
 """
 
 import sys
@@ -34,6 +34,7 @@ TABLE = {
     "LSMIXED": ("mixed", "ls-paired", "", ""),
     "LSMIXED2": ("mixed", "ls-grid", "", ""),
 }
+LEAST_SQUARES = ("LSFD", "LSFD2", "LSGFD", "LSGFD2")
 
 
 def _least_squares(measure, estimator, **options):
@@ -46,14 +47,12 @@ CONTRASTS = {
     "HFD": partial(density_difference, measure="hfd"),
     "Cauchy-Schwarz QMI": partial(qmi, kind="cauchy-schwarz"),
     **{name: _least_squares(*row[:2]) for name, row in TABLE.items()},
-    **{
-        f"{name}, ExROT": _least_squares(*row[:2], bandwidth="exrot") for name, row in list(TABLE.items())[:4]
-    },
+    **{f"{name}, ExROT": _least_squares(*TABLE[name][:2], bandwidth="exrot") for name in LEAST_SQUARES},
     "LSMI": partial(lsmi, centres=30),
     "LSMI2": partial(lsmi, basis="grid", centres=30),
 }
 CROSS_VALIDATED = ("LSMI", "LSMI2")  # too slow for more than one run
-DRAWN = ("FD", "LSFD", "LSFD2", "LSGFD", "LSGFD2", "LSMI", "LSMI2")
+DRAWN = (*(name + rule for name in LEAST_SQUARES for rule in ("", ", ExROT")), *CROSS_VALIDATED, "FD")
 
 
 def table():
@@ -84,30 +83,43 @@ def has_spurious_minimum(values):
     return (rims - loop).max() > 0.05 * np.ptp(loop)
 
 
-def curves_of(distribution, run):
+def curves_of(distribution, run, contrasts=CONTRASTS):
     S = sample(distribution, 2 * N_SAMPLES, np.random.default_rng([ord(distribution), run])).reshape(-1, 2)
-    chosen = (name for name in CONTRASTS if run == 0 or name not in CROSS_VALIDATED)
+    chosen = (name for name in contrasts if run == 0 or name not in CROSS_VALIDATED)
     return {name: landscape(S, CONTRASTS[name], n_angles=N_ANGLES) for name in chosen}
 
 
-def draw(first_run):
-    figure = Figure(figsize=(12, 8.5), layout="constrained")
-    for ax, name, curves in zip(figure.subplots(4, 5).flat, DISTRIBUTIONS, first_run, strict=False):
-        lines = plot.landscape({contrast: curves[contrast] for contrast in DRAWN}, ax=ax)
+def _style(name):
+    """An estimator has one colour, and its ExROT curve is dashed."""
+    if name in CROSS_VALIDATED:
+        return {"color": ("0.55", "tan")[CROSS_VALIDATED.index(name)], "linewidth": 0.7, "zorder": 1}
+    if name == "FD":
+        return {"color": "black", "linestyle": ":", "linewidth": 1.2, "zorder": 4}
+    estimator, _, rule = name.partition(", ")
+    return {
+        "color": f"C{LEAST_SQUARES.index(estimator)}",
+        "linestyle": "--" if rule else "-",
+        "linewidth": 1.1,
+    }
+
+
+def figure():
+    first_run = Parallel(n_jobs=-1)(delayed(curves_of)(name, 0, DRAWN) for name in DISTRIBUTIONS[:20])
+    picture = Figure(figsize=(12, 9), layout="constrained")
+    for ax, name, curves in zip(picture.subplots(4, 5).flat, DISTRIBUTIONS, first_run, strict=False):
+        lines = plot.landscape(curves, ax=ax)
         for line in lines:
-            line.set(linewidth=0.7, alpha=0.6) if line.get_label() in CROSS_VALIDATED else line.set(zorder=3)
+            line.set(**_style(line.get_label()))
         ax.get_legend().remove()
         ax.set(title=name, xticks=[-30, 0, 30], yticks=[0, 1])
         ax.label_outer()
-    figure.legend(lines, DRAWN, loc="outside upper center", ncols=len(DRAWN), frameon=False)
-    FIGURE.parent.mkdir(exist_ok=True)
-    figure.savefig(FIGURE, dpi=80)
+    picture.legend(lines, DRAWN, loc="outside upper center", ncols=6, frameon=False, handlelength=3.5)
+    picture.savefig(FIGURE, dpi=80)
 
 
 def landscapes():
     jobs = (delayed(curves_of)(name, run) for run in range(N_RUNS) for name in DISTRIBUTIONS[:20])
     results = Parallel(n_jobs=-1)(jobs)
-    draw(results[:20])
 
     def row(name):
         curves = [result[name] for result in results if name in result]
@@ -122,6 +134,8 @@ def landscapes():
 
 def scaling(runs=20):
     models = {measure.upper(): DensityDifferenceICA(measure=measure) for measure in ("fd", "gfd", "hfd")}
+    for name in LEAST_SQUARES:
+        models[name] = DensityDifferenceICA(measure=TABLE[name][0], estimator=TABLE[name][1])
     models |= {"FastICA": FastICA(random_state=0)}
     warnings.filterwarnings("ignore", "FastICA did not converge")
 
@@ -140,6 +154,6 @@ def scaling(runs=20):
 
 
 if __name__ == "__main__":
-    for part in (table, landscapes, scaling):
+    for part in (table, landscapes, figure, scaling):
         if part.__name__ in sys.argv or len(sys.argv) == 1:
             part()

@@ -5,7 +5,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import check_estimator
 
 import unmix
-from unmix._methods.density_difference import binned_profile
+from unmix._methods.density_difference import binned_profile, least_squares_profile
 from unmix._methods.pair_sweep import by_angle, sweep_pairs
 from unmix.datasets import make_mixture
 from unmix.independence import density_difference
@@ -17,6 +17,15 @@ def test_binned_profile_follows_the_exact_measure(measure):
     pair, angles = make_mixture("cj", 700, random_state=0).sources.T[None], np.array([[0.3, 0.7]])
     exact = by_angle(lambda Y: density_difference(Y, measure, "exact", 0.4, standardize=False))
     assert binned_profile(measure, 0.4)(pair, angles) == pytest.approx(exact(pair, angles), rel=0.02)
+
+
+@pytest.mark.parametrize("estimator", ["ls-paired", "ls-grid"])
+@pytest.mark.parametrize("measure", ["fd", "gfd", "hfd", "mixed"])
+def test_least_squares_profile_follows_the_plain_fit(measure, estimator):
+    pair, angles = make_mixture("cj", 700, random_state=0).sources.T[None], np.array([[0.3, 0.7]])
+    plain = by_angle(lambda Y: density_difference(Y, measure, estimator, 0.4, centres=40, standardize=False))
+    quick = least_squares_profile(measure, 0.4, estimator == "ls-grid", 40, 0.01)
+    assert quick(pair, angles) == pytest.approx(plain(pair, angles), rel=0.02)
 
 
 @pytest.mark.parametrize("n", [2, 3, 6])
@@ -33,6 +42,7 @@ def test_sweeps_undo_a_rotation_with_any_contrast(n):
     "options",
     [{"measure": measure} for measure in ("fd", "gfd", "hfd", "mixed")]
     + [{"estimator": estimator, "centres": 50} for estimator in ("exact", "ls-paired", "ls-grid")]
+    + [{"estimator": "ls-grid", "centres": 30, "mode": "empirical"}]
     + [{"bandwidth": bandwidth} for bandwidth in ("exrot", "exrot-tensor", "cv", 0.3)],
     ids=str,
 )

@@ -4,50 +4,97 @@ from typing import Any
 
 import numpy as np
 
+from .._backend import stratified_rows
 from .._base import LinearSeparator
 from .._density.gaussian import ORDERS, derivatives, require_affordable, rule_of_thumb
 from .._optimize import Solution
 from .._utils.progress import Progress, silent
-from .._utils.validation import require_choice, require_positive
+from .._utils.validation import require_choice, require_count, require_positive
 from ..independence import density_difference, select_bandwidth
 from ..preprocessing import Whitened
-from .pair_sweep import Profile, by_angle, even_nodes, minimize_dependence, rotated_histograms
+from .pair_sweep import Profile, by_angle, even_nodes, minimize_dependence, rotated_histograms, rotation
 
 _VALUES_PER_PAIR = 20  # of the contrast, in a whole search
 _NODES_PER_WIDTH = 2
 _MOST_NODES = 750
+_MOST_CENTRES, _NARROWEST = 300, 0.05
 _REACH = 4.5  # deviations; beyond, the squared density counts for nothing
 
 
-def binned_profile(measure: str, width: float) -> Profile:
-    """The measure of rotated pairs on one fixed grid: cruder than the general lattice, and far faster.
+class _Spectrum:
+    """The density difference of rotated pairs in an orthonormal basis of real waves, cos + sin.
 
-    It is the power of the density difference, weighted by frequency. The kernel leaves fewer frequencies
-    than there are nodes.
+    The pairs are binned on one fixed grid: cruder than the general lattice, and far faster. The kernel leaves
+    fewer frequencies than there are nodes: they end at ``cutoff`` over its width.
     """
-    step = width / _NODES_PER_WIDTH
-    if 2 * _REACH / step > _MOST_NODES:
-        raise ValueError(
-            f"A bandwidth of {width:g} is too narrow to bin. Widen it, or use estimator='exact'."
-        )
-    nodes = even_nodes(step, _REACH)
-    spacing = 2 * np.pi / (2 * nodes[-1] + 5 * width)  # the margin keeps the two ends from meeting
-    count = int((2.4 + ORDERS[measure] / 2) / (width * spacing))
-    omega = spacing * np.arange(-count, count + 1)
-    waves = np.cos(np.outer(nodes, omega) - np.pi / 4).astype(np.float32) * 2**0.5
-    damping = (
-        np.exp(-((width * omega) ** 2)) / np.sinc(omega * step / (2 * np.pi)) ** 4
-    )  # binning smooths too
-    along = [damping * omega ** (2 * order) * spacing / (2 * np.pi) for order in range(ORDERS[measure] + 1)]
+
+    def __init__(self, width: float, cutoff: float) -> None:
+        step = width / _NODES_PER_WIDTH
+        if 2 * _REACH / step > _MOST_NODES:
+            raise ValueError(
+                f"A bandwidth of {width:g} is too narrow to bin. Widen it, or use estimator='exact'."
+            )
+        self.nodes = even_nodes(step, _REACH)
+        period = 2 * self.nodes[-1] + 5 * width  # the margin keeps the two ends from meeting
+        count = int(cutoff * period / (2 * np.pi * width))
+        self.omega = 2 * np.pi / period * np.arange(-count, count + 1)
+        self.kernel = np.exp(-((width * self.omega) ** 2) / 2) / np.sqrt(period)
+        self.smoothing = self.kernel / np.sinc(self.omega * step / (2 * np.pi)) ** 2  # binning smooths too
+        self._at_nodes = self.waves(self.nodes)
+
+    def waves(self, points: np.ndarray) -> np.ndarray:
+        return np.cos((points[..., None] * self.omega - np.pi / 4).astype(np.float32)) * 2**0.5
+
+    def __call__(self, pairs: np.ndarray, angles: np.ndarray) -> np.ndarray:
+        """``(n_pairs, n_angles, n_waves, n_waves)``, still to be multiplied by ``smoothing`` on both axes."""
+        joint = self._at_nodes.T @ rotated_histograms(pairs, angles, self.nodes) @ self._at_nodes
+        joint /= pairs.shape[2]
+        zero = len(self.omega) // 2
+        joint -= joint[..., zero, None] * joint[..., zero, None, :]  # frequency 0 gives the marginals
+        return joint
+
+
+def binned_profile(measure: str, width: float) -> Profile:
+    """The measure of rotated pairs: the power of their density difference, weighted by frequency."""
+    spectrum = _Spectrum(width, 2.4 + ORDERS[measure] / 2)
+    along = [(spectrum.smoothing * spectrum.omega**order) ** 2 for order in range(ORDERS[measure] + 1)]
     weights = sum(np.outer(along[first], along[second]) for first, second in derivatives(measure, 2))
+    return lambda pairs, angles: (
+        np.square(spectrum(pairs, angles)).reshape(*angles.shape, -1) @ np.ravel(weights)
+    )
+
+
+def least_squares_profile(
+    measure: str, width: float, grid: bool, centres: int, regularization: float
+) -> Profile:
+    """The part of that power which a ridge fit by Gaussians on the centres explains."""
+    spectrum, orders = _Spectrum(width, 3 + ORDERS[measure] / 2), derivatives(measure, 2)
+
+    def derivative(D: np.ndarray, order: tuple[int, ...]) -> np.ndarray:
+        """Up to its sign. Differentiation turns a wave into that of the opposite frequency."""
+        first, second = (spectrum.smoothing * spectrum.omega**k for k in order)
+        return (D * np.outer(first, second))[..., :: (-1) ** order[0], :: (-1) ** order[1]]
 
     def profile(pairs: np.ndarray, angles: np.ndarray) -> np.ndarray:
-        joint = waves.T @ rotated_histograms(pairs, angles, nodes) @ waves
-        joint /= pairs.shape[2]
-        joint -= joint[..., count, None] * joint[..., count, None, :]  # frequency 0 gives the marginals
-        return np.square(joint).reshape(*angles.shape, -1) @ np.ravel(weights)
+        places = rotation(angles) @ pairs[:, None, :, stratified_rows(pairs.shape[2], centres)]
+        gaussians = spectrum.waves(np.clip(places, *spectrum.nodes[[0, -1]])) * spectrum.kernel
+        difference, (left, right) = spectrum(pairs, angles), np.moveaxis(gaussians, 2, 0)
+        targets = np.array([derivative(difference, order) for order in orders])
+        if grid:
+            (e, U), (f, V) = np.linalg.eigh(left.mT @ left), np.linalg.eigh(right.mT @ right)
+            missed = regularization / (abs(e[..., None] * f[..., None, :]) + regularization)
+            return np.sum((U.mT @ targets @ V) ** 2 * (1 - missed**2), axis=(0, 3, 4))
+        h = np.moveaxis(np.vecdot(left @ targets, right), 0, -1)
+        gram = (left @ left.mT) * (right @ right.mT)
+        theta = np.linalg.solve(gram + regularization * np.eye(h.shape[2]), h)
+        return np.sum(theta * (h + regularization * theta), axis=(2, 3))
 
     return profile
+
+
+def _is_few(centres: Any, width: float) -> bool:
+    """Whether the fits of many angles can be held at once."""
+    return np.ndim(centres) == 0 and require_count(centres, "centres") <= _MOST_CENTRES and width > _NARROWEST
 
 
 def _width(Z: np.ndarray, W: np.ndarray, measure: str, bandwidth: str | float) -> float:
@@ -81,6 +128,10 @@ def minimize_density_difference(
         width = _width(rows, W, measure, bandwidth)
         if estimator in ("auto", "binned"):
             return binned_profile(measure, width)
+        centres = options["centres"]
+        if estimator in ("ls-paired", "ls-grid") and options["mode"] == "kde" and _is_few(centres, width):
+            regularization = require_positive(options["regularization"], "regularization")
+            return least_squares_profile(measure, width, estimator == "ls-grid", centres, regularization)
         return by_angle(lambda Y: density_difference(Y, measure, estimator, width, **options))
 
     return minimize_dependence(Z, profile_for, max_iter=max_iter, tol=tol, progress=progress)
@@ -101,7 +152,7 @@ class DensityDifferenceICA(LinearSeparator):
     measure : {"fd", "gfd", "hfd", "mixed"}
         See ``unmix.independence.density_difference``.
     estimator : {"auto", "binned", "exact", "ls-paired", "ls-grid"}
-        ``"auto"`` is ``"binned"``. The others are far slower, and no more accurate.
+        ``"auto"`` is ``"binned"``. The others are slower, and no more accurate.
     bandwidth : {"rot", "exrot", "exrot-tensor", "cv"} or float
         A rule is applied once, before the sweeps.
     centres, regularization, mode
