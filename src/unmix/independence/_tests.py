@@ -157,7 +157,7 @@ def _test_two_sets(
 
 def independence_test(
     X: ArrayLike,
-    Y: ArrayLike | None = None,
+    Y: ArrayLike | str | None = None,
     method: str = "auto",
     *,
     autocorrelated: bool = False,

@@ -57,7 +57,7 @@ class ColumnSet:
             self._waves(trends) - self._mean_waves,
         ]
 
-    def margins(self) -> Iterator[tuple[float, ...]]:
+    def margins(self) -> Iterator[tuple[np.ndarray, ...]]:
         """For each kernel: its trace, its statistic with itself, two skewnesses and the dominance."""
         N = self.ranked.cells.shape[1]
         sums = add_up(
@@ -68,7 +68,7 @@ class ColumnSet:
         ):
             squares, trace = np.vdot(products, products), products.trace()
             size = unbiased_sum(squares, diagonal, trace**2, N)
-            size = size if size > 1e-9 * squares else np.inf  # no pair of samples tells anything
+            size = np.where(size > 1e-9 * squares, size, np.inf)  # no pair of samples tells anything
             K = np.triu(F @ F.T, 1)
             cube = np.sum(K * K * K) * 2 / (len(K) * (len(K) - 1)) / (size / (N * (N - 3))) ** 1.5
             yield trace, size, cube, *spectral_shape(np.linalg.eigvalsh(products / N), axis=0)

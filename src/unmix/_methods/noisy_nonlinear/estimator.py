@@ -218,9 +218,9 @@ def _doubts(posterior: Posterior, covariance: np.ndarray) -> tuple[np.ndarray, n
     if len(S) == 1:
         return loose, np.zeros(1, bool)
     pairs = pairwise_dependence(S.T)
-    return loose, ((pairs.pvalue < 1e-3) & (pairs.strength > _DEPENDENT) & ~np.eye(len(S), dtype=bool)).any(
-        axis=1
-    )
+    dependent = (pairs.pvalue < 1e-3) & (pairs.strength > _DEPENDENT)
+    np.fill_diagonal(dependent, False)
+    return loose, dependent.sum(axis=1) > 0
 
 
 def _warn_of(loose: np.ndarray, dependent: np.ndarray) -> None:

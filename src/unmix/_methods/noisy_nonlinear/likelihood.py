@@ -97,7 +97,7 @@ class Likelihood(Objective):
         What a density has learned from chance would make theta look determined where it is not.
         """
 
-        def with_normal(sources: np.ndarray) -> np.ndarray:
+        def with_normal(sources: np.ndarray | int) -> np.ndarray:
             simpler = x.copy()
             self._split(simpler)[2].reshape(3, -1, N_PARTS)[:, sources] = 0
             return simpler
@@ -107,7 +107,7 @@ class Likelihood(Objective):
             return sum(part.log_likelihood.sum() for part in parts)
 
         model = self.model(x)
-        others = [log_likelihood(self.model(with_normal(k))) for k in np.arange(model.densities.shape[1])]
+        others = [log_likelihood(self.model(with_normal(k))) for k in range(model.densities.shape[1])]
         return with_normal(log_likelihood(model) - np.array(others) < _NON_GAUSSIAN)
 
     def covariance_of_theta(self) -> np.ndarray:
@@ -116,7 +116,7 @@ class Likelihood(Objective):
         return (np.linalg.inv(self.information / size) / size)[: self.n_parameters, : self.n_parameters]
 
     def derivatives(self) -> tuple[np.ndarray, Preconditioner]:
-        self._reached.append(self.log_likelihood)
+        self._reached.append(float(self.log_likelihood))
         damping = np.zeros(len(self.start))
         _, noise, densities = self._split(damping)
         noise[:], densities[:] = 1, _DAMPING * self.X.shape[1]
