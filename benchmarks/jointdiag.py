@@ -111,6 +111,18 @@ def modulated(rng):
     return np.column_stack([bpsk(rng, 5000), qpsk(rng, 5000), rectangle, heavy])
 
 
+def folded(rng, folds):
+    """Three sources with the modulus of circular Gaussian noise, whose phase takes so many values."""
+    return abs(complex_normal(rng, 5000, 3)) * np.exp(
+        2j * np.pi * rng.integers(folds, size=(5000, 3)) / folds
+    )
+
+
+def volatile(rng):
+    """White, and Gaussian at any one time."""
+    return coloured(rng, 5000, [0.5] * 3) * bpsk(rng, (5000, 3))
+
+
 def mixed(rng, S):
     n = S.shape[1]
     A = complex_normal(rng, n, n) if S.dtype.kind == "c" else rng.standard_normal((n, n))
@@ -149,6 +161,9 @@ def accuracy():
             [unmix.JADE()],
         ),
         "Modulated": (modulated, [unmix.JADE(), unmix.FastICA()]),
+        "3-fold symmetry": (lambda rng: folded(rng, 3), [unmix.JADE()]),
+        "4-fold symmetry": (lambda rng: folded(rng, 4), [unmix.JADE()]),
+        "Clustered volatility": (volatile, [unmix.JADE()]),
         "One of each": (
             lambda rng: np.hstack(
                 [coloured(rng, 5000, [0.8]), changing(rng, 5000, 1), independent(rng, 5000, "cu")]

@@ -7,6 +7,7 @@ from scipy.stats import ortho_group
 from unmix.metrics import match_sources
 
 SOURCES = {
+    "gaussian": lambda rng, N: rng.normal(size=N),
     "uniform": lambda rng, N: rng.uniform(-(3**0.5), 3**0.5, N),
     "laplace": lambda rng, N: rng.laplace(0, 0.5**0.5, N),
     "exponential": lambda rng, N: rng.exponential(size=N) - 1,
@@ -70,14 +71,16 @@ def _with_noise(X, noise, rng):
     return X + noise * X.std(axis=0) * rng.normal(size=X.shape)
 
 
-def post_nonlinear(seed, n=3, N=6000, noise=0.0, m=None):
+def post_nonlinear(
+    seed, n=3, N=6000, noise=0.0, m=None, kinds=("uniform", "laplace", "bimodal"), distort=True
+):
     """X and S. ``noise`` is a deviation relative to each distorted channel's."""
     rng = np.random.default_rng(seed)
-    S, A = draw(("uniform", "laplace", "bimodal"), n, N, rng), np.ones(1)
+    S, A = draw(kinds, n, N, rng), np.ones(1)
     while abs(A).max() >= 0.9:
         A = mixing(m or n, n, 2, rng)
         A /= np.linalg.norm(A, axis=1, keepdims=True)
-    X = np.column_stack([DISTORTIONS[i % 3](v) for i, v in enumerate(A @ S.T)])
+    X = np.column_stack([DISTORTIONS[i % 3](v) if distort else v for i, v in enumerate(A @ S.T)])
     return _with_noise(X, noise, rng), S
 
 
@@ -113,6 +116,13 @@ def segmented(seed, n=3, n_segments=40, length=1000, noise=0.0):
         X = np.maximum(X, 0.2 * X)
         X = (X - X.mean(axis=0)) / X.std(axis=0)
     return _with_noise(X @ ortho_group.rvs(n, random_state=rng), noise, rng), S, labels
+
+
+def shifted(seed, kind, n=3, n_segments=30, length=200):
+    """X, S and labels: a linear mixture of sources whose means change by segment, and nothing else."""
+    rng, labels = np.random.default_rng(seed), np.arange(n_segments).repeat(length)
+    S = 0.6 * draw([kind], n, len(labels), rng) + rng.uniform(-1, 1, (n_segments, n))[labels]
+    return S @ mixing(n, n, 3, rng), S, labels
 
 
 def speech(folder):

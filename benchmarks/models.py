@@ -15,7 +15,7 @@ import unmix
 from unmix.metrics import match_sources
 
 from . import model_data as make
-from .harness import print_table
+from .harness import DATA, print_table
 
 SEEDS = range(100, 112)
 
@@ -69,26 +69,63 @@ def overcomplete():
     def row(kinds, m, n, N):
         rows = []
         for seed in SEEDS:
-            X, S, A = make.overcomplete(seed, kinds, m, n, N)
+            X, S, A = make.overcomplete(seed, kinds, m, n, N, 0.8 if (m, n) in ((4, 6), (8, 20)) else 0.9)
             fit, model = once(unmix.OvercompleteICA(n).fit, X)
-            linear = make.mcc(model.transform(X[:20_000]), S[:20_000])
+            linear = make.mcc(model.set_params(recovery="pseudo-inverse").transform(X[:20_000]), S[:20_000])
             recovery, sparse = once(model.set_params(recovery="sparse").transform, X[:20_000])
             counted = unmix.OvercompleteICA().fit(X).n_components_ == n
             scores = make.angle(model.mixing_, A), linear, make.mcc(sparse, S[:20_000])
             rows.append([*scores, 1000 * fit, 1000 * recovery, counted])
         cells = medians(np.array(rows)[:, :5], [ANGLE, "{:.3f}", MCC, MILLISECONDS, MILLISECONDS])
-        return [
-            " and ".join(kinds),
-            f"{m} x {n} x {N:,}",
-            *cells,
-            f"{sum(r[-1] for r in rows)} of {len(rows)}",
-        ]
+        right = sum(r[-1] for r in rows)
+        return [" and ".join(kinds), f"{m} x {n} x {N:,}", *cells, f"{right} of {len(rows)}"]
 
-    cases = [(["sparse"], 4, 6, 50_000), (["uniform", "laplace"], 4, 6, 50_000), (["sparse"], 8, 20, 200_000)]
+    cases = [
+        *((["sparse"], m, n, 20_000) for m, n in ((2, 3), (3, 6), (4, 8))),
+        (["sparse"], 4, 6, 50_000),
+        (["sparse"], 8, 20, 200_000),
+        (["uniform", "laplace"], 4, 6, 50_000),
+        (["laplace"], 2, 3, 50_000),
+        (["laplace"], 3, 4, 50_000),
+    ]
     header = ["Sources", "Channels x sources x samples", "Angle", "MCC, pseudo-inverse", "MCC, sparse"]
     print_table(
         "Overcomplete", [*header, "Fit, ms", "Sparse recovery, ms", "Count right"], (row(*c) for c in cases)
     )
+
+
+def voices():
+    if not (DATA / "audio").exists():
+        return
+
+    def row(degrees, noise):
+        X, S, A = make.panned(make.speech(DATA), degrees)
+        X += noise * np.random.default_rng(SEEDS[0]).normal(size=X.shape)
+        seconds, Y = once((model := unmix.OvercompleteICA(3)).fit_transform, X)
+        linear = model.set_params(recovery="pseudo-inverse").transform(X)
+        squares = np.array([match_sources(estimate, S).correlation for estimate in (linear, Y)]) ** 2
+        ratios = np.mean(10 * np.log10(squares / (1 - squares)), axis=1)
+        count = unmix.OvercompleteICA().fit(X).n_components_
+        return [
+            degrees,
+            f"{noise:.0%}",
+            count,
+            make.angle(model.mixing_, A),
+            *ratios.tolist(),
+            1000 * seconds,
+        ]
+
+    cases = ((20, 40, 80), 0), ((5, 55, 85), 0), ((35, 45, 55), 0), ((20, 40, 80), 0.1)
+    header = [
+        "Degrees",
+        "Noise",
+        "Count",
+        "Angle",
+        "Pseudo-inverse, dB",
+        "Sparse, dB",
+        "Fit and transform, ms",
+    ]
+    print_table("Three voices in stereo", header, (row(*case) for case in cases))
 
 
 def nonlinear(title, estimator, mixture, cases, seeds):
@@ -102,6 +139,44 @@ def nonlinear(title, estimator, mixture, cases, seeds):
         return [n, f"{noise:.0%}", *medians(rows, ["{:.2f}", "{:.4f} ({:.3f}-{:.3f})", "{:.3f}"])]
 
     print_table(title, ["Sources", "Noise", "FastICA, MCC", "MCC", "Fit, s"], (row(*case) for case in cases))
+
+
+def hard_cases():
+    """How often a fit is right, and how often it is wrong without saying so."""
+
+    def distorted(law, n, bend):
+        def draw(seed):
+            X, S = make.post_nonlinear(seed, n, 3000, kinds=[law], distort=bend)
+            return unmix.PostNonlinearICA().fit(X), X, S
+
+        return draw
+
+    def shifted(law):
+        def draw(seed):
+            X, S, labels = make.shifted(seed, law)
+            return unmix.TimeContrastiveICA().fit(X, labels), X, S
+
+        return draw
+
+    def row(name, draw):
+        right, marked = [], []
+        for model, X, S in map(draw, SEEDS):
+            order, _, correlation = match_sources(model.transform(X), S)
+            right += list(correlation > 0.95)
+            marked += list(~model.identifiable_[order])
+        right, marked = np.array(right), np.array(marked)
+        return [name, *(f"{np.mean(share):.0%}" for share in (right, ~right & marked, ~right & ~marked))]
+
+    cases = {
+        "`PostNonlinearICA`: 2 exponential sources, no distortion": distorted("exponential", 2, False),
+        "`PostNonlinearICA`: 3 exponential sources": distorted("exponential", 3, True),
+        "`PostNonlinearICA`: 3 sparse sources": distorted("sparse", 3, True),
+        "`TimeContrastiveICA`: 3 Laplace sources whose means alone vary": shifted("laplace"),
+        "`TimeContrastiveICA`: 3 Gaussian sources whose means alone vary": shifted("gaussian"),
+    }
+    print_table(
+        "Hard cases", ["Case", "Right", "Wrong, marked", "Wrong, unmarked"], map(row, cases, cases.values())
+    )
 
 
 def known_form():
@@ -129,8 +204,10 @@ time_contrastive = partial(nonlinear, "Time-contrastive", unmix.TimeContrastiveI
 PARTS = {
     "noisy": noisy,
     "overcomplete": overcomplete,
+    "voices": voices,
     "post-nonlinear": partial(post_nonlinear, NONLINEAR_CASES, SEEDS),
     "known-form": known_form,
+    "hard-cases": hard_cases,
     "time-contrastive-3": partial(time_contrastive, [(3, 0), (3, 0.1)], SEEDS[:10]),
     "time-contrastive-5": partial(time_contrastive, [(5, 0), (5, 0.1)], SEEDS[:10]),
 }

@@ -200,7 +200,8 @@ def independence_test(
     True
     """
     if isinstance(Y, str):
-        Y, method = None, Y
+        method = Y
+        Y = None
     require_choice(method, "method", ("auto", "analytic", "permutation"))
     require_count(n_resamples, "n_resamples")
     with own_threads():
