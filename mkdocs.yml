@@ -31,6 +31,7 @@ nav:
       - Command line: command-line.md
       - Files: files.md
       - Cleaning EEG: cleaning-eeg.md
+      - Cleaning a study: study.md
       - Sound in a room: sound.md
       - Coming from scikit-learn or MNE: from-scikit-learn.md
       - Reading the diagnostics: diagnostics.md
@@ -51,6 +52,7 @@ nav:
       - The default: benchmarks/default.md
       - Diagnostics: benchmarks/diagnostics.md
       - Cleaning: benchmarks/cleaning.md
+      - A study: benchmarks/study.md
       - Reading and writing: benchmarks/files.md
       - Large data: benchmarks/large.md
       - Classical methods: benchmarks/classical.md
