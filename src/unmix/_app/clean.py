@@ -14,7 +14,7 @@ from .._model_file import load_model
 from .._utils.progress import progress_bar
 from .._utils.validation import component_numbers
 from .._utils.wording import argument, quoted, transpose_it
-from ..eeg import assess, default_highpass, prepare, stored_rank
+from ..eeg import Prepared, assess, default_highpass, prepare, stored_rank
 from ..io import (
     BRAIN_TYPES,
     ForChannels,
@@ -24,18 +24,16 @@ from ..io import (
     interpolation,
     with_bad_channels,
 )
-from .activity import activities
+from .activity import Activities, activities
 from .cleaned import Cleaning
 from .cleaning_settings import Settings
 from .comparison import compare_sample
-from .findings import examine
+from .findings import Findings, examine
 from .fitting import fit, limit_components, part_to_fit, sample_notes, training_samples
 from .maps.volumes import VolumeCleaning, clean_run, runs_of
 from .methods import make_estimator
 from .review import plan_as_asked, review_note, with_review
 from .session_model import Session
-
-_DIAGNOSED_VALUES = 2**21  # keeps the report's cost near that of the fit
 
 
 class _Fit(NamedTuple):
@@ -259,36 +257,50 @@ def _clean_other(
             f"{argument('types', 'eeg')} or {argument('names=')}; else choose with {argument('remove=')}."
         )
     with progress_bar("Diagnosing", verbose):
-        findings = examine(
-            model, part, samples, fitted, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes
-        )
+        findings = examine(model, part, samples, fitted, diagnose=diagnose, notes=notes)
     findings = replace(findings, recording=recording, removed=removed, warnings=doubts, highpass=highpass)
     return Cleaning(**vars(findings), settings=settings)
+
+
+def _fit_brain(
+    recording: Recording, settings: Settings, fitting: _Fit, diagnose: bool, verbose: bool
+) -> tuple[Prepared, Findings, Activities | None]:
+    """Prepare a sample, and fit and examine the model. The copy that it sees is let go at the end."""
+    model = fitting.model
+    highpass = default_highpass(recording) if settings.highpass is None else settings.highpass
+    with progress_bar("Preparing", verbose):
+        prepared = prepare(recording, settings.mains or recording.mains, fitting.channels)
+        if settings.interpolate:  # fails now, if it must
+            interpolation(recording, list(prepared.bad_channels))
+        sample = prepared.to_fit(recording, highpass)
+        if "n_components" not in fitting.parameters and len(sample.data) > len(sample.channels):
+            limit_components(model, stored_rank(recording, prepared.fitted), len(sample.channels))
+    doubts = fitting.on(sample.data, sample, sample.channels)
+    notes = sample_notes(recording, len(sample.data), highpass, "The fit, the counts and the check rest")
+    with progress_bar("Diagnosing", verbose and diagnose):
+        findings = examine(model, sample, sample.data, diagnose=diagnose, notes=notes, labels=[])
+        keeps_all = len(findings.samples) == len(sample.data)
+        courses = None if keeps_all else activities(model, sample.data, recording, prepared.original.spans)
+    findings = replace(
+        findings, recording=recording, fitted=prepared.fitted, warnings=doubts, highpass=highpass
+    )
+    return prepared, findings, courses
 
 
 def _clean_brain(
     recording: Recording, settings: Settings, fitting: _Fit, diagnose: bool, verbose: bool
 ) -> Cleaning:
-    """Prepare a sample, fit, assess the components, and plan what goes."""
+    """Fit, assess the components, and plan what goes."""
     model, session = fitting.model, Session.of(fitting.model)
-    highpass = default_highpass(recording) if settings.highpass is None else settings.highpass
-    with progress_bar("Preparing", verbose):
-        prepared = prepare(recording, settings.mains or recording.mains, fitting.channels)
-        bad = list(prepared.bad_channels)
-        interpolated = interpolation(recording, bad) if settings.interpolate else {}
-        sample = prepared.to_fit(recording, highpass)
-        samples = sample.data
-        if "n_components" not in fitting.parameters and len(samples) > len(sample.channels):
-            limit_components(model, stored_rank(recording, prepared.fitted), len(sample.channels))
-    doubts = fitting.on(samples, sample, sample.channels)
-
+    prepared, findings, courses = _fit_brain(recording, settings, fitting, diagnose, verbose)
+    bad = list(prepared.bad_channels)
+    interpolated = interpolation(recording, bad) if settings.interpolate else {}
     with progress_bar("Finding artefacts", verbose):
         assessment = assess(prepared.original, prepared.repaired, model.components_, model.mixing_)
         assessment = session.labelled(assessment)
         plan = plan_as_asked(prepared, assessment, settings)
 
-    resting = "The fit, the counts and the check rest"
-    notes = [*recording.notes, *session.notes(), *sample_notes(recording, len(samples), highpass, resting)]
+    notes = [*recording.notes, *session.notes(), *findings.notes]
     if "eye" in settings.classes and assessment.by_course_alone:
         notes.append(
             f"Without positions or an EOG channel, the eyes are known by their course alone. Standard names "
@@ -296,21 +308,11 @@ def _clean_brain(
         )
     notes += _left_alone(recording, [*prepared.fitted, *bad])
     labels: Any = assessment.labels
-    with progress_bar("Diagnosing", verbose and diagnose):
-        findings = examine(
-            model, sample, samples, diagnose=diagnose, n_values=_DIAGNOSED_VALUES, notes=notes, labels=labels
-        )
-    findings = replace(findings, highpass=highpass)
     if settings.classes or plan.removed:
         marks = dict.fromkeys(recording.places[bad].tolist(), True) | dict.fromkeys(interpolated, False)
         recording = with_bad_channels(recording, marks)
-    spans, keeps_all = prepared.original.spans, len(findings.samples) == len(samples)
     return Cleaning(
-        **vars(
-            replace(
-                findings, recording=recording, fitted=prepared.fitted, removed=plan.removed, warnings=doubts
-            )
-        ),
+        **vars(replace(findings, recording=recording, labels=labels, notes=notes, removed=plan.removed)),
         settings=settings,
         plan=plan if prepared.is_all_of(recording) else replace(plan, change=None),
         evidence=assessment.evidence,
@@ -320,7 +322,7 @@ def _clean_brain(
             for j, own in prepared.bad_channels.items()
         },
         interpolated=interpolated,
-        spans=spans,
-        activities=None if keeps_all else activities(model, np.asarray(samples), recording, spans),
+        spans=prepared.original.spans,
+        activities=courses,
         comparison=compare_sample(prepared, plan, model),
     )

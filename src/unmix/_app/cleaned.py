@@ -13,6 +13,7 @@ import numpy as np
 from .._backend import LazyRows, Samples, is_lazy, loaded, read_in_chunks, reported
 from .._model_file import load_model
 from .._utils.files import nearest_folder, require_free, staged
+from .._utils.memory import release_freed_memory
 from .._utils.progress import Progress, progress_bar, silent
 from .._utils.wording import argument
 from ..eeg import Check, Label, Plan
@@ -99,6 +100,7 @@ class Cleaning(Findings):
         edited table is never replaced.
         """
         path = Path(path)
+        release_freed_memory()
         write = writer_for(self.recording, path, unchanged=not self._changes_anything)
         table = table_path(path)
         applied = is_edited(table) and self._follows(table)

@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import diagnostics
 from .._backend import Samples, spread_edges, spread_segments
+from .._utils.memory import release_freed_memory
 from ..diagnostics import SAMPLES_PER_WEIGHT, Diagnosis
 from ..eeg import Label, label_components
 from ..io import BRAIN_TYPES, Recording
@@ -19,6 +20,7 @@ from .methods_paragraph import methods_paragraph
 from .provenance import hashed_input, record
 
 _SUBSAMPLE_VALUES = 2**23
+_FEW_VALUES = 2**21  # their diagnosis costs about as much time and memory as the fit of a long EEG
 _SUBSAMPLE_ROWS = 2**19
 
 
@@ -176,15 +178,15 @@ def examine(
     fitted: np.ndarray | None = None,
     *,
     diagnose: bool = True,
-    n_values: int = _SUBSAMPLE_VALUES,
     notes: list[str] | None = None,
     labels: list[Label | None] | None = None,
 ) -> Findings:
     """Label and diagnose a model that was fitted on the ``fitted`` columns of ``samples``.
 
-    The diagnosis fits the model again several times, so it gets a subsample of about ``n_values``.
+    The diagnosis fits the model again several times, so it gets a subsample.
     """
     is_separation = fitted is None  # a cleaning names its channels
+    n_values = _SUBSAMPLE_VALUES if is_separation and recording.kind != "biosignal" else _FEW_VALUES
     fitted = np.arange(samples.shape[1]) if fitted is None else fitted
     n_rows = max(
         min(n_values // len(fitted), _SUBSAMPLE_ROWS), SAMPLES_PER_WEIGHT * model.n_components_**2 + 8
@@ -202,6 +204,7 @@ def examine(
                 f"The diagnosis rests on {len(X):,} of the {len(samples):,} samples, "
                 "so the fit may be more exact than it says."
             )
+    release_freed_memory()
     if labels is None:
         labels = label_components(model, recording, samples, fitted)
     return Findings(recording, model, fitted, X, labels, diagnosis, notes, summary=summary)

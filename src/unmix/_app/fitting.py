@@ -11,6 +11,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from .._backend import LazyRows, Samples, read_in_chunks, select_columns, spread_segments
 from .._base import Separator
+from .._utils.memory import release_freed_memory
 from .._utils.validation import require_finite
 from .._utils.wording import quoted
 from ..eeg import highpassed, shortened, stored_rank
@@ -83,6 +84,7 @@ def fit(model: Any, samples: Samples, recording: Recording, channels: list[str],
         raise ValueError(f"Cannot separate {recording.name}. {error}") from error
     except TypeError as error:  # such as a word where a number belongs
         raise ValueError(f"Cannot separate {recording.name} with {model!r}: {error}") from error
+    release_freed_memory()
     if recording.named:
         model.channels_ = channels
     for warning in caught:

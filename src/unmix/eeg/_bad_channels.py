@@ -40,7 +40,7 @@ def find_bad_channels(sample: Sample) -> dict[int, str]:
     if not sensors.outside_the_skull:  # under it, neighbours differ widely in size and share little
         return bad
 
-    slow = signals.band(1, 15, SLOW_RATE)
+    slow = signals.holding(signals.values).band(1, 15, SLOW_RATE)  # the sample is not to keep the spectra
     sizes = amplitudes(slow)
     for group in sensors.groups:
         rows = np.setdiff1d(group[group < sensors.n_brain], list(bad))

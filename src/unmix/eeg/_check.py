@@ -63,7 +63,8 @@ class Check:
 
 
 def _mean_square(X: np.ndarray, at: np.ndarray) -> np.ndarray:
-    return np.square(X) @ at.astype(X.dtype) / max(np.count_nonzero(at), 1)
+    weights = at.astype(X.dtype)
+    return np.array([np.square(row) @ weights for row in X]) / max(np.count_nonzero(at), 1)
 
 
 def _share(before: np.ndarray, after: np.ndarray, rest: np.ndarray) -> Left:
@@ -74,12 +75,16 @@ def _share(before: np.ndarray, after: np.ndarray, rest: np.ndarray) -> Left:
     return Left(float(np.sqrt(divided(after[counted].sum(), before[counted].sum()))), channels)
 
 
-def _left_at(before: Signals, after: Signals, at: np.ndarray, away: np.ndarray) -> Left:
-    """By the power ``at`` an artefact, less what the result has ``away`` from all."""
-    at, away = at[before.rows], away[before.rows]
-    usual = _mean_square(after.values, away if away.any() else ~at)
-    old = _mean_square(before.values[: len(usual)], at)
-    return _share(old - usual, _mean_square(after.values, at) - usual, usual)
+def _left_at(before: Signals, after: Signals, at: np.ndarray, away: np.ndarray, *band: Any) -> Left:
+    """By the power in a ``band`` ``at`` an artefact, less what the result has ``away`` from all."""
+
+    def powers(signals: Signals) -> tuple[np.ndarray, np.ndarray]:
+        filtered = signals.band(*band)
+        X, during, elsewhere = filtered.values[: len(after.values)], at[filtered.rows], away[filtered.rows]
+        return _mean_square(X, during), _mean_square(X, elsewhere if elsewhere.any() else ~during)
+
+    (old, _), (new, usual) = powers(before), powers(after)
+    return _share(old - usual, new - usual, usual)
 
 
 def _left_of_eyes(assessment: Assessment, after: Signals, at: np.ndarray) -> Left:
@@ -176,12 +181,12 @@ def check_result(
     if len(moments.beats) > 4:
         left["heart"] = _left_of_heart(components.sharp, qrs_band(after), moments.beats)
     if moments.muscle.any():
-        old, new = (signals.band(28, 45, FAST_RATE) for signals in (repaired, after))
-        left["muscle"] = _left_at(old, new, moments.muscle, away)
+        left["muscle"] = _left_at(repaired, after, moments.muscle, away, 28, 45, FAST_RATE)
     if (line := prepared.repair.line) is not None:
         left["line"] = _left_of_line(original, after, line)
     if moments.electrode.any():
-        left["electrode"] = _left_at(original.band(0.5, None), after.band(0.5, None), moments.electrode, away)
+        left["electrode"] = _left_at(original, after, moments.electrode, away, 0.5, None)
+    del after  # and its spectra
 
     unlocked = original.holding(spread).band(1, 20, SLOW_RATE)
     at = away[unlocked.rows]

@@ -8,6 +8,7 @@ from functools import lru_cache, partial
 import numpy as np
 
 from .._backend import LazyRows
+from .._utils.memory import release_freed_memory
 from .._utils.threads import parallel_map
 from ..io import Recording
 from ._assessment import Assessment
@@ -47,6 +48,8 @@ class Cleaner:
 
         @lru_cache(maxsize=2)
         def batch(number: int) -> list[np.ndarray]:
+            if parts[number * _AT_ONCE].overlap:  # the recording is long, and not merely in many epochs
+                release_freed_memory()
             return parallel_map(partial(self._change_in, recording), parts[number * _AT_ONCE :][:_AT_ONCE])
 
         def read(rows: slice) -> np.ndarray:
@@ -95,7 +98,8 @@ class Cleaner:
         for artefact in estimates.values():
             total += artefact
         if repaired.excess is not None:  # a clipped channel never held that part of the artefact
-            total -= np.clip(repaired.excess[:n], np.minimum(total, 0), np.maximum(total, 0))
+            for row, excess in zip(total, repaired.excess, strict=False):
+                row -= np.clip(excess, np.minimum(row, 0), np.maximum(row, 0))
         if self.averaged.size:
             total[self.averaged] -= total[self.averaged].mean(axis=0)
         return total
@@ -152,6 +156,7 @@ def learn_cleaner(
         without = np.eye(n) - components.patterns[:n, spared] @ components.filters[spared, :n]
         if (heart := learn_heart(rest, without, finder, beats)) is not None:
             artefacts["heart"] = heart.estimate(rest, beats)
+        del rest  # and its spectra
     if "muscle" in artifacts and assessment.levels is not None:
         muscles = [k for k in chosen if labels[k].kind == "muscle"]
         muscle = learn_muscle(components, assessment.levels, muscles, spared)

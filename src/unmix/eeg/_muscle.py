@@ -114,7 +114,8 @@ class Muscle(NamedTuple):
 
     def estimate(self, signals: Signals, known: list[Frames] | None = None) -> np.ndarray:
         """What muscle adds to the brain channels. The signals' frames may be ``known`` already."""
-        bands, artefacts = _band_of_bin(signals.rate).clip(0), []
+        bands = _band_of_bin(signals.rate).clip(0)
+        artefact = np.empty((len(self.patterns), signals.values.shape[1]), np.float32)
         for segment, (spectra, levels) in zip(
             signals.segments, known or frames(signals, self.filters), strict=True
         ):
@@ -126,8 +127,8 @@ class Muscle(NamedTuple):
             taken[self.tense] = np.maximum(taken[self.tense], always)
             touched = taken.any(axis=(1, 2))
             courses = istft(spectra[touched] * taken[touched][..., bands], segment.stop - segment.start)
-            artefacts.append(self.patterns[:, touched] @ courses)
-        return np.hstack(artefacts)
+            np.matmul(self.patterns[:, touched], courses, out=artefact[:, segment])
+        return artefact
 
 
 def _excess(levels: np.ndarray, target: np.ndarray) -> np.ndarray:

@@ -100,7 +100,7 @@ def _attempt(
 ) -> tuple[Cleaner | None, np.ndarray, np.ndarray, np.ndarray]:
     """The cleaner, its change of the sample, that with the ``whole`` components, and its ``spread``."""
     components, X, n = assessment.components, prepared.original.signals.values, prepared.repair.n_brain
-    cleaner, estimates, own = None, Estimates(), np.zeros_like(X[:n])
+    cleaner, estimates, own = None, Estimates(), np.zeros(X[:n].shape, X.dtype)  # takes no memory unwritten
     if classes:
         cleaner, estimates = learn_cleaner(
             prepared, assessment, classes, targeted, [*spared, *whole], confined
@@ -112,7 +112,7 @@ def _attempt(
         else own
     )
     local = [estimates[kind] for kind in ("heart", "electrode") if kind in estimates]
-    return cleaner, own, total, total - sum(local)
+    return cleaner, own, total, total - sum(local) if local else total
 
 
 def plan_cleaning(

@@ -35,7 +35,7 @@ def require_cutoff(recording: Recording, cutoff: float) -> float:
 
 def shortened(recording: Recording) -> Recording:
     """The recording or, if it is longer than a fit needs, pieces of it with joints between them."""
-    spans = sample_spans(recording, len(recording.channels))
+    spans = sample_spans(recording, len(recording.channels), times=2)
     if spans == good_segments(recording) and not is_lazy(recording.data):
         return recording
     for rows in spans:  # here, a fault's place in the file is still known

@@ -12,13 +12,13 @@ from ..io import Recording, good_segments, segments_between
 from ._sensors import Sensors
 from ._signals import SLOW_RATE, Signals, consecutive, runs, window_power
 
-_USUAL_VALUES = 2**24
+_USUAL_VALUES = 2**23  # a cleaning holds some fifteen copies of its sample, and is to stay below 1 GB
 _MOST_VALUES = 2**26
 _AMPLE = 30  # samples for each entry of the unmixing matrix
 _LEAST_SECONDS = 300  # some dozens of blinks
 _PIECE = 30  # seconds
 _GLANCES = 16
-_CHUNK_VALUES = 2**22
+_CHUNK_VALUES = 2**21
 _MARGIN = 8  # seconds; nothing that is subtracted depends noticeably on samples further away
 _OVERLAP = 1  # seconds over which one chunk fades into the next
 
@@ -77,10 +77,15 @@ def _spans(segments: list[slice], n_rows: int, piece: int) -> list[slice]:
     return [pieces[k] for k in np.linspace(0, len(pieces) - 1, count).round().astype(int)]
 
 
-def sample_spans(recording: Recording, n: int) -> list[slice]:
-    """The good segments or, if they are more than a fit of ``n`` channels needs, pieces from all over."""
+def sample_spans(recording: Recording, n: int, times: int = 1) -> list[slice]:
+    """The good segments or, if they are more than a fit of ``n`` channels needs, pieces from all over.
+
+    A job that makes fewer copies than a cleaning may ask for some ``times`` the usual number of values.
+    """
     rate = recording.rate or 1
-    n_rows = min(max(_USUAL_VALUES // n, _AMPLE * n**2, round(_LEAST_SECONDS * rate)), _MOST_VALUES // n)
+    n_rows = min(
+        max(times * _USUAL_VALUES // n, _AMPLE * n**2, round(_LEAST_SECONDS * rate)), _MOST_VALUES // n
+    )
     return _spans(good_segments(recording), n_rows, round(_PIECE * rate))
 
 

@@ -110,12 +110,14 @@ class Signals:
         """
         step = step_for(self.rate, least_rate) if least_rate else 1
         segments = consecutive([-(-(segment.stop - segment.start) // step) for segment in self.segments])
-        parts = []
+        values = np.empty((*self.values.shape[:-1], segments[-1].stop), self._spectra[0].dtype)
         for segment, spectrum in zip(segments, self._spectra, strict=True):
             length = spectrum.shape[-1] // step
             gain = _gain(length, self.rate / step, low, high, order, step > 1)
-            parts.append(idct(spectrum[..., :length] * gain, length)[..., : segment.stop - segment.start])
-        return Signals(joined(parts), self.rate / step, segments, self.step * step, self._full_lengths)
+            values[..., segment] = idct(spectrum[..., :length] * gain, length)[
+                ..., : segment.stop - segment.start
+            ]
+        return Signals(values, self.rate / step, segments, self.step * step, self._full_lengths)
 
     def upsampled(self) -> np.ndarray:
         """The values at the recording's rate."""

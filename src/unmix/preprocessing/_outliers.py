@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from scipy.special import bdtrc, chdtri
 
-from .._backend import Samples, cache_chunks, column_sums, like, subsample, sum_chunks, to_numpy
+from .._backend import Samples, cache_chunks, column_sums, like, slices, subsample, sum_chunks, to_numpy
 from .._utils.linalg import adjoint, inverse_root, unit_rows
 from ._idle import MOST_PADDING, padding_row
 from ._whitening import Whitening, find_whitening, measure_moments, typical_row
@@ -22,6 +22,7 @@ _FAIR_PART = 0.25  # of a direction's variance: inliers that hold less are domin
 _MOST_OUTLIERS = 0.08  # of the samples; more are part of the signal
 _ABSURD = 1e8  # deviations: no source reaches this far
 _LEAST_LEEWAY = 1e-3  # deviations, outside the span of the inliers: less could be rounding
+_AT_ONCE = 128  # extreme samples; each takes a dozen numbers for every inlier
 _CROWD = 20  # extreme samples
 _MOST_EXAMINED = 500  # extreme samples, beside twenty times as many of the bulk
 
@@ -197,7 +198,7 @@ def _keeping_sources(rule: OutlierRule, X: Samples, extremes: np.ndarray) -> Out
     bulk, bulk_distance = rule.whitened(rows[~is_extreme])
     offsets = extremes - inliers.mean
     one_channel = (abs(offsets) > rule.radius / 2 * inliers.deviation).sum(axis=1) <= 1  # an electrode's pop
-    independent = _independent(bulk, Z)
+    independent = np.concatenate([_independent(bulk, Z[some]) for some in slices(len(Z), _AT_ONCE)])
     if np.count_nonzero(~one_channel) > _CROWD:
         # A crowd is the signal itself, if there is no gap below it or if the inliers are mere background.
         no_gap = 0.02 * len(rows) < is_extreme.sum() < 10 * np.count_nonzero(bulk_distance > rule.radius)
