@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 import unmix
 from unmix._app.cli import app
 from unmix._backend import LazyRows, buffered, columns_of, is_lazy, joined, loaded
-from unmix.io import Annotation, Changes, bad_samples, good_segments, write_sources, writer_for
+from unmix.io import Annotation, Changes, bad_samples, described, good_segments, write_sources, writer_for
 
 RATE = 200
 
@@ -86,7 +86,7 @@ def both_ways(name):
 
 
 def assert_same_fif(first, second):
-    first, second = (mne.io.read_raw_fif(path) for path in (first, second))
+    first, second = (mne.io.read_raw_fif(path, allow_maxshield="yes") for path in (first, second))
     np.testing.assert_array_equal(first.get_data(), second.get_data())
     assert (first.first_samp, first.orig_format) == (second.first_samp, second.orig_format)
     assert list(first.annotations) == list(second.annotations)
@@ -166,6 +166,46 @@ def test_a_signal_that_outgrows_its_range_late_is_not_clipped(eeg, name):
     assert np.delete(found, 4, 1) == pytest.approx(np.delete(expected, 4, 1), abs=1e-10)
 
 
+def test_every_command_takes_an_array_on_disk(eeg, run):
+    save_npy(eeg, "x.npy")
+    X, few = np.load("x.npy"), ("--channels", "1,2,3,4")
+    assert run("separate", "x.npy", "-o", "out", *few)["rate"] == RATE
+    run("apply", "out", "x.npy", "-o", "again", *few)
+    np.testing.assert_array_equal(np.load("again/sources.npy"), np.load("out/sources.npy"))
+    assert run("test", "x.npy", *few)["n_samples"] == len(X)
+    run("clean", "x.npy", "-o", "c.npy", "--remove", "0", *few)
+    expected = unmix.load_model("out/model.npz").remove(X[:, 1:5], [0])
+    assert np.load("c.npy") == pytest.approx(np.c_[X[:, :1], expected, X[:, 5:]], abs=1e-12)
+
+
+def test_a_channel_that_is_set_aside_can_be_readmitted_on_disk(eeg):
+    save_edf(eeg, "x.edf")
+    in_memory, on_disk = (described(way, types={"Marker": "emg"}) for way in both_ways("x.edf"))
+    assert (is_lazy(on_disk.data), on_disk.channels[-1]) == (True, "Marker")
+    np.testing.assert_array_equal(on_disk.data[100:], in_memory.data[100:])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize(
+    "name",
+    [
+        "meg/ctf_comp_raw.fif",
+        "meg/kit_157ch.sqd",
+        "formats/test_move_anon_erm_raw.fif",
+        "formats/test_egi_multiepoch_paused.mff",
+        "formats/test_bdf_stim_channel Curry 8.cdt",
+        "formats/scan41_short.cnt",
+        "formats/test_nicolet_raw.data",
+        "formats/bti/test_pdf_linux",
+    ],
+)
+def test_public_files_become_the_same_fif_from_disk(recordings, name):
+    for target, recording in zip(("a_raw.fif", "b_raw.fif"), both_ways(recordings / name), strict=True):
+        changes = Changes(recording.places[:1].tolist(), -np.asarray(recording.data)[:, :1])
+        writer_for(recording, Path(target))(recording, changes, Path(target))
+    assert_same_fif("a_raw.fif", "b_raw.fif")
+
+
 def test_a_file_that_shrinks_meanwhile_leaves_no_output(eeg):
     save_edf(eeg, "x.edf")
     result = unmix.clean("x.edf", [0], diagnose=False)
@@ -200,13 +240,8 @@ def test_progress_shows_from_reading_to_writing(eeg, monkeypatch):
         monkeypatch.setattr(import_module(f"unmix._app.cli.{module}"), "on_terminal", lambda: True)
     save_edf(eeg, "x.edf")
     shown = CliRunner().invoke(app, ["clean", "x.edf", "-o", "c.edf", "--no-report"]).stderr.splitlines()
-    assert [line[:20].strip() for line in shown] == [
-        "Reading",
-        "Preparing",
-        "ICA",
-        "Finding artefacts",
-        "Writing",
-    ]
+    stages = "Reading, Loading libraries, Preparing, ICA, Finding artefacts, Hashing the input, Writing"
+    assert ", ".join(line[:20].strip() for line in shown) == stages
     assert "100%" in shown[-1]
 
 

@@ -108,14 +108,16 @@ class Cleaning(Findings):
             require_unedited(table)
         stale = _earlier_companions(path) if overwrite and path.exists() else []
         with staged(path.parent, input_files(self.recording), overwrite, stale) as draft:
+            with progress_bar("Hashing the input", verbose and is_lazy(self.recording.data)):
+                record = self.provenance
             with progress_bar("Writing", verbose) as progress:
-                history = history_line(self.provenance) if self._changes_anything else ""
+                history = history_line(record) if self._changes_anything else ""
                 write(
                     replace(self.recording, history=history),
                     self._changes(progress),
                     draft.folder / path.name,
                 )
-                write_sidecar(draft.folder / sidecar_path(path).name, self.provenance, command)
+            write_sidecar(draft.folder / sidecar_path(path).name, record, command)
             if model or applied:
                 self._model_with_settings().save(draft.folder / model_path(path).name)
             if model and not applied:

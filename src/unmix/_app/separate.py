@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from .._backend import Samples
+from .._backend import Samples, is_lazy
 from .._utils.files import nearest_folder, require_free, staged
 from .._utils.progress import progress_bar
 from .._utils.validation import require_finite
@@ -83,7 +83,8 @@ class Separation(Findings):
         """
         folder, format = Path(folder), source_format(self.recording, format)
         with staged(folder, input_files(self.recording), overwrite, recorded_output(folder)) as draft:
-            recording = replace(self.recording, history=history_line(self.provenance))
+            with progress_bar("Hashing the input", verbose and is_lazy(self.recording.data)):
+                recording = replace(self.recording, history=history_line(self.provenance))
             notes = _write_sources(self.model, recording, draft.folder, format, verbose)
             self.notes.extend(note for note in notes if note not in self.notes)
             self.model.save(draft.folder / MODEL)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..._utils.progress import progress_bar
 from ..methods import estimator_name
 from . import study, volumes
 from .conventions import (
@@ -154,9 +155,10 @@ def clean(
         raise ValueError(f"--jobs and --dask are for a folder of recordings, and {recording} is none.")
     original = read_input([recording], channels, ignore, rate=rate, **reading)
 
-    from .. import clean as cleaning
-    from ..cleaned import check_output, model_path
-    from ..components_table import table_path
+    with progress_bar("Loading libraries", on_terminal()):
+        from .. import clean as cleaning
+        from ..cleaned import check_output, model_path
+        from ..components_table import table_path
 
     check_output(output, original, report, overwrite, reviewed)
     result = cleaning.clean(

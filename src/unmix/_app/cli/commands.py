@@ -8,6 +8,7 @@ from typing import Annotated, Any
 
 import typer
 
+from ..._utils.progress import progress_bar
 from ..methods import estimator_name
 from . import volumes
 from .conventions import (
@@ -80,7 +81,8 @@ def separate(
         rate=rate,
     )
 
-    from .. import separate as separation
+    with progress_bar("Loading libraries", on_terminal()):
+        from .. import separate as separation
 
     separation.check_output(output, recording, format, report, overwrite)
     verbose = on_terminal()
