@@ -83,6 +83,7 @@ def whole(raw):
 def gedai(raw):
     from gedai import Gedai
 
+    mne.set_log_level("error")  # importing it turns the log on
     filtered, model = raw.copy().pick("eeg").filter(0.5, None), Gedai()
     model.fit_raw(filtered)
     return model.transform_raw(filtered)
