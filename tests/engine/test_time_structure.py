@@ -233,3 +233,9 @@ def test_regressing_out_large_pulses_leaves_the_other_patterns_as_they_are():
     assert regressed[1:] @ regressed[0] == pytest.approx(np.zeros(5), abs=1e-12)
     before, after = (unit_rows(np.linalg.inv(V).T) for V in (W, regressed))
     assert after[1:] == pytest.approx(before[1:])
+
+
+def test_a_recording_full_of_pulses_is_separated_as_well_as_by_its_densities(recordings):
+    X = np.loadtxt(recordings / "ecg/foetal_ecg.dat")[:, 1:]
+    default, densities = (ICA(time_structure=choice).fit_transform(X) for choice in ("auto", False))
+    assert abs(default.T @ densities / len(X)).max(axis=0).min() > 0.99

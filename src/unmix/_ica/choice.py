@@ -29,7 +29,7 @@ from .solver import Search, minimize_mutual_information
 from .start import covariance
 from .tiles import Spectra, Tiles, TileShape, band_misfit, coefficients_of, flattened_mdct
 from .time_structure import SHORT_SEGMENT, colour, gaussian_outputs, middle, own_spectra
-from .transients import with_large_pulses_regressed, with_missed_pulses
+from .transients import full_of_pulses, with_large_pulses_regressed, with_missed_pulses
 
 MODELS = ("densities", "residuals", "spectra", "tiles")
 
@@ -309,6 +309,22 @@ def _on_all(series: Series, sample: Series, found: Solution, choice: Choice, sea
     )
 
 
+def _without_exact_model(
+    series: Series, sample: Series, tiles: Tiles, found: Solution, search: Search
+) -> tuple[Solution, Choice]:
+    """Finish what ``tiles`` have ``found`` in the ``sample``, with care for pulses."""
+    Z, W, shape = to_numpy(sample.Z), found.estimate, robust_shape(sample)
+    window, whole = 2 * shape.frame_length, len(Z) == len(series.Z)
+    if len(W) <= _FEW and full_of_pulses(Z, W, window):
+        choice = Choice(np.full(len(W), "densities"), shape)
+        return _on_all(series, sample, found, choice, search), choice
+    W, pulsed = with_missed_pulses(Z, W, window)
+    if pulsed.any() or not whole:
+        found = _beside_pulses(tiles if whole else Models(series, sample).tiles(shape), W, pulsed, search)
+    W, pulsed = with_large_pulses_regressed(Z, found.estimate, pulsed)
+    return replace(found, estimate=W), Choice(np.where(pulsed, "pulses", "tiles"), shape)
+
+
 def separate_in_time(series: Series, starts: Sequence[np.ndarray], search: Search) -> tuple[Solution, Choice]:
     """Unmix a coloured series, from the best of these ``starts``."""
     sample, n = _sample_of(series), series.Z.shape[1]
@@ -326,19 +342,10 @@ def separate_in_time(series: Series, starts: Sequence[np.ndarray], search: Searc
         sample = sample.in_memory()
         W, rival = _challenge(sample, found.estimate, choice, tiles.slopes()[1], search)
         if (rival.names != "tiles").any() and (exact or misfit(W) < _MISFIT):
-            found, choice, exact = (
-                search.descend(Models(sample).objective(rival, W), W, final=whole),
-                rival,
-                True,
-            )
+            found = search.descend(Models(sample).objective(rival, W), W, final=whole)
+            choice, exact = rival, True
     if not exact:
-        Z = to_numpy(sample.Z)
-        W, pulsed = with_missed_pulses(Z, found.estimate, 2 * choice.shape.frame_length)
-        if pulsed.any() or not whole:
-            tiles = tiles if whole else Models(series, sample).tiles(choice.shape)
-            found = _beside_pulses(tiles, W, pulsed, search)
-        W, pulsed = with_large_pulses_regressed(Z, found.estimate, pulsed)
-        return replace(found, estimate=W), Choice(np.where(pulsed, "pulses", "tiles"), choice.shape)
+        return _without_exact_model(series, sample, tiles, found, search)
     del tiles, objective, misfit
     found, choice = refine(sample, found, choice, search, final=whole)
     return found if whole else _on_all(series, sample, found, choice, search), choice

@@ -54,6 +54,12 @@ def _missed(Z: np.ndarray, W: np.ndarray, window: int) -> np.ndarray:
     return V[worthy][np.argsort(-kurtosis[worthy])].astype(float)
 
 
+def full_of_pulses(Z: np.ndarray, W: np.ndarray, window: int) -> bool:
+    """Whether a third of the outputs or more are recurring pulses, as in an ECG of mother and foetus."""
+    Y = W.astype(np.float32) @ Z[: len(Z) // window * window].T
+    return 3 * np.count_nonzero(_within_windows(Y, window)[2] > _RECURRING) >= len(W)
+
+
 def _isolated(Y: np.ndarray) -> np.ndarray:
     """Which rows of ``Y`` consist of large, rare pulses, during which the others stay as they are."""
     squares = np.square(Y[:, np.maximum(Y.max(axis=0), -Y.min(axis=0)) > _LARGE])
