@@ -92,10 +92,8 @@ def _side_by_side(columns: dict[int, Any], recording: Recording) -> Changes:
     def read(rows: slice) -> np.ndarray:
         return np.array([values[rows] for values in columns.values()], float).T
 
-    shape, length = (
-        (len(recording.data), len(columns)),
-        rows_at_once(len(recording.channels) + len(recording.aside)),
-    )
+    shape = len(recording.data), len(columns)
+    length = rows_at_once(len(recording.channels) + len(recording.aside))
     return Changes(list(columns), LazyRows(shape, np.dtype(float), read, length))
 
 
@@ -124,11 +122,8 @@ def samples_of(values: Any, recording: Recording) -> Any:
     """A channel that is set aside, as numbers. In a table it may be text."""
     from .._tables.cells import to_numbers
 
-    return (
-        values
-        if isinstance(values, np.ndarray | LazyColumn)
-        else to_numbers(values, recording.origin.decimal)
-    )
+    is_numeric = isinstance(values, np.ndarray | LazyColumn)
+    return values if is_numeric else to_numbers(values, recording.origin.decimal)
 
 
 def _type_of(column: SetAside) -> str:
@@ -143,8 +138,8 @@ def _whole_raw(recording: Recording, changes: Changes, lazy: bool) -> Any:
         names.insert(column.place, column.name)
         types.insert(column.place, _type_of(column))
         aside[column.place] = samples_of(column.values, recording)
-        if types[column.place] == "stim" and recording.kind == "table":  # it is empty between events
-            aside[column.place] = np.nan_to_num(aside[column.place])
+        if types[column.place] == "stim" and not is_lazy(recording.data):
+            aside[column.place] = np.nan_to_num(aside[column.place])  # a table has gaps between events
     resample, resampled = require("mne", "eeg").filter.resample, {}
     for place, read in (recording.origin.slower if isinstance(recording.origin, Stored) else {}).items():
         if np.isfinite(values := read()).all():  # as MNE's reader of EDF does
