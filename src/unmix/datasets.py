@@ -16,7 +16,7 @@ from ._utils.linalg import orthonormal_rows
 from ._utils.resampling import RandomState
 from ._utils.validation import require_choice, require_count, require_positive
 
-__all__ = ["DISTRIBUTIONS", "Mixture", "make_mixing", "make_mixture", "sample"]
+__all__ = ["DISTRIBUTIONS", "NAMES", "Mixture", "make_mixing", "make_mixture", "sample"]
 
 # weights, means, standard deviations
 _NORMAL_MIXTURES = {
@@ -63,10 +63,24 @@ _SAMPLERS: dict[str, Callable[[np.random.Generator, int], np.ndarray]] = {
 DISTRIBUTIONS = "".join(_SAMPLERS)
 """The names of the 21 distributions, one letter each."""
 
+NAMES = {
+    "student": "a",
+    "laplace": "b",
+    "uniform": "c",
+    "exponential": "e",
+    "bimodal": "g",
+    "lopsided": "j",
+    "multimodal": "m",
+    "skewed": "t",
+    "gaussian": "u",
+}
+"""Words for some of the letters. "student" has 3 degrees of freedom, and "lopsided" two unequal modes."""
+
 
 def sample(distribution: str, n_samples: int, random_state: RandomState = None) -> np.ndarray:
-    """Draw from one of the ``DISTRIBUTIONS``, with mean 0 and variance 1."""
-    sampler = _SAMPLERS[require_choice(distribution, "distribution", _SAMPLERS)]
+    """Draw from one of the ``NAMES`` or ``DISTRIBUTIONS``, with mean 0 and variance 1."""
+    name = require_choice(distribution, "distribution", [*NAMES, *_SAMPLERS])
+    sampler = _SAMPLERS[NAMES.get(name, name)]
     return sampler(np.random.default_rng(random_state), require_count(n_samples, "n_samples"))
 
 
@@ -106,8 +120,9 @@ def make_mixture(
 
     Parameters
     ----------
-    sources : int or str
-        A letter of ``DISTRIBUTIONS`` for each source, or how many to pick from ``a`` to ``r``.
+    sources : int, list of str, or str
+        How many to pick from distributions ``a`` to ``r``; or one of the ``NAMES`` for each source; or
+        a string with a letter of ``DISTRIBUTIONS`` for each.
     n_samples : int
     n_channels : int, optional
         As many as there are sources, by default.
@@ -125,11 +140,12 @@ def make_mixture(
     rng = np.random.default_rng(random_state)
     if not isinstance(sources, str | Sequence):
         sources = rng.choice(list(DISTRIBUTIONS[:18]), require_count(sources, "sources")).tolist()
-    if not (names := "".join(sources)):
-        raise ValueError(f"sources is empty. Give a number, or some of the letters {DISTRIBUTIONS!r}.")
+    names = [sources] if isinstance(sources, str) and sources in NAMES else list(sources)
+    if not names:
+        raise ValueError(f"sources is empty. Give a number, or some of {', '.join(NAMES)}.")
     S = np.column_stack([sample(name, n_samples, rng) for name in names])
     A = make_mixing(len(names) if n_channels is None else n_channels, len(names), condition, rng)
     X = S @ A.T
     if noise:
         X += rng.normal(0, require_positive(noise, "noise"), X.shape)
-    return Mixture(X, S, A, names)
+    return Mixture(X, S, A, "".join(NAMES.get(name, name) for name in names))

@@ -109,3 +109,9 @@ def test_matching_names_a_column_without_a_correlation(value, message):
     S = np.random.default_rng(0).normal(size=(100, 3))
     with pytest.raises(ValueError, match=message):
         match_sources(np.where([0, 1, 0], value, S), S)
+
+
+def test_words_name_the_same_distributions_as_letters():
+    by_word = make_mixture(["laplace", "uniform", "gaussian"], 100, random_state=0)
+    assert by_word.distributions == "bcu"
+    assert np.array_equal(by_word.X, make_mixture("bcu", 100, random_state=0).X)
