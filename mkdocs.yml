@@ -31,6 +31,7 @@ nav:
       - Command line: command-line.md
       - Files: files.md
       - Cleaning EEG: cleaning-eeg.md
+      - Reviewing components: review.md
       - Cleaning a study: study.md
       - Sound in a room: sound.md
       - Coming from scikit-learn or MNE: from-scikit-learn.md
@@ -54,6 +55,7 @@ nav:
       - Cleaning: benchmarks/cleaning.md
       - A study: benchmarks/study.md
       - Reading and writing: benchmarks/files.md
+      - The report: benchmarks/report.md
       - Large data: benchmarks/large.md
       - Classical methods: benchmarks/classical.md
       - Independence: benchmarks/independence.md
