@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from .._utils.wording import argument, enumerated, quoted
+from .._utils.wording import argument, counted, enumerated, quoted
 from ..eeg import Check, Label, Plan
 
 NOUNS = {
@@ -18,10 +18,6 @@ NOUNS = {
 _MOST_LINES = 3  # for the components of one class
 MUCH_CHANGED = 0.3
 _FAULTS = {"outlier": "outlying sample", "pop": "pop", "jolt": "jolt"}
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def component_lines(labels: list[Label], plan: Plan) -> Iterator[str]:
@@ -60,7 +56,7 @@ def channel_lines(found: dict[str, dict[str, Any]]) -> Iterator[str]:
     if line := found.get("line"):
         yield f"Removed line noise at {enumerated([f'{f:.0f}' for f in line['frequencies']])} Hz."
     if faults := found.get("electrode"):
-        counts = enumerated([_counted(count, _FAULTS[kind]) for kind, count in faults["counts"].items()])
+        counts = enumerated([counted(count, _FAULTS[kind]) for kind, count in faults["counts"].items()])
         yield f"Repaired {counts}{' in ' + quoted(faults['channels'], 4) if faults['channels'] else ''}."
     if clipping := found.get("clipping"):
         yield f"Where {quoted(clipping['channels'], 4)} clipped, artefacts were estimated from the others."

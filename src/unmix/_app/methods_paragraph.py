@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .._utils.wording import enumerated
+from .._utils.wording import counted, enumerated
 from .provenance import chosen_parameters
 
 _CLASSES = {
@@ -17,10 +17,6 @@ _CLASSES = {
 _METHODS = {"ICA": "independent component analysis", "GroupICA": "spatial independent component analysis"}
 
 
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
 def _fit(record: Mapping[str, Any], model: Any) -> Iterator[str]:
     settings, method = record["settings"], record["method"]
     chosen = [
@@ -29,9 +25,9 @@ def _fit(record: Mapping[str, Any], model: Any) -> Iterator[str]:
         if name != "n_components" and not isinstance(value, dict)
     ]
     how = f"unmix {record['version']}, {method} with {', '.join(chosen) or 'default settings'}"
-    what = f"data ({_counted(len(settings['channels']), 'channel')})" if "channels" in settings else "volumes"
+    what = f"data ({counted(len(settings['channels']), 'channel')})" if "channels" in settings else "volumes"
     yield (
-        f"The {what} were decomposed into {_counted(record['n_components'], 'component')} by "
+        f"The {what} were decomposed into {counted(record['n_components'], 'component')} by "
         f"{_METHODS.get(method, 'blind source separation')} ({how})."
     )
     if method == "GroupICA":
@@ -69,7 +65,7 @@ def _components(components: list[dict[str, Any]]) -> Iterator[str]:
         shares = ", ".join(kinds if len(kinds) == 1 else (f"{count} {kind}" for kind, count in kinds.items()))
         if kinds:
             yield sentence.format(
-                _counted(kinds.total(), "component") + f" ({shares})" * ({*kinds} != {"other"})
+                counted(kinds.total(), "component") + f" ({shares})" * ({*kinds} != {"other"})
             )
     if not components:
         yield "No component was removed."
@@ -91,7 +87,7 @@ def _from_channels(found: Mapping[str, Any]) -> Iterator[str]:
 def _bad_channels(removed: Mapping[str, Any], settings: Mapping[str, Any]) -> Iterator[str]:
     marked = [column["name"] for column in settings.get("set_aside", []) if column["role"] == "bad"]
     if bad := [*marked, *removed.get("bad_channels", [])]:
-        yield f"The decomposition excluded {_counted(len(bad), 'bad channel')} ({enumerated(bad, 20)})."
+        yield f"The decomposition excluded {counted(len(bad), 'bad channel')} ({enumerated(bad, 20)})."
     if rebuilt := removed.get("interpolated"):
         yield f"Bad channels ({enumerated(rebuilt, 20)}) were interpolated from the cleaned ones."
 

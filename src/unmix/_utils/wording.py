@@ -37,6 +37,11 @@ def printable(text: str) -> str:
     return re.sub(r"[\0-\t\v-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", lambda c: ascii(c[0])[1:-1], text)
 
 
+def counted(count: int, noun: str) -> str:
+    """``1 pop``, or ``1,200 pops``."""
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def quoted(names: Sequence[str], most: int = 8) -> str:
     """Names for a sentence: quoted, and cut short if there are many."""
     more = f" and {len(names) - most} more" if len(names) > most else ""
