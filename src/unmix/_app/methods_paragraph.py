@@ -32,6 +32,8 @@ def _fit(record: Mapping[str, Any], model: Any) -> Iterator[str]:
     )
     if method == "GroupICA":
         steps = {"smoothing_fwhm": "smoothed ({:g} mm FWHM)", "highpass": "high-pass filtered ({:g} Hz)"}
+        if None in settings["repetition_times"]:
+            steps["highpass"] = "detrended"
         done = [step.format(value) for name, step in steps.items() if (value := record["parameters"][name])]
         yield f"For the decomposition, they were {enumerated(['masked', *done])}."
     if highpass := settings.get("highpass"):

@@ -12,11 +12,11 @@ _in_shell = False
 def shell_wording() -> Iterator[None]:
     """Within this, ``argument`` names the options of the command line."""
     global _in_shell
-    _in_shell = True
+    before, _in_shell = _in_shell, True
     try:
         yield
     finally:
-        _in_shell = False
+        _in_shell = before
 
 
 def argument(name: str, value: Any = None) -> str:

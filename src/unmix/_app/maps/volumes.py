@@ -125,10 +125,13 @@ class VolumeSeparation:
     def provenance(self) -> dict[str, Any]:
         """The record of the run: version, settings, the input's hash, and what was removed."""
         inputs = _hashed(self.runs, self.model.mask)
+        settings = {"repetition_times": [self.model.t_r or run.t_r for run in self.runs]}
         if self.removed is None:
-            return record("separate", self.model, inputs, {})
+            return record("separate", self.model, inputs, settings)
         components = [{"component": k, "class": None, "subtracted": "regressed"} for k in self.removed]
-        return record("clean", self.model, inputs, {"remove": self.removed}, {"components": components})
+        return record(
+            "clean", self.model, inputs, settings | {"remove": self.removed}, {"components": components}
+        )
 
     def methods_paragraph(self) -> str:
         """What was done, for the methods section of a paper."""
