@@ -134,8 +134,12 @@ def _plain_entry(source: Path, expected: bool) -> Entry:
 
 def _distinct(entries: list[Entry]) -> Iterator[Entry]:
     """The entries with names that differ, also where case is ignored. The first to ask for one gets it."""
-    taken = set()
+    taken, subjects = set(), dict[str, tuple[str, ...]]()
     for entry in entries:
+        subject, *rest = entry.entities
+        person = entry.session[:-1]  # "p1_1" and "p11" have one label, and may be two people
+        if not entry.datatype and subjects.setdefault(subject.lower(), person) != person:
+            entry = entry._replace(entities=(subject + _digest("/".join(person)), *rest))
         if (name := entry.key.lower().removesuffix("_eeg")) in taken:
             place = next((k for k, word in enumerate(entry.entities) if word.startswith("task-")), 0)
             words = list(entry.entities)

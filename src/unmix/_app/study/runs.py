@@ -40,7 +40,8 @@ def are_runs(given: Any) -> bool:
         return False
     if isinstance(given[0], str | os.PathLike):
         return not is_one_of_several(given[0])
-    return isinstance(given[0], Recording) or hasattr(given[0], "info") or getattr(given[0], "ndim", 0) == 2
+    is_of_mne = hasattr(given[0], "get_channel_types")
+    return is_of_mne or isinstance(given[0], Recording) or getattr(given[0], "ndim", 0) == 2
 
 
 def clean_one(recording: Any, **options: Any) -> Cleaning:

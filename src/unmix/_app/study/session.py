@@ -39,6 +39,8 @@ class _NoRecording(ValueError):
 
 
 class _Session:
+    """The recordings of one session, with their records, until each has its outcome."""
+
     def __init__(self, job: Job, entries: list[Entry], tell: Tell) -> None:
         self.job, self.tell = job, tell
         self.records = {entry: Record.load(job.output, entry.key) for entry in entries}
@@ -148,10 +150,11 @@ class _Session:
 
     def _clean_group(self, runs: dict[Entry, Run], to_fit: list[Entry], is_apart: bool) -> None:
         """Give these runs one fit, and clean those that do not have it yet."""
-        inputs, fit, due = self._inputs(list(runs.values())), None, []
+        fit, due = None, []
         for entry, run in runs.items():
-            if entry in to_fit or not same_files(self.records[entry].inputs, inputs):
-                with self._attempt(entry):
+            with self._attempt(entry):
+                inputs = self._inputs(list(runs.values()))  # the hashes are cached
+                if entry in to_fit or not same_files(self.records[entry].inputs, inputs):
                     self._require_replaceable(entry, self._output(entry, run.original))
                     due.append(entry)
         if due and len(runs) > 1:
@@ -160,9 +163,7 @@ class _Session:
                 fit = SharedFit.of(list(runs.values()), self.options)
             except Exception as error:
                 for entry in due:
-                    self._end(
-                        entry, "failed", f"The fit that its session shares has failed. {explained(error)}"
-                    )
+                    self._end(entry, "failed", f"The fit of its session has failed. {explained(error)}")
                 return
         for entry in due:
             with self._attempt(entry):
