@@ -165,6 +165,14 @@ def test_a_list_of_runs_shares_the_fit_of_their_concatenation(raws):
         unmix.clean([raws[0], raws[1].copy().drop_channels("Cz")])
 
 
+def test_runs_that_are_not_held_in_memory_give_the_same_files(plain, monkeypatch):
+    plain("a_run1.edf", "a_run2.edf")
+    unmix.clean_study("raw", "held", **QUICK)
+    monkeypatch.setattr("unmix._app.study.session._MOST_HELD", 0)
+    study()
+    assert contents("out") == contents("held")
+
+
 def test_a_run_with_many_bad_channels_costs_the_others_none(raws):
     broken = raws[2].copy().apply_function(lambda x: 0 * x, ["Cz", "Pz", "Oz"])
     flat = raws[1].copy().apply_function(lambda x: 0 * x, ["T7"])

@@ -2,7 +2,7 @@
 
 import copy
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate
 from typing import Any
@@ -59,9 +59,9 @@ def as_described(recording: Recording, options: Mapping[str, Any]) -> Recording:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """A recording as it was read and as the options describe it, with its bad channels."""
+    """A recording as the options describe it, with its bad channels. ``read`` gives it as it was read."""
 
-    original: Recording
+    read: Callable[[], Recording]
     recording: Recording
     bad: frozenset[str]
 
@@ -70,9 +70,14 @@ class Run:
         recording = as_described(original, options)
         marked = [column.name for column in recording.aside if column.role == "bad"]
         is_brain = recording.rate and recording.of_type(*BRAIN_TYPES).size
-        return cls(
-            original, recording, frozenset([*marked, *(bad_channels_of(recording) if is_brain else ())])
-        )
+        bad = frozenset([*marked, *(bad_channels_of(recording) if is_brain else ())])
+        return cls(lambda: original, recording, bad)
+
+    def set_down(self, again: Callable[[], tuple[Recording, Recording]]) -> "Run":
+        """The run without its samples in memory. ``again`` gives it as read, and as described."""
+        data = self.recording.data
+        rows = LazyRows((len(data), data.shape[1]), data.dtype, lambda rows: again()[1].data[rows])
+        return Run(lambda: again()[0], replace(self.recording, data=rows, origin=None, aside=[]), self.bad)
 
     def channels(self, without: frozenset[str]) -> list[str]:
         """The names of the channels to be cleaned, but for some."""
@@ -194,7 +199,7 @@ class SharedFit:
     def clean(self, run: Run, options: Mapping[str, Any]) -> Cleaning:
         """Clean one of the runs."""
         own = {name: value for name, value in options.items() if name not in _OF_THE_FIT}
-        result = clean_one(run.original, **own | {"model": self.model, "diagnose": False})
+        result = clean_one(run.read(), **own | {"model": self.model, "diagnose": False})
         return replace(result, diagnosis=self.diagnosis, warnings=list(self.warnings))
 
 
@@ -218,7 +223,7 @@ def clean_runs(recordings: Sequence[Any], options: Mapping[str, Any]) -> list[Cl
         )
     for group in groups:
         if len(group) == 1:
-            results[group[0]] = clean_one(group[0].original, **options)
+            results[group[0]] = clean_one(group[0].read(), **options)
             results[group[0]].notes.append(FITTED_APART)
         else:
             fit = SharedFit.of(group, options)

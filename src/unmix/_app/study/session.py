@@ -2,12 +2,14 @@
 
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
+from ..._backend import is_lazy
 from ..._model_file import load_model
 from ..._utils.files import require_free, staged
 from ..._utils.wording import argument, explained, shell_wording
@@ -32,6 +34,7 @@ from .summary import summarize
 
 READING = ("channels", "ignore", "variable", "transpose", "decimal")
 """The options that are for ``unmix.read``."""
+_MOST_HELD = 2**24  # values of a session's runs that stay in memory; the others are read again, one at a time
 
 
 class _NoRecording(ValueError):
@@ -49,6 +52,8 @@ class _Session:
             name: value for name, value in job.options.items() if name not in (*READING, "shared_fit")
         }
         self.options["diagnose"] = job.report
+        self.files, self.outputs = dict[Entry, list[Path]](), dict[Entry, Path]()  # of those that were read
+        self.last_read, self.n_held = lru_cache(1)(self._read_and_described), 0
 
     def clean(self) -> None:
         to_fit = []
@@ -117,45 +122,52 @@ class _Session:
 
     def _read(self, entry: Entry) -> Recording:
         self.tell(Step("reading", [entry.source]))
-        options = {name: value for name, value in self.job.options.items() if name in READING}
         try:
-            recording = read(self.job.root / entry.source, preload=False, **options)
-            is_brain = as_described(recording, self.options).of_type(*BRAIN_TYPES).size
+            original, recording = self.last_read(entry)
         except ValueError as error:
             raise error if entry.expected else _NoRecording(error) from None
-        if not is_brain:
+        if not recording.of_type(*BRAIN_TYPES).size:
             advice = (
                 f"If they are EEG, pass {argument('types', 'eeg')} or {argument('names=')}." * entry.expected
             )
             failure = ValueError if entry.datatype else _NoRecording
             raise failure(f"No channel is known to be EEG or MEG. {advice}".strip())
-        return recording
+        return original
+
+    def _read_and_described(self, entry: Entry) -> tuple[Recording, Recording]:
+        options = {name: value for name, value in self.job.options.items() if name in READING}
+        original = read(self.job.root / entry.source, preload=False, **options)
+        return original, as_described(original, self.options)
 
     def _runs(self, entries: list[Entry]) -> dict[Entry, Run]:
-        """Those of the recordings that can be read. Bad channels matter here only if there are several."""
+        """Those of the recordings that can be read."""
         runs = {}
         for entry in entries:
             with self._attempt(entry):
-                recording = self._read(entry)
-                alone = len(self.records) == 1
-                runs[entry] = (
-                    Run(recording, recording, frozenset()) if alone else Run.of(recording, self.options)
-                )
+                runs[entry] = self._run(entry, self._read(entry))
         return runs
 
-    def _inputs(self, runs: list[Run]) -> Stamps:
+    def _run(self, entry: Entry, original: Recording) -> Run:
+        self.files[entry], self.outputs[entry] = input_files(original), self._output(entry, original)
+        if len(self.records) == 1:  # its bad channels concern no other
+            return Run(lambda: original, original, frozenset())
+        run = Run.of(original, self.options)
+        self.n_held += 0 if is_lazy(original.data) else original.data.size
+        return run if self.n_held <= _MOST_HELD else run.set_down(partial(self.last_read, entry))
+
+    def _inputs(self, entries: Iterable[Entry]) -> Stamps:
         named = [Path(self.options[name]) for name in ("montage", "model") if name in self.options]
-        files = [path for run in runs for path in input_files(run.original)]
+        files = [path for entry in entries for path in self.files[entry]]
         return stamps([*files, *filter(Path.is_file, named)], self.job.root)
 
     def _clean_group(self, runs: dict[Entry, Run], to_fit: list[Entry], is_apart: bool) -> None:
         """Give these runs one fit, and clean those that do not have it yet."""
         fit, due = None, []
-        for entry, run in runs.items():
+        for entry in runs:
             with self._attempt(entry):
-                inputs = self._inputs(list(runs.values()))  # the hashes are cached
+                inputs = self._inputs(runs)  # the hashes are cached
                 if entry in to_fit or not same_files(self.records[entry].inputs, inputs):
-                    self._require_replaceable(entry, self._output(entry, run.original))
+                    self._require_replaceable(entry, self.outputs[entry])
                     due.append(entry)
         if due and len(runs) > 1:
             self.tell(Step("fitting", [entry.source for entry in runs]))
@@ -167,12 +179,16 @@ class _Session:
                 return
         for entry in due:
             with self._attempt(entry):
-                self.tell(Step("cleaning", [entry.source]))
-                run = runs[entry]
-                result = fit.clean(run, self.options) if fit else clean_one(run.original, **self.options)
-                result.notes.extend([FITTED_APART] * (is_apart and not fit))
-                self._write(entry, run.original, result, inputs)
-                self._end(entry, "cleaned")
+                self._clean_run(entry, runs[entry], fit, inputs, is_apart)
+
+    def _clean_run(
+        self, entry: Entry, run: Run, fit: SharedFit | None, inputs: Stamps, is_apart: bool
+    ) -> None:
+        self.tell(Step("cleaning", [entry.source]))
+        result = fit.clean(run, self.options) if fit else clean_one(run.read(), **self.options)
+        result.notes.extend([FITTED_APART] * (is_apart and not fit))
+        self._write(entry, run.read(), result, inputs)
+        self._end(entry, "cleaned")
 
     def _keep_or_review(self, entry: Entry) -> None:
         """The outcome of a recording whose fit stands."""
@@ -270,4 +286,6 @@ def clean_session(job: Job, entries: list[Entry], tell: Tell) -> None:
     # The fit's warnings are in each recording's summary, where they have its name.
     with warnings.catch_warnings(), shell_wording() if job.command else nullcontext():
         warnings.simplefilter("ignore")
-        _Session(job, entries, tell).clean()
+        session = _Session(job, entries, tell)
+        session.clean()
+        session.last_read.cache_clear()  # it is part of a cycle, which would be freed late
