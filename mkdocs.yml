@@ -34,6 +34,7 @@ nav:
       - Reviewing components: review.md
       - Cleaning a study: study.md
       - Sound in a room: sound.md
+      - Streams: streams.md
       - Coming from scikit-learn or MNE: from-scikit-learn.md
       - Reading the diagnostics: diagnostics.md
       - Hard input: hard-input.md
@@ -61,6 +62,7 @@ nav:
       - Independence: benchmarks/independence.md
       - Joint diagonalization: benchmarks/jointdiag.md
       - Sound in a room: benchmarks/sound.md
+      - Streams: benchmarks/streams.md
       - Further models: benchmarks/models.md
       - Everything, at three sizes: benchmarks/everything.md
   - Reference:

@@ -19,6 +19,10 @@ from .rooms import at_rate, room, sdr
 
 cached = Memory(material.FOLDER / "cache", verbose=0).cache
 RATES = (16_000, 44_100, 48_000)
+PEERS = {  # by the number of microphones: the method, and its frame length
+    2: [("auxiva", 4096), ("ilrma", 4096), ("fastmnmf", 4096), ("fastmnmf2", 4096), ("fastmnmf2", 8192)],
+    4: [("auxiva", 4096), ("fastmnmf2", 4096)],
+}
 
 
 def scenes(first_seed, counts):
@@ -131,14 +135,13 @@ def counts(scenes):
 
 def peers(scenes):
     def rows():
-        for m, names in (2, ["auxiva", "ilrma", "fastmnmf", "fastmnmf2"]), (4, ["auxiva", "fastmnmf2"]):
+        for m, settings in PEERS.items():
             label, ours = m if m > 2 else "One per source", [score(iva, scene, m) for scene in scenes]
             yield [label, "`IVA`", *by_kind(ours, scenes), ""]
-            for name in names:
-                for length in 4096, 8192:
-                    theirs = np.array([peer_score(name, length, scene, m) for scene in scenes])
-                    ahead = f"{np.sum(ours > theirs)} of {np.isfinite(theirs).sum()}"
-                    yield [label, f"`{name}`, {length}", *by_kind(theirs, scenes), ahead]
+            for name, length in settings:
+                theirs = np.array([peer_score(name, length, scene, m) for scene in scenes])
+                ahead = f"{np.sum(ours > theirs)} of {np.isfinite(theirs).sum()}"
+                yield [label, f"`{name}`, {length}", *by_kind(theirs, scenes), ahead]
 
     print_table("Peers", ["Microphones", "Method and frame", *SDR, "Rooms where `IVA` is ahead"], rows())
 

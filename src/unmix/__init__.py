@@ -13,6 +13,6 @@ _ESTIMATORS = (  # noqa: SIM905
     "NonstationaryBSS OvercompleteICA PostNonlinearICA ProjectionPursuit PUT SimplexUnmixing "
     "SOBI SUT TimeContrastiveICA"
 ).split()
-_STORED = [*_ESTIMATORS, "GroupICA", "NoisyNonlinearICA"]  # which take runs of fMRI, and a function
+_STORED = [*_ESTIMATORS, "GroupICA", "NoisyNonlinearICA", "OnlineICA"]  # which --method cannot offer
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

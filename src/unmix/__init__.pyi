@@ -33,6 +33,7 @@ from ._methods.iva.estimator import IVA as IVA
 from ._methods.kernel_ica import KernelICA as KernelICA
 from ._methods.noisy.estimator import NoisyICA as NoisyICA
 from ._methods.noisy_nonlinear.estimator import NoisyNonlinearICA as NoisyNonlinearICA
+from ._methods.online.estimator import OnlineICA as OnlineICA
 from ._methods.overcomplete.estimator import OvercompleteICA as OvercompleteICA
 from ._methods.post_nonlinear.estimator import PostNonlinearICA as PostNonlinearICA
 from ._methods.projection_pursuit import ProjectionPursuit as ProjectionPursuit

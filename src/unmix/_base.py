@@ -103,7 +103,7 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             )
         return to_numpy(samples[:])
 
-    def _samples_to_fit(self, X: Any) -> Samples:
+    def _samples_to_fit(self, X: Any, min_samples: int = 2) -> Samples:
         """Forget any earlier fit, check the common arguments, and return ``X`` for a solver."""
         for name in [name for name in vars(self) if name.endswith("_")]:
             delattr(self, name)
@@ -111,7 +111,7 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
             require_count(self.max_iter, "max_iter")
         if self.is_iterative and self.tol != 0:
             require_positive(self.tol, "tol")
-        samples = self._samples(X, load=not self.takes_lazy_rows, min_samples=2)
+        samples = self._samples(X, load=not self.takes_lazy_rows, min_samples=min_samples)
         if is_lazy(samples) and len(samples) * samples.shape[1] <= SMALL_LAZY_VALUES:
             samples = samples[:]
         self._check_channels(X, samples, reset=True)
