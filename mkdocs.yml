@@ -35,6 +35,9 @@ nav:
       - Cleaning a study: study.md
       - Sound in a room: sound.md
       - Streams: streams.md
+      - fMRI: fmri.md
+      - Genes and embeddings: tables.md
+      - Hyperspectral cubes: cubes.md
       - Coming from scikit-learn or MNE: from-scikit-learn.md
       - Reading the diagnostics: diagnostics.md
       - Hard input: hard-input.md
@@ -63,11 +66,13 @@ nav:
       - Joint diagonalization: benchmarks/jointdiag.md
       - Sound in a room: benchmarks/sound.md
       - Streams: benchmarks/streams.md
+      - Genes, fMRI and cubes: benchmarks/maps.md
       - Further models: benchmarks/models.md
       - Everything, at three sizes: benchmarks/everything.md
   - Reference:
       - Estimators: reference/estimators.md
       - Recordings and diagnosis: reference/workflows.md
+      - fmri: reference/fmri.md
       - preprocessing: reference/preprocessing.md
       - independence: reference/independence.md
       - information: reference/information.md

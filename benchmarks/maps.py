@@ -1,4 +1,4 @@
-"""Genes, fMRI and cubes. Run ``python -m benchmarks.maps``, or name some of the tables after it."""
+"""Genes, fMRI and cubes. Run ``OMP_NUM_THREADS=1 python -m benchmarks.maps [TABLE ...]``."""
 
 import gzip
 import io
@@ -20,7 +20,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 import unmix
 
-from .harness import DATA, print_table, timed
+from .harness import DATA, print_table
 from .map_data import correlations, count_regulons, make_courses, make_networks, make_scene, score_scene
 
 BOLD = DATA / "fmri/bold.nii.gz"
@@ -55,7 +55,7 @@ def _expression_tables():
 def genes():
     def row(name, expression, regulons, n):
         def run(model):
-            seconds, sources = timed(model.fit_transform, expression.to_numpy(), repeats=1, warm_up=False)
+            seconds, sources = once(model.fit_transform, expression.to_numpy())
             return count_regulons(sources, expression.index, regulons), seconds
 
         counts, seconds = np.transpose([run(FastICA(n, random_state=seed)) for seed in range(3)])

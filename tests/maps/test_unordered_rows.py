@@ -57,6 +57,17 @@ def test_modules_are_recognised_and_point_up(table):
     assert not ICA(20, orthogonal=False).fit(X).modules_
 
 
+def test_a_few_modules_among_many_rows_point_up_too():
+    X, _ = make_modules(0, 1200, 50, 8, noise=0.4)
+    for flipped in (X, -X):
+        assert (stats.skew(ICA(8).fit_transform(flipped)) > 0).all()
+
+
+def test_the_diagnosis_of_modules_asks_for_no_fewer(table):
+    diagnosis = unmix.diagnose(ICA(20).fit(table[0]), table[0])
+    assert diagnosis.shortage is None and "consensus=True" in diagnosis.alarms[-1]
+
+
 def test_operons_do_not_make_a_table_a_time_series(table):
     X = signal.lfilter([1], [1, -0.6], table[0], axis=0)  # neighbouring genes are expressed together
     assert colour(whiten(X, 20).in_order(slice(None))) > 1.5

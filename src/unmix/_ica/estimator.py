@@ -22,7 +22,14 @@ from .choice import Choice, identifiable_in_time, refine_in_time, separate_in_ti
 from .consensus import FITS, FITS_OF_MODULES, agree, refits
 from .densities import OutputEntropy
 from .known import maximize_likelihood, quantiles_of
-from .modules import FEWEST_MODULES, MOST_VALUES, ROWS_PER_WEIGHT, find_modules, identifiable_modules
+from .modules import (
+    FEWEST_MODULES,
+    MOST_VALUES,
+    ROWS_PER_WEIGHT,
+    find_modules,
+    identifiable_modules,
+    look_like_modules,
+)
 from .series import Series, segments_between
 from .solver import Search, minimize_mutual_information
 from .time_structure import SHORT_SEGMENT, colour, gaussian_outputs, has_memory, is_white, middle
@@ -43,6 +50,7 @@ class Separated(Solution):
     identifiable: np.ndarray
     choice: Choice | None = None
     modules: bool = False
+    one_sided: bool = False  # the outputs look like modules, however they were found
     stability: np.ndarray | None = None
 
 
@@ -224,7 +232,8 @@ class ICA(LinearSeparator):
             result = self._by_densities(data, segment, starts, search, ordered)
         if _is(self.orthogonal, True):  # the models of time descend freely
             result = replace(result, estimate=orthonormal_rows(result.estimate))
-        return replace(result, n_iter=search.n_iter)
+        one_sided = strength < _SURELY_IN_TIME and look_like_modules(segment @ result.estimate.T)
+        return replace(result, n_iter=search.n_iter, one_sided=one_sided)
 
     def _modules(
         self, data: Whitened, start: np.ndarray, progress: Progress, like: Separated | None
@@ -241,7 +250,7 @@ class ICA(LinearSeparator):
         if found is None:
             return None
         identifiable = like.identifiable if like else identifiable_modules(Z, found.estimate)
-        return Separated(**vars(found), identifiable=identifiable, modules=True)
+        return Separated(**vars(found), identifiable=identifiable, modules=True, one_sided=True)
 
     def _with_consensus(self, data: Whitened, first: Separated, progress: Progress) -> Separated:
         """``first``, averaged with fits to parts of the rows. Averaging allows each a looser tolerance."""
@@ -346,16 +355,15 @@ class ICA(LinearSeparator):
         self.modules_ = solution.modules
         self.stability_ = None if solution.stability is None else solution.stability[order]
         if self.components_init is None and not isinstance(self.densities, list | tuple):
-            self._point_up(data.X)
+            self._point_up(data.X, solution.one_sided)
 
-    def _point_up(self, X: Samples) -> None:
+    def _point_up(self, X: Samples, one_sided: bool) -> None:
         """Make each source's longer tail the positive one, if ``signs`` says so."""
-        always = self.signs == "skew" or (self.signs == "auto" and self.modules_)
+        always = self.signs == "skew" or (self.signs == "auto" and one_sided)
         if not (always or (self.signs == "auto" and _is(self.time_structure, False))):
             return
-        skewness = skewness_and_kurtosis(self._unmix(subsample(X, max(_LONG_SEGMENT // X.shape[1], 2**16))))[
-            0
-        ]
+        rows = subsample(X, max(_LONG_SEGMENT // X.shape[1], 2**16))
+        skewness = skewness_and_kurtosis(self._unmix(rows))[0]
         if always or np.median(abs(skewness)) > _SKEWED:
             signs = np.where(skewness < 0, -1, 1)
             self.components_, self.mixing_ = self.components_ * signs[:, None], self.mixing_ * signs

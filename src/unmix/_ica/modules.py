@@ -28,6 +28,7 @@ _UNEVEN_ROWS = 0.15  # the variance of log |z|^2 (0.47; many sources with modera
 _SKEWED = 0.7  # the median size of the outputs' skewness (1; EEG, image patches and embeddings, under 0.5)
 _BULK = 0.15  # their median absolute deviation (0.4; sparse sources without noise, under 0.1)
 _SHARED_LOUDNESS = 0.05  # the mean correlation between their sizes (0.076; independent sources, under 0.02)
+_FEWEST_TO_JUDGE = 6  # outputs
 _PROBE_STEPS = 8
 _MOMENTUM, _STEPS_WITH_MOMENTUM = 0.7, 80
 _CHANGE = 0.1  # times the tolerance: 1 - cos of the last step, in all but a few outputs
@@ -53,10 +54,12 @@ class _Accelerated:
         return moved * np.where(np.vecdot(moved, ahead) < 0, -1, 1)[:, None]
 
 
-def _look_like_modules(Y: np.ndarray) -> bool:
+def look_like_modules(Y: np.ndarray) -> bool:
     """Whether the outputs have a noisy bulk and one long tail each, and grow loud together."""
+    if Y.shape[1] < _FEWEST_TO_JUDGE or np.median(abs(skewness_and_kurtosis(Y)[0])) < _SKEWED:
+        return False
     size = abs(Y - np.median(subsample(Y, 1000), axis=0))
-    if np.median(abs(skewness_and_kurtosis(Y)[0])) < _SKEWED or np.median(subsample(size, 1000)) < _BULK:
+    if np.median(subsample(size, 1000)) < _BULK:
         return False
     size = np.log1p(size / 2)
     size = (size - size.mean(axis=0)) / size.std(axis=0)
@@ -72,7 +75,7 @@ def find_modules(
         return None
     iterate = partial(symmetric_fixed_points, _Accelerated(Z), summary=all_but_a_few, progress=progress)
     first = iterate(orthonormal_rows(start), max_iter=min(_PROBE_STEPS, max_iter), tol=0)
-    if probe and not _look_like_modules(subsample(Z, 2**13) @ first.estimate.T.astype(np.float32)):
+    if probe and not look_like_modules(subsample(Z, 2**13) @ first.estimate.T.astype(np.float32)):
         return None
     rest = iterate(first.estimate, max_iter=max_iter - first.n_iter, tol=_CHANGE * tol)
     return Solution(rest.estimate, first.n_iter + rest.n_iter, rest.residual / _CHANGE, rest.status)

@@ -25,6 +25,11 @@ _LEAKS = {
     "noise": " from noise or further sources, which no matrix removes.",
 }
 
+ON_MODULES = (
+    "These verdicts are too strict for modules, which overlap and have few rows each. Fewer components would "
+    "merge them. Fit with consensus=True, and judge each by its stability."
+)
+
 
 def on_components(numbers: list[int], verdict: str, cause: str, limit: float, kind: str | None) -> str:
     """What a verdict means for these components. ``cause`` is the largest part of their interference."""

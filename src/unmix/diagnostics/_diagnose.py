@@ -76,9 +76,10 @@ def diagnose(
             "diagnose needs one of unmix's estimators that take an array, "
             f"and {type(model).__name__} is none."
         )
+    modules = getattr(model, "modules_", False)
     if kind is not None:
         require_choice(kind, "kind (unless None)", KINDS)
-    elif getattr(model, "time_structure", None) is False:
+    elif modules or getattr(model, "time_structure", None) is False:
         kind = "unordered"
     examined = Examined.of(model, X, y, edges)
     with own_threads():
@@ -99,6 +100,7 @@ def diagnose(
         interference={cause: share for cause, share in evidence.interference.items() if share.any()},
         kind=kind,
         crowded=evidence.crowded,
+        modules=modules,
     )
     if result.shortage:
         warnings.warn(result.shortage, stacklevel=2)

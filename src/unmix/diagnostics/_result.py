@@ -47,6 +47,8 @@ class Diagnosis:
     crowded : bool
         Whether sources outnumber the channels by the nature of the data, as in EEG. Dependence is then
         expected, and the expected SIR rests on the refits.
+    modules : bool
+        Whether the components are modules, as in gene expression. These need no more rows than they have.
     """
 
     identifiable: np.ndarray
@@ -60,6 +62,7 @@ class Diagnosis:
     interference: dict[str, np.ndarray]
     kind: str | None
     crowded: bool
+    modules: bool = False
 
     @property
     def expected_sir(self) -> np.ndarray:
@@ -75,7 +78,7 @@ class Diagnosis:
     def shortage(self) -> str | None:
         """The warning that there are too few samples for this many components, if so."""
         n = len(self.identifiable)
-        if self.n_samples >= SAMPLES_PER_WEIGHT * n * n:
+        if self.modules or self.n_samples >= SAMPLES_PER_WEIGHT * n * n:
             return None
         return advice.on_shortage(self.n_samples, n, SAMPLES_PER_WEIGHT, self.kind)
 
@@ -93,6 +96,8 @@ class Diagnosis:
         ]
         if pairs := self.dependent_pairs:
             sentences.append(advice.on_dependence(pairs, self.suggestion, self.kind, self.crowded))
+        if sentences and self.modules:
+            sentences.append(advice.ON_MODULES)
         return sentences + ([self.shortage] if self.shortage else [])
 
     @property
