@@ -183,3 +183,12 @@ def test_three_panned_voices_come_apart_on_the_command_line(make, tmp_path):
     heard = np.column_stack([soundfile.read(path)[0] for path in sorted((tmp_path / "out").glob("*.wav"))])
     assert make.mcc(heard, S) > 0.95
     assert load_model(tmp_path / "out" / "model.npz").frame_length_
+
+
+@pytest.mark.parametrize("law", ["uniform", "laplace"])
+def test_three_patterns_in_one_plane_are_found_or_marked(make, law):
+    A = np.array([[1, 0, 0], [0.5, 0.87, 0], [-0.5, 0.87, 0], [0.3, 0.3, 0.9]]).T
+    for seed in range(3):
+        model = OvercompleteICA(4).fit(make.draw([law], 4, 20_000, np.random.default_rng(seed)) @ A.T)
+        cosines = abs(model.mixing_.T @ A).max(axis=1) / np.linalg.norm(model.mixing_, axis=0)
+        assert (cosines[model.identifiable_] > 0.98).all()

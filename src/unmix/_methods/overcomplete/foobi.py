@@ -118,3 +118,21 @@ def foobi(
         route="cumulants",
         identifiable=second < _RANK_ONE * first,
     )
+
+
+def angular_errors(A: np.ndarray, kurtosis: np.ndarray, n_samples: int) -> np.ndarray:
+    """In radians, what the sampling error of fourth cumulants does to each column of a whitened mixing.
+
+    Three patterns near one plane get huge errors, although matrices of rank one are found for them. Each
+    coordinate of the cumulants has the variance 24 / N in normal samples. The factor for other tails is from
+    simulations with kurtoses from -1.2 to 12.
+    """
+    (m, n), lengths = A.shape, np.linalg.norm(A, axis=0)
+    B, weights = (A / lengths).T, kurtosis * lengths**4
+    cosines = (B @ B.T)[:, None, :, None]
+    gram = 4 * cosines**2 * (cosines * np.eye(m)[:, None] + 3 * B.T[:, :, None] * B[:, None, None])
+    inverse = np.linalg.inv(gram.reshape(n * m, n * m) + 1e-9 * np.eye(n * m))
+    own = np.einsum("kikj->kij", inverse.reshape(n, m, n, m))
+    across = own.trace(axis1=1, axis2=2) - np.einsum("ki,kij,kj->k", B, own, B)
+    variance = 24 * max(1 + 0.6 * np.median(kurtosis), 0.3) / n_samples
+    return np.sqrt(variance * abs(across)) / abs(weights)

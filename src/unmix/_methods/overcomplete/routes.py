@@ -11,7 +11,15 @@ from ..._utils.progress import Progress
 from ..._utils.validation import skewness_and_kurtosis
 from ...independence import pairwise_dependence
 from ...preprocessing import Whitened
-from .foobi import MAX_SOURCES, Patterns, count_eigenvalues, eigenmatrices, foobi, most_sources
+from .foobi import (
+    MAX_SOURCES,
+    Patterns,
+    angular_errors,
+    count_eigenvalues,
+    eigenmatrices,
+    foobi,
+    most_sources,
+)
 from .likelihood import MOST_SOURCES, growing_fits
 from .peaks import peaks_in_time, peaks_of_directions, point_of_rest
 from .recovery import coefficients, is_coloured, single_source_points, sparsest_frame_length, sparsest_sources
@@ -22,6 +30,7 @@ _SEGMENT_VALUES = 2**22
 _FIRST_ROWS = 4096
 _LIKELIHOOD_RANK = 4  # up to which the likelihood counts too: cumulants leave these ranks little room
 _SPARSE_KURTOSIS = 6  # twice Laplace's, for which the two recoveries are about equally good
+_LARGEST_ERROR = np.radians(7)  # in simulations, it marks most patterns that are off by 10 degrees
 _GAIN_PER_PARAMETER = 3  # nats; in simulations, a source that is not there gains up to 2.5
 
 
@@ -69,7 +78,9 @@ class Search:
         A = np.linalg.pinv(found.estimate)
         # Along a pattern b, the cumulant's inverse within its span is 1 / kurtosis.
         inverse = np.einsum("pij,ik,jk->kp", matrices[:n], A, A) ** 2 @ (1 / (values[:n] + 1e-300))
-        return replace(found, sparse=bool(0 < np.median(inverse) < 1 / _SPARSE_KURTOSIS))
+        precise = angular_errors(A, 1 / inverse, self.data.shape[0]) < _LARGEST_ERROR
+        sparse = bool(0 < np.median(inverse) < 1 / _SPARSE_KURTOSIS)
+        return replace(found, identifiable=found.identifiable & precise, sparse=sparse)
 
     def _by_peaks(self, samples: np.ndarray, peaks: np.ndarray) -> Patterns:
         sources = sparsest_sources(peaks, samples[stratified_rows(len(samples), _FIRST_ROWS)])
