@@ -159,13 +159,14 @@ def hard_cases():
         return draw
 
     def row(name, draw):
-        right, marked = [], []
+        correlations, marked = [], []
         for model, X, S in map(draw, SEEDS):
             order, _, correlation = match_sources(model.transform(X), S)
-            right += list(correlation > 0.95)
+            correlations += list(correlation)
             marked += list(~model.identifiable_[order])
-        right, marked = np.array(right), np.array(marked)
-        return [name, *(f"{np.mean(share):.0%}" for share in (right, ~right & marked, ~right & ~marked))]
+        right, marked = np.array(correlations) > 0.95, np.array(marked)
+        shares = (f"{np.mean(share):.0%}" for share in (right, ~right & marked, ~right & ~marked))
+        return [name, *medians(np.c_[correlations], [MCC]), *shares]
 
     cases = {
         "`PostNonlinearICA`: 2 exponential sources, no distortion": distorted("exponential", 2, False),
@@ -175,7 +176,9 @@ def hard_cases():
         "`TimeContrastiveICA`: 3 Gaussian sources whose means alone vary": shifted("gaussian"),
     }
     print_table(
-        "Hard cases", ["Case", "Right", "Wrong, marked", "Wrong, unmarked"], map(row, cases, cases.values())
+        "Hard cases",
+        ["Case", "Correlation", "Right", "Wrong, marked", "Wrong, unmarked"],
+        map(row, cases, cases.values()),
     )
 
 

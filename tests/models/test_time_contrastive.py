@@ -109,3 +109,8 @@ def test_unusable_segments_are_refused(options, y, message):
 def test_too_many_segments_are_refused():
     with pytest.raises(ValueError, match=r"at most 5,?000 segments"):
         TimeContrastiveICA(n_segments=5001).fit(np.random.default_rng(0).normal(size=(20_000, 2)))
+
+
+def test_a_linear_mixture_of_shifted_sources_is_not_bent(make):
+    X, S, labels = make.shifted(0, "laplace")
+    assert make.mcc(TimeContrastiveICA(max_iter=1000, tol=1).fit_transform(X, labels), S) > 0.99

@@ -92,9 +92,9 @@ def finish_separation(weights: Weights, Z: np.ndarray, labels: np.ndarray) -> tu
         B[np.ix_(group, group)], identifiable[group] = _ica_within(H[:, group], labels)
     weights = weights | {name: (B @ weights[name]).astype(np.float32) for name in ("last", "skip")}
     dependence = dependence_within(H @ B.T, labels)
-    if dependence.max() > _SUSPECT and H.shape == Z.shape:
+    if (dependence.max() > _SUSPECT or len(group) == H.shape[1] > 1) and H.shape == Z.shape:
         linear, determined = _ica_within(Z, labels)
-        if dependence_within(Z @ linear.T, labels).max() < _SUSPECT / 2:
+        if dependence_within(Z @ linear.T, labels).max() < min(_SUSPECT / 2, dependence.max()):
             skip = np.pad(linear, ((0, 0), (0, 1))).astype(np.float32)
             return weights | {"last": 0 * weights["last"], "skip": skip}, determined
     return weights, identifiable & (dependence < _MIXED)
