@@ -36,6 +36,11 @@ def plus(truth, added, *kinds):
     return mne.io.RawArray(truth.brain + added + sum(truth.artefacts[kind] for kind in kinds), truth.info)
 
 
+def with_lead(raw, lead):
+    info = mne.create_info(["EOG"], RATE, "eog")
+    return raw.add_channels([mne.io.RawArray([lead], info)], force_update_info=True)
+
+
 def numbered(raw):
     return mne.io.RawArray(raw.get_data(), mne.create_info(len(raw.ch_names), RATE, "eeg"))
 
@@ -128,6 +133,25 @@ def test_the_brains_own_events_stay(name):
     assert left(truth, cleaned - events, "blinks") < 0.25
 
 
+@pytest.mark.parametrize("names", ["F3 F4 C3 C4 O1 O2", "Fz Cz Pz", "Fz C3 Cz C4 Pz PO7 Oz PO8"])
+@pytest.mark.parametrize("gain_of_lead", [0, 0.7])
+def test_a_cap_without_the_forehead_keeps_its_k_complexes(names, gain_of_lead):
+    truth, rng = head(names), np.random.default_rng(0)
+    times = np.cumsum(rng.uniform(4, 10, 15))
+    course = repeated(times, 1e-6, lambda t: 70 * bump(t - 0.35, 0.2) - 150 * bump(t, 0.12), len(TIME), RATE)
+    events = np.outer(truth.head.near(np.array([0, 0.7, 0.7]), 1), course)
+    raw = with_lead(plus(truth, events), gain_of_lead * course + rng.normal(0, 8e-6, len(TIME)))
+    assert np.vdot(clean(raw).data.T[:-1] - truth.brain, events) > 0.9 * np.vdot(events, events)
+
+
+@pytest.mark.parametrize("names", ["F3 F4 C3 C4 O1 O2", "Fz Cz Pz"])
+def test_real_blinks_go_from_a_cap_without_the_forehead(recordings, names):
+    raw = load("motor/S002R01.edf")
+    times, few = cleaning_scores.blink_times(raw)[1], raw.pick(names.split())
+    before, after = (band(X[0], 160, 1, 10)[times].mean() for X in (few.get_data(), clean(few).data.T))
+    assert abs(after) < 0.5 * before  # they stand only eight times above the brain there
+
+
 @pytest.mark.parametrize("fault", ["hum", "outlier", "numbered", "clipping"])
 def test_nothing_hides_the_blinks(fault):
     truth = head(seed=3)
@@ -150,10 +174,7 @@ def test_saccades_go_from_a_cap_without_temples_that_has_a_lead(pace):
     gaze, pattern = ndimage.uniform_filter1d(gaze, 8), truth.head.eyes([1, 0, 0])
     saccades = np.outer(0.3 * pattern, gaze)
     lead = gaze + 0.5 * truth.brain[3] + rng.normal(0, 2e-6, len(gaze))
-    raw = plus(truth, saccades, "blinks")
-    raw.add_channels(
-        [mne.io.RawArray([lead], mne.create_info(["HEOG"], RATE, "eog"))], force_update_info=True
-    )
+    raw = with_lead(plus(truth, saccades, "blinks"), lead)
     error, saccades = (band(X, RATE, 1, 10) for X in (clean(raw).data.T[:-1] - truth.brain, saccades))
     assert abs(np.vdot(error, saccades)) < 0.25 * np.vdot(saccades, saccades)
 

@@ -25,6 +25,7 @@ _DOMINANCE = 8.0  # power beside the eyes over that elsewhere (blinks 15 to 100;
 _BALANCE = 0.3  # the weaker side over the stronger (0.7 to 1; a focus under 0.15)
 _ONE_CHANNEL = 0.2  # the second channel over the first
 _STEEP = 2.6  # the kurtosis of a pattern (blinks 3 to 16; K-complexes about 2)
+_FRONTWARD = 7.0  # the power of a pattern that is like a blink's, over the rest
 _IRREGULAR = 0.03  # the spread of the intervals
 _STIR = 4.0  # the rise in power of the rest of the head (1 to 4; a newborn's bursts 20 to 35)
 _STIR_BESIDE = 0.15  # that rise in amplitude, over the events' height (under 0.1; over 0.2)
@@ -123,6 +124,43 @@ class _Candidate:
             self.several if self.components.sample.sensors.n_brain > 4 else 1,
         )
 
+    @cached_property
+    def frontward(self) -> float:
+        """How like a blink's the events' pattern is, with its sign: a blink is positive at the front."""
+        polarity = np.sign(np.median(self.components.slow_courses[self.number, self.events.times]))
+        return self.components.sample.sensors.frontward(polarity * self.pattern)
+
+    def by_shape_alone(self) -> float:
+        """The evidence where the place says little. A K-complex may have that shape, but is negative."""
+        sensors = self.components.sample.sensors
+        if self.shapes.steps >= 0.6 and self.shapes.steps > self.shapes.pulses:
+            return self.by_shape()
+        if self.frontward < 0 and not sensors.beside_the_eyes.any():
+            return 0.0
+        return min(self.by_shape(), self.steep if sensors.n_brain >= 8 else 1)
+
+    def outside_the_cap(self) -> float:
+        """The evidence that some EOG lead has the events larger than the EEG, or inverted.
+
+        In sleep the leads follow every K-complex, but are further from it than the frontal electrodes.
+        """
+        sample, (channels, course) = self.components.sample, self._around
+        sizes, eeg = channels @ course * sample.units.scale, sample.sensors.rows("eeg")
+        if not eeg.size:
+            return 1.0
+        gains = sizes[sample.sensors.rows("eog")] / max(sizes[eeg], key=abs)
+        return support(max(gains.max(initial=0), -4 * gains.min(initial=0)), 1)
+
+    def from_afar(self) -> float:
+        """The evidence of blinks where no electrode lies beside the eyes, so that they stand out less."""
+        (times, _, contrast), r = self.events, max(self.frontward, 0)
+        return min(
+            support(r**2 / (1.001 - r**2), _FRONTWARD),
+            support(self.shapes.pulses, 0.35),
+            support(len(times) * contrast, 50),
+            support(self.events.irregularity, _IRREGULAR),
+        )
+
     def by_lead(self, least_r: float) -> tuple[float, str]:
         """EOG electrodes pick up the brain too, so a lead counts only for clear events, or for steps."""
         sensors, (channels, course) = self.components.sample.sensors, self._around
@@ -163,10 +201,12 @@ class _Candidate:
             else "shaped like saccades"
         )
         if self.dominance is None:
-            steep = (
-                self.steep if self.components.sample.sensors.n_brain >= 8 and self.shapes.steps < 0.6 else 1
-            )
-            options = [self.by_lead(0.82), (min(self.by_shape(), steep), f"that are {shaped}")]
+            follows, followed = self.by_lead(0.82)
+            options = [
+                (min(follows, self.outside_the_cap()), followed),
+                (self.by_shape_alone(), f"that are {shaped}"),
+                (self.from_afar(), "that are largest at the front, and shaped like blinks"),
+            ]
         else:
             leaning, (follows, followed) = support(self.dominance, _DOMINANCE / 2), self.by_lead(0.7)
             options = [
@@ -246,10 +286,8 @@ def detect_eyes(components: Components) -> tuple[list[Label], list[Label]]:
     for candidate, (score, reason) in ocular.items():
         calm = 1 - candidate.stirred(loudness, window)
         doubt = ", but the whole head is active then" if calm < 0.5 else ""
-        k, alone = (
-            candidate.number,
-            f"{candidate.told} at {sensors.strongest(candidate.pattern)} alone{doubt}",
-        )
+        k = candidate.number
+        alone = f"{candidate.told} at {sensors.strongest(candidate.pattern)} alone{doubt}"
         eye = Label("eye", f"{candidate.told} {reason}{doubt}", min(score, calm))
         eyes[k] = eye if eyes[k].score < min(eye.score, 0.5) or not eyes[k].score else eyes[k]
         electrode = Label("electrode", alone, min(candidate.loose(), calm))

@@ -9,11 +9,18 @@ from ..io import BRAIN_TYPES, Recording, sensor_directions
 from ._signals import divided
 
 _EYES = np.array([[-0.5, 0.866, 0], [0.5, 0.866, 0]])  # directions from the head's centre
+_BRIDGE_OF_THE_NOSE = np.array([0, 0.9, -0.3])
+_FRONTAL_ROW = 1.35  # head radii from there: Fz lies at 1.0, FCz at 1.3 and Cz at 1.6
 _SPREAD_OUT = 0.25  # 1 over the kurtosis of a pattern: 0.55 for an even rise, and 0.1 to 0.2 for a patch
 _BESIDE_THE_EYES = np.radians(42)  # takes in Fp1, AF3 and F7, but not Fz or T7
 
 SIDEWAYS = 0.7
 """From where ``Sensors.sideways`` speaks for saccades. Few patterns of the brain reach it."""
+
+
+def _correlation(x: np.ndarray, y: np.ndarray) -> float:
+    x, y = x - x.mean(), y - y.mean()
+    return float(divided(x @ y, np.linalg.norm(x) * np.linalg.norm(y)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,8 +111,17 @@ class Sensors:
         if len(self.placed) < 8 or self.types[self.placed[0]] != "eeg":
             return 0.0
         across, front, up = self.directions[self.placed].T
-        glance, own = (x - x.mean() for x in (across * np.exp(front - up / 2), pattern[self.placed]))
-        return float(divided((glance @ own) ** 2, (glance @ glance) * (own @ own)))
+        return _correlation(across * np.exp(front - up / 2), pattern[self.placed]) ** 2
+
+    def frontward(self, pattern: np.ndarray) -> float:
+        """The correlation of a pattern of EEG with a blink's, as a cap without the forehead sees that.
+
+        From F3 and Fz back, it falls evenly with the distance from the eyes.
+        """
+        distances = np.linalg.norm(self.directions[self.placed] - _BRIDGE_OF_THE_NOSE, axis=1)
+        if len(distances) < 3 or self.types[self.placed[0]] != "eeg" or distances.min() > _FRONTAL_ROW:
+            return 0.0
+        return _correlation(-distances, pattern[self.placed])
 
     def spread(self, patterns: np.ndarray) -> np.ndarray:
         """Each pattern's second largest weight over its largest, under any reference: 0 for one channel."""
