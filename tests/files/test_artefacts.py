@@ -133,15 +133,28 @@ def test_the_brains_own_events_stay(name):
     assert left(truth, cleaned - events, "blinks") < 0.25
 
 
+def k_complexes(truth, times):
+    """Their course, and the channels. The positive wave is small, so that they are much like blinks."""
+    course = repeated(times, 1e-6, lambda t: 70 * bump(t - 0.35, 0.2) - 150 * bump(t, 0.12), len(TIME), RATE)
+    return course, np.outer(truth.head.near(np.array([0, 0.7, 0.7]), 1), course)
+
+
 @pytest.mark.parametrize("names", ["F3 F4 C3 C4 O1 O2", "Fz Cz Pz", "Fz C3 Cz C4 Pz PO7 Oz PO8"])
 @pytest.mark.parametrize("gain_of_lead", [0, 0.7])
 def test_a_cap_without_the_forehead_keeps_its_k_complexes(names, gain_of_lead):
     truth, rng = head(names), np.random.default_rng(0)
-    times = np.cumsum(rng.uniform(4, 10, 15))
-    course = repeated(times, 1e-6, lambda t: 70 * bump(t - 0.35, 0.2) - 150 * bump(t, 0.12), len(TIME), RATE)
-    events = np.outer(truth.head.near(np.array([0, 0.7, 0.7]), 1), course)
+    course, events = k_complexes(truth, np.cumsum(rng.uniform(4, 10, 15)))
     raw = with_lead(plus(truth, events), gain_of_lead * course + rng.normal(0, 8e-6, len(TIME)))
     assert np.vdot(clean(raw).data.T[:-1] - truth.brain, events) > 0.9 * np.vdot(events, events)
+
+
+@pytest.mark.parametrize("names", ["F3 F4 C3 C4 O1 O2", "AF7 AF8 TP9 TP10"])
+def test_the_blinks_of_the_evening_go_and_the_k_complexes_of_the_night_stay(names):
+    truth, times = head(names, 1), np.array([39, 43, 46.5, 51, 55])
+    events, blinks = k_complexes(truth, times)[1], truth.artefacts["blinks"] * (TIME < 35)
+    error = clean(plus(truth, events + blinks)).data.T - truth.brain
+    shares = [np.vdot(error, part) / np.vdot(part, part) for part in (events, blinks)]
+    assert shares == pytest.approx([1, 0], abs=0.1)
 
 
 @pytest.mark.parametrize("names", ["F3 F4 C3 C4 O1 O2", "Fz Cz Pz"])

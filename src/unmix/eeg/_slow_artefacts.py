@@ -12,6 +12,7 @@ import scipy
 
 from ._components import Components, eye_band
 from ._events import background, sustained_power, without_steps
+from ._sensors import Sensors
 from ._signals import SLOW_RATE, Signals, divided, joined, ramp, running_mean, widened
 from ._transients import transients, whitening_filter
 from ._views import ACTIVE, View, find_views, lead_pattern
@@ -22,6 +23,9 @@ _EDGES = (3, 15)  # Hz
 _RHYTHMS = (7, 15)  # Hz
 _RHYTHMIC = (0.3, 0.8)  # their power over that from 1 to 4 Hz, which for the eyes stays under 0.2
 _RESTLESS = 0.7  # of the background, that is left without the steps; cutting out chance ones leaves over 0.9
+_ONE_SIDED = 0.2  # the sum of a course's cubes over that of their sizes
+_ABRUPT = (0.4, 0.55)  # of a swing, within 40 ms (K-complexes about 0.3; saccades over 0.6)
+_TELLING = 12  # channels, from which on a K-complex differs enough from a blink by its pattern
 _ECHOES = (0.04, 0.12, 0.3)  # time constants, in seconds
 _CHANCE = 0.3  # seconds: twice the time over which the background from 1 to 10 Hz is correlated
 _SLOW_BAND = (0.15, 1.2)  # Hz: the rebound of a blink, and the gaze between two saccades
@@ -58,9 +62,10 @@ class _Background(NamedTuple):
     edges: float  # and in the band of ``_EDGES``
     rhythms: float  # and in that of ``_RHYTHMS``
     is_restless: bool  # whether saccades are so frequent that they must be cut out to see it
+    polarity: float  # of the only pulses that go; 0 for both
 
     @classmethod
-    def of(cls, course: Signals, deviation: float) -> "_Background":
+    def of(cls, course: Signals, deviation: float, polarity: float) -> "_Background":
         """From the course, and its ``deviation`` with the saccades in it."""
         calm = _calm(course)
         if (
@@ -70,7 +75,7 @@ class _Background(NamedTuple):
             course, deviation = calm, less
         bands = np.array([course.band(*band).values for band in (_EDGES, _RHYTHMS)])
         edges, rhythms = background(bands, course.rate).tolist()
-        return cls(whitening_filter(course), deviation, edges, rhythms, is_restless)
+        return cls(whitening_filter(course), deviation, edges, rhythms, is_restless, polarity)
 
 
 def _calm(course: Signals) -> Signals:
@@ -88,6 +93,25 @@ def _waxing(course: Signals) -> np.ndarray:
     return widened(scipy.ndimage.minimum_filter1d(rhythmic, round(half) | 1), half)
 
 
+def _polarity(course: Signals, view: View, sensors: Sensors) -> float:
+    """The sign of a view's blinks, if there are too few channels to tell a K-complex by its pattern."""
+    if sensors.n_brain >= _TELLING or view.is_lead:
+        return 0.0
+    if not sensors.beside_the_eyes.any() and abs(r := sensors.frontward(view.pattern)) > 0.9:
+        return float(np.sign(r))  # there they may be smaller than the K-complexes
+    cubes = course.band(*_EDGES).values ** 3
+    return float(np.sign(cubes.sum()) * (abs(cubes.sum()) > _ONE_SIDED * abs(cubes).sum()))
+
+
+def _inverted(course: Signals, polarity: float) -> np.ndarray:
+    """From 0 to 1: near a wave that has the opposite sign of a blink and is no saccade, as a K-complex."""
+    x, reach = polarity * eye_band(course).values, 0.7 * course.rate
+    against = ramp(divided(widened(-x, reach), abs(widened(x, reach))), 0.9, 1.15)
+    lag, y = max(round(0.04 * course.rate), 1), course.values
+    rise, swing = widened(abs(y - np.roll(y, lag)), reach / 2), widened(y, reach / 2) + widened(-y, reach / 2)
+    return against * ramp(divided(rise, swing), *_ABRUPT[::-1])
+
+
 def _sharp_part(view: View, usual: _Background, wide: Signals, rest: _Rest, n_brain: int) -> np.ndarray:
     """The events above the view's background, which rises with the rest and with its own rhythms."""
     course, pattern = wide.holding(view.filter @ wide.values), view.pattern[:n_brain]
@@ -98,7 +122,10 @@ def _sharp_part(view: View, usual: _Background, wide: Signals, rest: _Rest, n_br
     loudness = np.maximum(loudness, divided(_waxing(calm), usual.rhythms**2))
     # A blink or a saccade has an edge, and a slow wave of any size has none.
     has_edge = ramp(divided(abs(course.band(*_EDGES).values), usual.edges), 2.5, 3.5)
-    least_swing = view.deviation * np.sqrt(loudness) / (widened(has_edge, 0.2 * wide.rate) + 1e-3)
+    possible = widened(has_edge, 0.2 * wide.rate)
+    if usual.polarity:
+        possible *= 1 - _inverted(course, usual.polarity)
+    least_swing = view.deviation * np.sqrt(loudness) / (possible + 1e-3)
     return joined(
         [
             transients(course.values[at], wide.rate, usual.whitener, loudness[at], least_swing[at])
@@ -222,7 +249,8 @@ def learn_slow_artefacts(
     wide, remainder = slow.holding(components.wide.values.copy()), slow.holding(slow.values.copy())
     views, backgrounds, sharp = [], [], []
     for view in first_views:
-        backgrounds.append(_Background.of(wide.holding(view.filter @ wide.values), view.deviation))
+        course = wide.holding(view.filter @ wide.values)
+        backgrounds.append(_Background.of(course, view.deviation, _polarity(course, view, sensors)))
         view = view._replace(deviation=backgrounds[-1].deviation)
         sharp.append(_sharp_part(view, backgrounds[-1], wide, rest, n))
         events = eye_band(wide.holding(sharp[-1])).values
