@@ -56,10 +56,10 @@ class _Fit(NamedTuple):
                 )
             return []
         if "n_components" not in self.parameters and len(samples) <= len(channels):
+            turned = f", or if its rows are the channels, {transpose_it()}" * (recording.kind != "biosignal")
             raise ValueError(
                 f"{recording.name} has {len(samples)} good samples, too few for {len(channels)} channels. "
-                f"Ask for a few components with {argument('n_components')}, or if its rows are the channels, "
-                f"{transpose_it()}."
+                f"Ask for a few components with {argument('n_components')}{turned}."
             )
         return fit(self.model, samples, recording, channels)
 

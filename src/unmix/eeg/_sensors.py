@@ -20,7 +20,7 @@ SIDEWAYS = 0.7
 
 def _correlation(x: np.ndarray, y: np.ndarray) -> float:
     x, y = x - x.mean(), y - y.mean()
-    return float(divided(x @ y, np.linalg.norm(x) * np.linalg.norm(y)))
+    return float(divided(x @ y, np.sqrt((x @ x) * (y @ y))))
 
 
 @dataclass(frozen=True, eq=False)
