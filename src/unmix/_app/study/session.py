@@ -1,5 +1,6 @@
 """Cleaning the recordings of one session: only those that need it, and each whatever befalls the others."""
 
+import gc
 import os
 import warnings
 from collections.abc import Iterable, Iterator
@@ -34,7 +35,8 @@ from .summary import summarize
 
 READING = ("channels", "ignore", "variable", "transpose", "decimal")
 """The options that are for ``unmix.read``."""
-_MOST_HELD = 2**24  # values of a session's runs that stay in memory; the others are read again, one at a time
+_LARGE = 2**20  # values, from which on a search for garbage costs little beside the cleaning
+_MOST_HELD = 2**23  # values of a session's runs that stay in memory; the others are read again, one at a time
 
 
 class _NoRecording(ValueError):
@@ -53,7 +55,8 @@ class _Session:
         }
         self.options["diagnose"] = job.report
         self.files, self.outputs = dict[Entry, list[Path]](), dict[Entry, Path]()  # of those that were read
-        self.last_read, self.n_held = lru_cache(1)(self._read_and_described), 0
+        self.last_read = lru_cache(1)(self._read_and_described)
+        self.n_held = self.n_cleaned = 0  # values
 
     def clean(self) -> None:
         to_fit = []
@@ -86,6 +89,9 @@ class _Session:
             yield
         except Exception as error:
             self._end(entry, "skipped" if isinstance(error, _NoRecording) else "failed", explained(error))
+        if self.n_cleaned > _LARGE:  # a result refers to itself, and would stay in memory beside the next
+            self.n_cleaned = 0
+            gc.collect()
 
     def _sidecars(self, entry: Entry) -> list[str]:
         found = find_sidecars(self.job.root / entry.source).values()
@@ -239,6 +245,7 @@ class _Session:
         job, output = self.job, self._output(entry, original)
         table, is_review = table_path(output), result.settings.reviewed is not None and job.reviewed
         self.tell(Step("writing", [entry.source]))
+        self.n_cleaned += len(original.data) * len(original.channels)
         output.parent.mkdir(parents=True, exist_ok=True)
         earlier = [job.output / name for name in self.records[entry].own_files(job.output)]
         superseded = [path for path in earlier if path.parent == output.parent]

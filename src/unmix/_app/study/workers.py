@@ -43,7 +43,6 @@ def _serve(connection: Any, job: Job, n_threads: int) -> None:
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # by an exception, which clears drafts away
     threading.Thread(target=_end_with_parent, daemon=True).start()
     gc.freeze()  # the libraries' million objects are no garbage
-    gc.set_threshold(200_000)
     with threadpool_limits(n_threads), suppress(EOFError):
         while True:
             clean_session(job, connection.recv(), connection.send)
