@@ -192,3 +192,10 @@ def test_three_patterns_in_one_plane_are_found_or_marked(make, law):
         model = OvercompleteICA(4).fit(make.draw([law], 4, 20_000, np.random.default_rng(seed)) @ A.T)
         cosines = abs(model.mixing_.T @ A).max(axis=1) / np.linalg.norm(model.mixing_, axis=0)
         assert (cosines[model.identifiable_] > 0.98).all()
+
+
+def test_imprecise_patterns_of_sub_gaussian_sources_are_not_given_to_a_sparse_model(make):
+    for seed in range(100, 112):
+        X, _, A = overcomplete(seed, ["uniform", "laplace"])
+        model = OvercompleteICA(6).fit(X)
+        assert model.route_ == "cumulants" and make.angle(model.mixing_, A) < 5

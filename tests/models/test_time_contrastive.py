@@ -32,6 +32,7 @@ def test_unseen_samples_are_separated(make, seed):
     np.testing.assert_allclose([Y.mean(axis=0), Y.std(axis=0) - 1], 0, atol=1e-4)
 
 
+@pytest.mark.filterwarnings("ignore:The segments do not determine")  # after so few steps
 def test_labels_of_any_type_equal_a_number_of_segments(make):
     X, _, labels = make.segmented(0, n_segments=12, length=200)
     quick = {"max_iter": 50, "tol": 1}

@@ -30,6 +30,7 @@ class Patterns(Solution):
     route: str
     identifiable: np.ndarray
     sparse: bool = False  # whether the sources of least absolute sum beat the linear estimate
+    sub_gaussian: bool = False  # whether one is, so that no model of heavy tails can do better
     frame_length: int | None = None  # of the STFT in which they are sparse
     rest: np.ndarray | None = None  # the whitened sample at which they are all zero, if not the mean
 

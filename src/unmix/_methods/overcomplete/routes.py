@@ -80,7 +80,11 @@ class Search:
         inverse = np.einsum("pij,ik,jk->kp", matrices[:n], A, A) ** 2 @ (1 / (values[:n] + 1e-300))
         precise = angular_errors(A, 1 / inverse, self.data.shape[0]) < _LARGEST_ERROR
         sparse = bool(0 < np.median(inverse) < 1 / _SPARSE_KURTOSIS)
-        return replace(found, identifiable=found.identifiable & precise, sparse=sparse)
+        # The cumulants have a negative eigenvalue for each negative kurtosis. Those after the n-th are noise.
+        sub_gaussian = bool(-values[:n].min() > 2 * abs(values[n:]).max(initial=0))
+        return replace(
+            found, identifiable=found.identifiable & precise, sparse=sparse, sub_gaussian=sub_gaussian
+        )
 
     def _by_peaks(self, samples: np.ndarray, peaks: np.ndarray) -> Patterns:
         sources = sparsest_sources(peaks, samples[stratified_rows(len(samples), _FIRST_ROWS)])
@@ -105,16 +109,13 @@ class Search:
         (N, rank), found = self.data.shape, None
         if n <= most_sources(rank):
             found = self._by_cumulants(n)
-            if (
-                found
-                and found.identifiable.all()
-                and not is_coloured(self.data.in_order(middle(N, _FIRST_ROWS)))
-            ):
-                return found
+        settled = found is not None and (found.sub_gaussian or found.identifiable.all())
+        if found and settled and not is_coloured(self.data.in_order(middle(N, _FIRST_ROWS))):
+            return found
         samples, peaks, length, rest = self._sparsest_samples()
         if peaks.shape[1] >= n:
             return replace(self._by_peaks(samples, peaks[:, :n]), frame_length=length, rest=rest)
-        if found and (found.identifiable.all() or n > MOST_SOURCES or not _is_heavy_tailed(samples)):
+        if found and (settled or n > MOST_SOURCES or not _is_heavy_tailed(samples)):
             return found
         if n > MOST_SOURCES or not _is_heavy_tailed(samples):
             raise ValueError(
@@ -133,6 +134,8 @@ class Search:
         """The patterns of as many sources as any route finds, or else the ``square`` ones."""
         rank, (samples, peaks, length, rest) = self.data.shape[1], self._sparsest_samples()
         peaks, found = peaks[:, :MAX_SOURCES], self._by_cumulants(None) or square
+        if found.sub_gaussian and length is None:
+            return found
         if peaks.shape[1] > rank and (peaks.shape[1] >= len(found.estimate) or not found.identifiable.all()):
             return replace(self._by_peaks(samples, peaks), frame_length=length, rest=rest)
         if length is None and rank <= _LIKELIHOOD_RANK and _is_heavy_tailed(samples):
