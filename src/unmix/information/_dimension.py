@@ -2,9 +2,8 @@
 
 After Nordhausen, Oja, Tyler and Virta (2017), *Asymptotic and bootstrap tests for the dimension of the
 non-Gaussian subspace*, IEEE Signal Processing Letters 24. Their tests take rows as independent and all
-moments as
-finite. The default method applies the same statistic to what is left once the k least Gaussian components are
-taken out, one at a time, and allows for autocorrelation.
+moments as finite. The default method applies the same statistic to what is left once the k least Gaussian
+components are taken out, one at a time, and allows for autocorrelation.
 """
 
 from collections.abc import Iterator
@@ -62,8 +61,7 @@ def _serial_inflation(Y: np.ndarray) -> np.ndarray:
     """For each column, a bound on how many times autocorrelation raises the variance of its fourth moments.
 
     For Gaussian series that is a sum of products of four autocorrelations. A periodic source would make it
-    huge,
-    but gives all segments the same kurtosis, so their scatter is a second bound, with a margin of four.
+    huge, but gives all segments the same kurtosis, so their scatter is a second bound, with a margin of four.
     """
     N = len(Y)
     power = abs(fft.rfft(Y.T, fft.next_fast_len(2 * N, real=True))) ** 2

@@ -1,10 +1,8 @@
 """The limiting distribution of the projection-pursuit estimate.
 
-A direction w is stationary where E g(y) z is parallel to it, with g the derivative of the index in the
-output y.
-Linearizing that, and the whitening, gives normal errors whose variances depend on three moments of each
-source's g
-(Miettinen, Taskinen, Nordhausen and Oja 2015, *Fourth moments and independent component analysis*,
+A direction w is stationary where E g(y) z is parallel to it, with g the derivative of the index in the output
+y. Linearizing that, and the whitening, gives normal errors whose variances depend on three moments of each
+source's g (Miettinen, Taskinen, Nordhausen and Oja 2015, *Fourth moments and independent component analysis*,
 Statistical Science 30, for g = y^3).
 """
 
@@ -53,9 +51,8 @@ def pursuit_variances(sources: Any, index: str = "negentropy", algorithm: str = 
     """The limiting variances of the errors of ``ProjectionPursuit``, for independent rows.
 
     With W the estimated unmixing and A the true mixing, in the same order and signs, sqrt(N) (W A - I) tends
-    to a
-    normal matrix of mean zero. Entry (k, l) says how much of source l is in output k. Entries (k, l) and (l,
-    k) add up to a variable of variance 1, which gives their covariance.
+    to a normal matrix of mean zero. Entry (k, l) says how much of source l is in output k. Entries (k, l) and
+    (l, k) add up to a variable of variance 1, which gives their covariance.
 
     Parameters
     ----------

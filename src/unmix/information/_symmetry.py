@@ -1,14 +1,11 @@
 """Tests of the spherical and the elliptical model, under which no rotation of the sources is special.
 
 The direction u of a spherical vector is uniform, and independent of its length. So the traceless part of the
-mean
-of w u x u x ... x u (a spherical harmonic) vanishes, for any weight w that depends on the length. Independent
-components break that at degree 3 if one is skewed, and at degree 4 if one has any kurtosis. An error in the
-centre
-or the shape moves only degrees 1 and 2, so estimating them costs nothing in the limit (Manzotti, Perez and
-Quiroz
-2002, *A statistic for testing the null hypothesis of elliptical symmetry*, Journal of Multivariate Analysis
-81).
+mean of w u x u x ... x u (a spherical harmonic) vanishes, for any weight w that depends on the length.
+Independent components break that at degree 3 if one is skewed, and at degree 4 if one has any kurtosis. An
+error in the centre or the shape moves only degrees 1 and 2, so estimating them costs nothing in the limit
+(Manzotti, Perez and Quiroz 2002, *A statistic for testing the null hypothesis of elliptical symmetry*,
+Journal of Multivariate Analysis 81).
 """
 
 from math import comb

@@ -33,9 +33,8 @@ class OvercompleteICA(MixingFirstSeparator):
     ----------
     n_components : int, optional
         The number of sources, at most 64. Unless they are sparse, it may reach 4, 6, 10 and 15 for 3, 4, 5
-        and
-        6 channels, or 9 if their tails are heavy. By default they are counted, which for sources that are not
-        sparse takes many samples: give the number if you know it.
+        and 6 channels, or 9 if their tails are heavy. By default they are counted, which for sources that are
+        not sparse takes many samples: give the number if you know it.
     outliers : "auto" or None, as in ``unmix.preprocessing.whiten``
     recovery : {"auto", "pseudo-inverse", "sparse"}
         The best linear estimate, or the sparsest sources, which is much better for sources that are mostly

@@ -1,9 +1,8 @@
 """The likelihood of more heavy-tailed sources than channels, which need never be alone.
 
 Olshausen and Millman (2000), *Learning sparse codes with a mixture-of-Gaussians prior*, NeurIPS 12. Each
-source is
-a centred Gaussian that is either loud or quiet, and a *state* says which for every source. A sample then
-comes from a mixture of 2^n Gaussians, however few the channels.
+source is a centred Gaussian that is either loud or quiet, and a *state* says which for every source. A sample
+then comes from a mixture of 2^n Gaussians, however few the channels.
 """
 
 from collections.abc import Iterator

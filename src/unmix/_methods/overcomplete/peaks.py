@@ -1,9 +1,8 @@
 """The directions of sparse sources: those in which samples crowd, because one source alone is active.
 
 Samples with two active sources fill the arc between two directions. Along an arc, the number of samples
-within
-an angle grows in proportion to the angle, and anywhere else faster. So a direction that holds significantly
-more than that share of its surroundings is a source's, however many sources there are.
+within an angle grows in proportion to the angle, and anywhere else faster. So a direction that holds
+significantly more than that share of its surroundings is a source's, however many sources there are.
 """
 
 import numpy as np

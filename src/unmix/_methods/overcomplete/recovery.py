@@ -13,9 +13,8 @@ from ..._utils.threads import parallel_map
 
 _REWEIGHTINGS = 30
 _LOCAL_REWEIGHTINGS = 6
-_SHARPNESS = (
-    0.6  # on the power: 0.5 minimizes a convex sum; on speech, more gains little and can drop a source
-)
+# On the power: 0.5 minimizes a convex sum. On speech, more gains little and can drop a source.
+_SHARPNESS = 0.6
 _OVERLAP = 4  # frames at each sample
 _BLOCK_VALUES = 2**18
 _FRAME_LENGTHS = (256, 1024, 4096)
