@@ -10,6 +10,7 @@ from .._ica.series import Series
 from ._crosstalk import UNKNOWN, crosstalk, fit_witness, is_own_witness
 from ._dependence import Dependence, coherent_share, dependence_among, predictable_amplitude, tested_rows
 from ._examined import FEW_VALUES, Examined, Outputs, standardized
+from ._noise import noise_share
 from ._spare import Spare, spare_directions
 
 _CROWD = 16  # outputs. More that depend on each other are EEG, genes or image patches, and no microphones.
@@ -166,6 +167,10 @@ def gather_evidence(model: Any, examined: Examined, kind: str | None) -> Evidenc
     series, length = outputs.series, len(outputs.series.Z)
     del outputs
     _add_dependence(evidence, tested_rows(series.Z, n_bytes)[:, :n])
+    noise = spare.noise
+    if is_real and not evidence.crowded:
+        unmixing = model.components_ if model.is_linear else None
+        noise = np.maximum(noise, noise_share(tested_rows(series.Z, n_bytes)[:, :n], unmixing))
     if evidence.crowded and len(spare.rows):
         series = replace(series, Z=np.ascontiguousarray(series.Z[:, :n]))
     series = series.subsample(max(FEW_VALUES, n_bytes // 8) // series.Z.shape[1])
@@ -173,5 +178,5 @@ def gather_evidence(model: Any, examined: Examined, kind: str | None) -> Evidenc
         _add_crosstalk(evidence, model, series, examined.share * len(series.Z) / length)
     if not evidence.crowded:
         _add_shared(evidence, tested_rows(series.Z, n_bytes)[:, :n])
-        evidence.interference["noise"] = spare.noise / (1 - spare.noise).clip(1e-3)
+        evidence.interference["noise"] = noise / (1 - noise).clip(1e-3)
     return evidence
