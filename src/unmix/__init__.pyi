@@ -41,6 +41,7 @@ from ._methods.simplex.estimator import SimplexUnmixing as SimplexUnmixing
 from ._methods.time_contrastive.estimator import TimeContrastiveICA as TimeContrastiveICA
 from ._model_file import load_model as load_model
 from .diagnostics import Diagnosis as Diagnosis
+from .diagnostics import confidence_intervals as confidence_intervals
 from .diagnostics import diagnose as diagnose
 from .fmri import GroupICA as GroupICA
 from .io import Recording as Recording

@@ -39,18 +39,24 @@ class Dependence(NamedTuple):
     strength : ndarray
         At lag zero, from 0 to 1.
     pairs : list of DependentPair
-    instant, lagged : ndarray of bool
-        The pairs that are dependent at lag zero, and those whose waveforms correlate at another.
+    instant : ndarray of bool
+        The pairs that are dependent at lag zero.
+    echo : ndarray
+        The peak correlation of a pair's flattened waveforms at another lag, or 0 if it is not significant.
     """
 
     strength: np.ndarray
     pairs: list[DependentPair]
     instant: np.ndarray
-    lagged: np.ndarray
+    echo: np.ndarray
+
+    @property
+    def lagged(self) -> np.ndarray:
+        return self.echo > 0
 
     @classmethod
     def none(cls, n: int) -> "Dependence":
-        return cls(np.eye(n), [], np.zeros((n, n), bool), np.zeros((n, n), bool))
+        return cls(np.eye(n), [], np.zeros((n, n), bool), np.zeros((n, n)))
 
 
 def tested_rows(Y: np.ndarray, n_bytes: int) -> np.ndarray:
@@ -94,8 +100,8 @@ def dependence_among(outputs: np.ndarray, *, at_lags: bool) -> Dependence:
     order = np.argsort(-strength, kind="stable")
     best = order[np.sort(np.unique((np.minimum(i, j) * n + np.maximum(i, j))[order], return_index=True)[1])]
     pairs = list(map(DependentPair, *(column[best].tolist() for column in (i, j, lag, strength))))
-    instant, lagged = by_output(strengths[0]) > 0, by_output(strengths[1] if at_lags else 0 * apart) > 0
-    return Dependence(by_output(same_time.strength), pairs, instant | instant.T, lagged | lagged.T)
+    instant, echo = by_output(strengths[0]) > 0, by_output(strengths[1] if at_lags else 0 * apart)
+    return Dependence(by_output(same_time.strength), pairs, instant | instant.T, np.maximum(echo, echo.T))
 
 
 def predictable_amplitude(Y: np.ndarray) -> np.ndarray:

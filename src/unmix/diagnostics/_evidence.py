@@ -1,5 +1,6 @@
 """What a model's outputs say by themselves, before any refit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 
 from .._backend import cache_chunks
 from .._ica.series import Series
+from ._by_design import abundance_errors, inverts, passed_by_design
 from ._crosstalk import UNKNOWN, crosstalk, fit_witness, is_own_witness
 from ._dependence import Dependence, coherent_share, dependence_among, predictable_amplitude, tested_rows
 from ._examined import FEW_VALUES, Examined, Outputs, standardized
@@ -15,6 +17,8 @@ from ._spare import Spare, spare_directions
 
 _CROWD = 16  # outputs. More that depend on each other are EEG, genes or image patches, and no microphones.
 _MANY_PAIRS = 4  # one source of three dimensions makes three
+_ECHOES = 16  # as strong as the strongest. Spectral lines, as of an image's rows, cohere without any.
+_FAINT = 0.03  # of an output's power
 _SHARED = 2.0  # times ``predictable_amplitude``, which sees only the non-Gaussian part of what is shared
 
 
@@ -57,18 +61,6 @@ class Evidence:
         return self.kind not in ("image", "unordered") and not self.shuffled
 
 
-def _inverts(model: Any) -> bool:
-    return np.allclose(model.components_ @ model.mixing_, np.eye(model.n_components_), atol=1e-4)
-
-
-def _add_by_design(evidence: Evidence, model: Any) -> None:
-    """What the best linear estimate lets through, of sources that no matrix can recover."""
-    passed = abs(model.components_ @ model.mixing_)
-    gain = passed.diagonal()  # which is also the squared correlation with the source
-    evidence.power = (passed / gain[:, None]) ** 2 * (1 - np.eye(len(gain)))
-    evidence.interference["noise"] = np.maximum((1 - gain) / gain - evidence.power.sum(axis=1), 0)
-
-
 def _correlated(Y: np.ndarray) -> np.ndarray:
     """Which pairs of columns are plainly correlated, as noise that reaches both outputs leaves them."""
     Y = Y - Y.mean(axis=0)
@@ -90,22 +82,32 @@ def _add_dependence(evidence: Evidence, Y: np.ndarray) -> None:
         evidence.suggestion = "NoisyICA"
 
 
+def _among(pairs: np.ndarray, share_of: Callable[[np.ndarray], np.ndarray], Y: np.ndarray) -> np.ndarray:
+    """The matrix ``share_of(Y)`` at these ``pairs``, and 0 elsewhere."""
+    shares = np.zeros(pairs.shape)
+    if (involved := np.flatnonzero(pairs.any(axis=1))).size:
+        shares[np.ix_(involved, involved)] = share_of(Y[:, involved])
+    return shares * pairs
+
+
 def _add_shared(evidence: Evidence, Y: np.ndarray) -> None:
     """How much of each output's power the outputs that it depends on predict."""
     found = evidence.dependence
-    flat = (abs(Y) ** 4).mean(axis=0) < 3
-    for cause, pairs, share_of in (
-        ("delay", found.lagged, coherent_share),
-        ("dependence", found.instant, _shared_at_once),
-    ):
-        if (involved := np.flatnonzero(pairs.any(axis=1))).size:
-            shares = share_of(Y[:, involved]) * pairs[np.ix_(involved, involved)]
-            evidence.interference[cause] = total = np.zeros(len(pairs))
-            total[involved] = shares.sum(axis=1) if cause == "delay" else shares.max(axis=1)
-    if (both_flat := found.instant & flat & flat[:, None]).any():
-        evidence.interference["dependence"] = np.maximum(
-            evidence.interference["dependence"], _SHARED * (found.strength * both_flat).max(axis=1)
-        )
+    delayed = _among(found.lagged, coherent_share, Y)
+    if evidence.kind != "sound":
+        delayed = np.minimum(delayed, _ECHOES * found.echo**2)
+    evidence.interference["delay"] = delayed.sum(axis=1)
+    if found.instant.any():
+        # Sub-Gaussian outputs that are dependent in any way may be mixtures of super-Gaussian sources.
+        flat = (abs(Y) ** 4).mean(axis=0) < 3
+        doubt = _SHARED * found.strength * (found.instant & flat & flat[:, None])
+        evidence.interference["dependence"] = np.maximum(_among(found.instant, _shared_at_once, Y), doubt).max(axis=1)
+
+
+def _is_noise_and_no_delay(evidence: Evidence) -> bool:
+    """Whether faint dependence at the nearest lags is that of white noise on coloured sources."""
+    delay, noise = evidence.interference["delay"].max(), evidence.interference["noise"].max()
+    return delay < min(noise, _FAINT) and all(pair.lag <= 2 for pair in evidence.dependence.pairs)
 
 
 def _shared_at_once(Y: np.ndarray) -> np.ndarray:
@@ -148,35 +150,49 @@ def _add_crosstalk(evidence: Evidence, model: Any, outputs: Series, share: float
         evidence.interference["drift"] = found.drift[:n]
 
 
-def gather_evidence(model: Any, examined: Examined, kind: str | None) -> Evidence:
-    """All that needs no refit. ``kind`` is as for ``diagnose``."""
-    n, n_bytes, is_real = model.n_components_, examined.X.nbytes, examined.X.dtype.kind != "c"
-    independent = model.has_independent_outputs and (not model.is_linear or _inverts(model))
-    asks_spare = independent and model.is_linear and kind != "biosignal"
-    spare = spare_directions(model, examined.X) if asks_spare else Spare.none(model)
-    outputs = Outputs.of(model, examined, spare.rows if is_real else spare.rows[:0])
-    if examined.y is None and set(getattr(model, "source_models_", ())) <= {"densities"}:
-        outputs = outputs.unsorted()
-    identifiable, unknown = getattr(model, "identifiable_", np.ones(n, bool)), np.full((n, n), np.nan)
-    evidence = Evidence(identifiable, unknown, Dependence.none(n), kind, outputs.outliers, outputs.shuffled)
-    if not independent:
-        if model.is_linear:
-            _add_by_design(evidence, model)
-        return evidence
-
-    series, length = outputs.series, len(outputs.series.Z)
-    del outputs
+def _add_by_outputs(evidence: Evidence, model: Any, examined: Examined, series: Series, spare: Spare) -> None:
+    """Hold outputs that should be independent to that. They may be followed by the ``spare`` directions."""
+    n, n_bytes, length = model.n_components_, examined.X.nbytes, len(series.Z)
+    is_real, noise = series.Z.dtype.kind != "c", spare.noise
     _add_dependence(evidence, tested_rows(series.Z, n_bytes)[:, :n])
-    noise = spare.noise
-    if is_real and not evidence.crowded:
+    if evidence.crowded:
+        series = replace(series, Z=np.ascontiguousarray(series.Z[:, :n]))
+    elif is_real:
         unmixing = model.components_ if model.is_linear else None
         noise = np.maximum(noise, noise_share(tested_rows(series.Z, n_bytes)[:, :n], unmixing))
-    if evidence.crowded and len(spare.rows):
-        series = replace(series, Z=np.ascontiguousarray(series.Z[:, :n]))
     series = series.subsample(max(FEW_VALUES, n_bytes // 8) // series.Z.shape[1])
     if is_real:
         _add_crosstalk(evidence, model, series, examined.share * len(series.Z) / length)
     if not evidence.crowded:
         _add_shared(evidence, tested_rows(series.Z, n_bytes)[:, :n])
         evidence.interference["noise"] = noise / (1 - noise).clip(1e-3)
+        if evidence.suggestion == "IVA" and _is_noise_and_no_delay(evidence):
+            evidence.suggestion = "NoisyICA"
+
+
+def _add_by_design(evidence: Evidence, model: Any, X: np.ndarray) -> None:
+    """Put the model's own account in place of the dependence at lag zero, which it has by design."""
+    crosstalk, evidence.interference["noise"] = passed_by_design(model, X)
+    evidence.power = np.fmax(evidence.power, crosstalk)
+    evidence.interference.pop("dependence", None)
+    if evidence.suggestion != "IVA":
+        evidence.dependence, evidence.suggestion = evidence.dependence._replace(pairs=[]), None
+
+
+def gather_evidence(model: Any, examined: Examined, kind: str | None) -> Evidence:
+    """All that needs no refit. ``kind`` is as for ``diagnose``."""
+    n, is_exact = model.n_components_, not model.is_linear or inverts(model)
+    asks_spare = model.is_linear and is_exact and kind != "biosignal"
+    spare = spare_directions(model, examined.X) if asks_spare else Spare.none(model)
+    outputs = Outputs.of(model, examined, spare.rows[:0] if examined.X.dtype.kind == "c" else spare.rows)
+    if examined.y is None and set(getattr(model, "source_models_", ())) <= {"densities"}:
+        outputs = outputs.unsorted()
+    identifiable, unknown = getattr(model, "identifiable_", np.ones(n, bool)), np.full((n, n), np.nan)
+    evidence = Evidence(identifiable, unknown, Dependence.none(n), kind, outputs.outliers, outputs.shuffled)
+    if model.has_independent_outputs and n <= model.rank_:
+        _add_by_outputs(evidence, model, examined, outputs.series, spare)
+    if not is_exact:
+        _add_by_design(evidence, model, examined.X)
+    if hasattr(model, "endmembers_"):
+        evidence.identifiable, evidence.interference["noise"] = abundance_errors(model, examined.X)
     return evidence

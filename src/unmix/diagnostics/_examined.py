@@ -82,13 +82,13 @@ class Examined:
 
 
 def sources_of(model: Any, X: np.ndarray) -> np.ndarray:
-    """The outputs of ``model``. Those of a linear one are in single precision, and never held in double."""
+    """The outputs of ``model``. Of a linear one, those of its matrix, in single precision."""
     if not model.is_linear:
         with warnings.catch_warnings(action="ignore"):  # of an array in place of the frame that was fitted
             return np.array(model.transform(X))
 
     def unmix(block: np.ndarray) -> np.ndarray:
-        S = model._unmix(block)
+        S = model._centred(block) @ model.components_.T
         return S.astype(np.complex64 if S.dtype.kind == "c" else np.float32)
 
     return map_rows(unmix, X)

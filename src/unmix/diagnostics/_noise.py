@@ -17,13 +17,17 @@ from ._examined import standardized
 
 _LEVEL = 0.01  # of the test of all pairs together
 _SIGNIFICANT = 2.0  # standard errors
+_DITHER = 0.15  # noise of their own gives discrete and sparse outputs a score
+_SLOW = 0.05  # of the power is new in each sample: too little noise to matter, and blocks that are alike
+_LEAST_INFORMATION = 100  # a standard error of 0.1; nearly Gaussian outputs have far more
 _OWN_OVER_SHARED = 3.0  # an output's noise over its largest covariance; set on the calibration suite
 
 
 def _shared_covariance(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Each block's estimate of c, the information per sample on c, and each output's Fisher information."""
     n, length = Y.shape[1], len(Y) // MOST_BLOCKS
-    scores = standardized(OutputEntropy(Y, robust_scale(subsample(Y, 2000))).move(np.eye(n)).scores())
+    outputs = OutputEntropy(Y, robust_scale(subsample(Y, 2000))).move(np.eye(n))
+    scores, sharpness = standardized(outputs.scores()), outputs.score_moments()[1]
     scores /= np.maximum(np.einsum("ti,ti->i", scores, Y) / len(Y), 0.01)
     scores -= Y  # the nonlinear part, which is uncorrelated with the output
     excess = np.einsum("ti,ti->i", scores, scores) / len(Y) + 1e-3
@@ -33,7 +37,7 @@ def _shared_covariance(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarra
     mixed = r.mT @ y / excess[:, None]
     terms = (r.mT @ r + weight * (mixed + mixed.mT - y.mT @ y)) / (length * information)
     apart = 1 - np.eye(n)
-    return terms * apart, information * apart, 1 + excess
+    return terms * apart, information * apart, np.maximum(1 + excess, sharpness)
 
 
 def noise_share(outputs: np.ndarray, unmixing: np.ndarray | None) -> np.ndarray:
@@ -44,11 +48,19 @@ def noise_share(outputs: np.ndarray, unmixing: np.ndarray | None) -> np.ndarray:
     (N, n), Y = outputs.shape, standardized(np.array(outputs, np.float32, order="C"))
     if n == 1 or N < 2 * MOST_BLOCKS:
         return np.zeros(n)
-    terms, information, fisher = _shared_covariance(Y)
+    memory = np.einsum("ti,ti->i", Y[1:], Y[:-1]) / N
+    if (fast := 1 - memory**2 > _SLOW).sum() < 2:
+        return np.zeros(n)
+    Y += _DITHER * np.random.default_rng(0).standard_normal(Y.shape, np.float32)
+    terms, information, fisher = _shared_covariance(standardized(Y))
+    judged = fast & fast[:, None] & (N * information > _LEAST_INFORMATION)
+    terms, information = terms * judged, information * judged
+    if not judged.any():
+        return np.zeros(n)
     covariance = terms.mean(axis=0)
     t_squared = covariance**2 / (terms.var(axis=0, ddof=1) / MOST_BLOCKS + 1e-30)
     pooled = t_squared.sum() / 2 * (MOST_BLOCKS - 3) / (MOST_BLOCKS - 1)  # each t^2 scaled to a mean of 1
-    plain = (t_squared > _SIGNIFICANT**2) & (pooled > chdtri(n * (n - 1) / 2, _LEVEL))
+    plain = (t_squared > _SIGNIFICANT**2) & (pooled > chdtri(judged.sum() / 2, _LEVEL))
     share = _OWN_OVER_SHARED * abs(covariance * plain).max(axis=1)
     if unmixing is not None:
         W = unmixing / abs(unmixing).max()
@@ -56,7 +68,6 @@ def noise_share(outputs: np.ndarray, unmixing: np.ndarray | None) -> np.ndarray:
         weights = information * pattern
         levels = np.tensordot(terms, weights) / (np.vdot(weights, pattern) + 1e-30)
         if levels.mean() > _SIGNIFICANT * levels.std(ddof=1) / MOST_BLOCKS**0.5:
-            share = np.maximum(share, levels.mean() * pattern.diagonal())
+            share = np.maximum(share, levels.mean() * pattern.diagonal() * judged.any(axis=1))
     # No output holds more white Gaussian noise than its sharpness, or its last value, leaves room for.
-    memory = np.einsum("ti,ti->i", Y[1:], Y[:-1]) / N
-    return np.minimum(share, np.minimum(1 / fisher, 1 - memory**2))
+    return np.minimum(share, np.minimum((1 / fisher - _DITHER**2).clip(0), 1 - memory**2))
