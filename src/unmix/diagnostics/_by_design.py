@@ -54,7 +54,7 @@ def abundance_errors(model: Any, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     """
     X, weights = X[:: -(-len(X) // (_ROWS // 8))], model.band_weights_
     S = model._abundances(X)
-    identifiable = (S < _NEAR_A_FACET * S.mean(axis=0)).mean(axis=0) > _ON_A_FACET
+    identifiable = (_NEAR_A_FACET * S.mean(axis=0) > S).mean(axis=0) > _ON_A_FACET
     if (n_spare := X.shape[1] - S.shape[1]) < 1:
         return identifiable, np.zeros(S.shape[1])
     span = np.linalg.qr((model.endmembers_ * weights).T)[0]

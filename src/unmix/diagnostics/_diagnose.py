@@ -17,21 +17,25 @@ from ._reliability import split_half_reliability, splits
 from ._result import Diagnosis
 
 _ONE_SPLIT = 2**31  # samples times pairs, from which a second split would be felt
+_SETTLED = 0.99  # a correlation of 17 dB, from which a second split could not change a verdict
 _BEYOND_CHANCE = 4  # times the expected power: the refits' own estimate of it has few degrees of freedom
 
 
 def _refit(model: Any, examined: Examined, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """The reliability, and the power of the crosstalk with the spread of the refits taken in."""
     # Where the model is in doubt, or no drift could be measured, the halves are the earlier and the later.
-    doubtful = evidence.crowded or evidence.dependence.pairs or "drift" not in evidence.interference
+    doubtful = bool(evidence.crowded or evidence.dependence.pairs or "drift" not in evidence.interference)
     by_rows = evidence.shuffled or examined.y is not None
-    masks = splits(len(examined.X), across_time=evidence.in_time and bool(doubtful), by_rows=by_rows)
-    costly = len(examined.X) * model.n_components_**2 > _ONE_SPLIT
-    reliability, spread = split_half_reliability(model, examined, evidence.outliers, masks[: 2 - costly])
+    masks = splits(len(examined.X), across_time=evidence.in_time and doubtful, by_rows=by_rows)
+    if len(examined.X) * model.n_components_**2 > _ONE_SPLIT:
+        masks = masks[:1]
+    reliability, spread = split_half_reliability(
+        model, examined, evidence.outliers, masks, enough=np.inf if doubtful else _SETTLED
+    )
     expected, spread = evidence.power, spread * examined.share
     if np.isnan(expected).any():
         return reliability, allowing_for_chance(spread, np.where(evidence.dependence.instant, 4, 1.5))
-    if evidence.dependence.pairs or evidence.crowded or "drift" not in evidence.interference:
+    if doubtful:
         return reliability, np.maximum(expected, spread)
     return reliability, np.maximum(expected, spread / 2 - _BEYOND_CHANCE * expected)
 
@@ -61,8 +65,8 @@ def diagnose(
     edges : array of int
         The rows at which time starts anew, as for ``fit``.
     reliability : bool
-        Fit the model again to four halves of the recording. This is the costly part. Without it, complex
-        sources, abundances and the outputs of ``TimeContrastiveICA`` stay unchecked.
+        Fit the model again to two or four halves of the recording. This is the costly part. Without it,
+        complex sources, abundances and the outputs of ``TimeContrastiveICA`` stay unchecked.
 
     Examples
     --------

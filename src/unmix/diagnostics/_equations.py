@@ -12,7 +12,6 @@ from .._ica.choice import Equations, Models, longest_frame, robust_shape
 from .._ica.densities import OutputEntropy, scores_at
 from .._ica.series import Series
 from .._ica.tiles import TileShape
-from .._utils.threads import parallel_map
 
 MOST_BLOCKS = 32  # with fewer the scatter is too noisy for 95% intervals, and each must outlast the memory
 _COMMON_VOLATILITY = 1.5  # standard errors. It errs towards the slopes that hold with or without it.
@@ -31,19 +30,15 @@ def _by_densities(Y: np.ndarray, n_blocks: int) -> Equations:
     bends = (np.gradient(rises / CELL_WIDTHS, axis=1) / scale**2).astype(np.float32)
     rises = (rises / scale).astype(np.float32)
 
-    def sums(y: np.ndarray, positions: np.ndarray) -> tuple[np.ndarray, ...]:
-        scores, bend, size = scores_at(positions, rises), scores_at(positions, bends), np.tanh(abs(y))
-        return scores.T @ y, bend.T @ (y * y), size.T @ size, column_sums(bend), column_sums(size)
+    def sums(rows: slice) -> tuple[np.ndarray, ...]:
+        y, bend = Y[rows], scores_at(outputs.positions[rows], bends)
+        size = np.tanh(abs(y))
+        return bend.T @ (y * y), size.T @ size, column_sums(bend), column_sums(size)
 
     terms = np.empty((n_blocks, n, n), np.float32)
-
-    def of_block(numbered: tuple[int, slice]) -> tuple[np.ndarray, ...]:
-        y, positions = Y[numbered[1]], outputs.positions[numbered[1]]
-        terms[numbered[0]], *others = add_up(sums(y[rows], positions[rows]) for rows in cache_chunks(y))
-        return tuple(others)
-
-    totals = parallel_map(of_block, list(enumerate(equal_slices(N, n_blocks))))
-    joint, sizes, bend, size = (total.astype(float) / N for total in add_up(totals))
+    for term, rows in zip(terms, equal_slices(N, n_blocks), strict=True):
+        np.matmul(scores_at(outputs.positions[rows], rises).T, Y[rows], out=term)
+    joint, sizes, bend, size = (total.astype(float) / N for total in add_up(map(sums, cache_chunks(Y))))
     gain = np.maximum(terms.sum(axis=0).diagonal() / N, 0.1)[:, None]  # rescaled, mean(psi y) is 1
     covariance = sizes - np.outer(size, size)
     deviation = np.sqrt(np.maximum(covariance.diagonal(), 1e-6))

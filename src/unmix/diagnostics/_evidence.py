@@ -18,7 +18,7 @@ from ._spare import Spare, spare_directions
 _CROWD = 16  # outputs. More that depend on each other are EEG, genes or image patches, and no microphones.
 _MANY_PAIRS = 4  # one source of three dimensions makes three
 _ECHOES = 16  # as strong as the strongest. Spectral lines, as of an image's rows, cohere without any.
-_FAINT = 0.03  # of an output's power
+_FAINT = 0.05  # of an output's power
 _SHARED = 2.0  # times ``predictable_amplitude``, which sees only the non-Gaussian part of what is shared
 
 
@@ -101,13 +101,15 @@ def _add_shared(evidence: Evidence, Y: np.ndarray) -> None:
         # Sub-Gaussian outputs that are dependent in any way may be mixtures of super-Gaussian sources.
         flat = (abs(Y) ** 4).mean(axis=0) < 3
         doubt = _SHARED * found.strength * (found.instant & flat & flat[:, None])
-        evidence.interference["dependence"] = np.maximum(_among(found.instant, _shared_at_once, Y), doubt).max(axis=1)
+        evidence.interference["dependence"] = np.maximum(
+            _among(found.instant, _shared_at_once, Y), doubt
+        ).max(axis=1)
 
 
 def _is_noise_and_no_delay(evidence: Evidence) -> bool:
     """Whether faint dependence at the nearest lags is that of white noise on coloured sources."""
     delay, noise = evidence.interference["delay"].max(), evidence.interference["noise"].max()
-    return delay < min(noise, _FAINT) and all(pair.lag <= 2 for pair in evidence.dependence.pairs)
+    return delay < min(2 * noise, _FAINT) and all(pair.lag <= 2 for pair in evidence.dependence.pairs)
 
 
 def _shared_at_once(Y: np.ndarray) -> np.ndarray:

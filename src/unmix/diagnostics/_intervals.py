@@ -17,7 +17,7 @@ from ._crosstalk import UNKNOWN
 from ._equations import MOST_BLOCKS
 from ._evidence import gather_evidence
 from ._examined import Examined, Outputs
-from ._reliability import Probe, refitted
+from ._reliability import Probe, refits
 
 _N_RESAMPLES = 40
 
@@ -39,7 +39,9 @@ class ConfidenceIntervals(NamedTuple):
 
 def _scale_variance(Y: np.ndarray, n_samples: int) -> np.ndarray:
     """That of each output's estimated standard deviation, from blocks of time and from single rows."""
-    blocks = np.array([np.square(Y[rows]).mean(axis=0) for rows in equal_slices(len(Y), min(len(Y), MOST_BLOCKS))])
+    blocks = np.array(
+        [np.square(Y[rows]).mean(axis=0) for rows in equal_slices(len(Y), min(len(Y), MOST_BLOCKS))]
+    )
     by_blocks, by_rows = blocks.var(axis=0, ddof=1) * len(Y) / len(blocks), np.square(Y).var(axis=0)
     return np.maximum(by_blocks, by_rows) / (4 * n_samples)
 
@@ -54,11 +56,11 @@ def _halves(n_rows: int, count: int, by_rows: bool, rng: np.random.Generator) ->
 def _resampled(
     model: Any, examined: Examined, outliers: np.ndarray, halves: Iterator[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The mean squared change of each entry in fits to ``halves``. A component that is lost counts as zero."""
+    """The mean squared change of each entry in fits to ``halves``. A lost component counts as zero."""
     probe, mixings, unmixings = Probe(model, examined.X, outliers), [], []
-    for seed, half in enumerate(halves):
+    for twin in refits(model, examined, halves):
         A, W = np.zeros_like(model.mixing_), np.zeros_like(model.components_)
-        if (twin := refitted(model, examined, half, seed)) is not None:
+        if twin is not None:
             own, matches, signs, _ = probe.match(twin)
             A[:, own], W[own] = twin.mixing_[:, matches] * signs, twin.components_[matches] * signs[:, None]
         mixings.append((A - model.mixing_) ** 2)

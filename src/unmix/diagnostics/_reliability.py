@@ -5,7 +5,7 @@ bootstrap sample at half the cost. Whole segments are drawn, so that autocorrela
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -46,21 +46,25 @@ def splits(n_rows: int, *, across_time: bool, by_rows: bool) -> list[np.ndarray]
     return [segment < _N_SEGMENTS // 2 if across_time else segment % 2 == 0, (segment + 1) % 4 < 2]
 
 
-def refitted(model: Any, examined: Examined, half: np.ndarray, seed: int) -> Any:
-    """A model like this one, fitted from a cold start to the rows ``half``. None if they cannot be fitted."""
+def refits(model: Any, examined: Examined, halves: Iterable[np.ndarray]) -> Iterator[Any]:
+    """A model like this one, fitted from a cold start to each of the ``halves``; None where that fails.
+
+    The one twin is fitted over and over, so each must be used before the next is asked for.
+    """
     twin = clone(model)
-    settings = twin.get_params(deep=False)
-    twin.set_params(**{name: value for name, value in _AFRESH.items() if name in settings})
-    if "random_state" in settings:
-        twin.set_params(random_state=seed)
-    in_time = has_fit_parameter(twin, "edges")
-    edges = {"edges": edges_among(np.flatnonzero(half), examined.edges)} if in_time else {}
-    with warnings.catch_warnings(action="ignore"):  # an unsettled fit shows in the result
-        try:
-            y = None if examined.y is None else examined.y[half]
-            return twin.fit(examined.X.compress(half, axis=0), y, **edges)
-        except ValueError:
-            return None
+    settings, in_time = twin.get_params(deep=False), has_fit_parameter(twin, "edges")
+    vars(twin).update({name: value for name, value in _AFRESH.items() if name in settings})
+    for seed, half in enumerate(halves, 1):
+        if "random_state" in settings:
+            twin.random_state = seed
+        edges = {"edges": edges_among(np.flatnonzero(half), examined.edges)} if in_time else {}
+        y = None if examined.y is None else examined.y[half]
+        with warnings.catch_warnings(action="ignore"):  # an unsettled fit shows in the result
+            try:
+                fitted = twin.fit(examined.X.compress(half, axis=0), y, **edges)
+            except ValueError:
+                fitted = None
+        yield fitted
 
 
 class Probe:
@@ -104,22 +108,22 @@ class Probe:
         return rows, columns, signs, other[:, columns] * signs
 
 
-def _halves(masks: list[np.ndarray]) -> Iterator[np.ndarray]:
-    for mask in masks:
-        yield from (mask, ~mask)
-
-
 def split_half_reliability(
-    model: Any, examined: Examined, outliers: np.ndarray, masks: list[np.ndarray]
+    model: Any, examined: Examined, outliers: np.ndarray, masks: list[np.ndarray], *, enough: float
 ) -> Recurrence:
-    """Fit the model again to each of ``masks`` and to its complement."""
-    probe = Probe(model, examined.X, outliers)
+    """Fit the model again to each of ``masks`` and to its complement.
+
+    If all correlations of the first two fits exceed ``enough``, no more are made.
+    """
+    probe, halves = Probe(model, examined.X, outliers), (half for mask in masks for half in (mask, ~mask))
     correlations, crosstalk = [], []
-    for seed, half in enumerate(_halves(masks), 1):
+    for twin in refits(model, examined, halves):
         matched = np.zeros_like(probe.own)
-        if (twin := refitted(model, examined, half, seed)) is not None:
+        if twin is not None:
             rows, *_, outputs = probe.match(twin)
             matched[:, rows] = outputs
         correlations.append(abs(np.vecdot(matched.T, probe.own.T)))
         crosstalk.append(abs(adjoint(matched - probe.own) @ probe.own) ** 2)
+        if len(correlations) == 2 and np.min(correlations) > enough:
+            break
     return Recurrence(np.minimum(np.mean(correlations, axis=0), 1), np.mean(crosstalk, axis=0))
