@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._ica.time_structure import middle
+from ._examined import own_generator
 
 _ROWS = 2**15
 _SPARSER = 2.0  # sparse estimates are sparser than their sources, and so come apart more cleanly
@@ -60,6 +61,6 @@ def abundance_errors(model: Any, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     span = np.linalg.qr((model.endmembers_ * weights).T)[0]
     residuals = X * weights - X * weights @ span @ span.T
     deviation = np.sqrt(np.median(np.vecdot(residuals, residuals)) / n_spare)
-    noise = np.random.default_rng(0).normal(0, deviation, X.shape) / weights.clip(1e-3)
+    noise = own_generator().normal(0, deviation, X.shape) / weights.clip(1e-3)
     share = (model._abundances(X + noise) - S).var(axis=0) / S.var(axis=0).clip(1e-12)
     return identifiable | (S.shape[1] == 1), share / (1 - share).clip(1e-3)

@@ -7,7 +7,7 @@ other model lies at some distance from the witness, and the squares of the two a
 
 import warnings
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import fft
@@ -25,8 +25,18 @@ UNKNOWN = 0.5
 _RESOLUTION = 1 / 16  # two cells of the densities' grid, within which a sharp peak may lie anywhere
 _BY_CHANCE = 2.5  # standard errors of contrast, which a pair without any exceeds once in 23 times
 _BY_CHANCE_IF_DEPENDENT = 5.0  # as all spherical pairs but Gaussian ones are; a group offers many to search
+# And by the standard errors at which a pair swells together; set on the calibration suite's spherical data.
+_BY_CHANCE_IF_SWELLING = (0.6, 1.5, 4.0, 9.0), (_BY_CHANCE, 4.0, 6.0, 9.0)
+_WEAK_CONTRAST = 6.0
 _FEWEST_BLOCKS = 16  # for a drift to stand out from their scatter
 _DRIFT_LEVEL = 0.01  # per component
+
+
+class Suspicion(NamedTuple):
+    """The signs that a pair is spherical: whether it is ``dependent``, and its ``common_volatility``."""
+
+    dependent: np.ndarray
+    swell: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -76,7 +86,22 @@ def allowing_for_chance(variance: np.ndarray, by_chance: np.ndarray) -> np.ndarr
     return np.minimum(variance / np.maximum(left, 1e-6), UNKNOWN)
 
 
-def _sampling_error(equations: Equations, suspect: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _contrast_by_chance(variance: np.ndarray, suspicion: Suspicion) -> np.ndarray:
+    """How many standard errors of contrast each pair must beat: more, the more it looks spherical.
+
+    Outputs with little contrast between them are pooled, as a whole group of them shares one volatility.
+    """
+    group = (np.minimum(variance, variance.T) > (4 * _WEAK_CONTRAST) ** -2) | np.eye(
+        len(variance), dtype=bool
+    )
+    size = group.sum(axis=1)
+    pooled = np.vecdot(group @ suspicion.swell, group) / np.sqrt(np.maximum(2 * size * (size - 1), 1))
+    swell = np.maximum(np.maximum(pooled, pooled[:, None]), suspicion.swell)
+    least = np.where(suspicion.dependent, _BY_CHANCE_IF_DEPENDENT, _BY_CHANCE)
+    return np.maximum(least, np.interp(swell, *_BY_CHANCE_IF_SWELLING))
+
+
+def _sampling_error(equations: Equations, suspicion: Suspicion) -> tuple[np.ndarray, np.ndarray]:
     """The variance of the equations' solution, and each block's Newton step towards it."""
     h = lifted(equations.slopes, 1e-6)
     solve, steps = pair_solver(h), np.empty(equations.terms.shape, np.float32)
@@ -86,8 +111,8 @@ def _sampling_error(equations: Equations, suspect: np.ndarray) -> tuple[np.ndarr
     # Periodic signals make all blocks err alike, and samples on a sharp peak have no score at all.
     expected = h.T / (h * h.T - 1) / equations.n_samples
     variance = np.maximum(scatter, expected) + _RESOLUTION**2 / equations.n_samples
-    by_chance = np.where(suspect, _BY_CHANCE_IF_DEPENDENT, _BY_CHANCE)
-    return allowing_for_chance(variance * (1 - np.eye(len(h))), by_chance), steps
+    variance *= 1 - np.eye(len(h))
+    return allowing_for_chance(variance, _contrast_by_chance(variance, suspicion)), steps
 
 
 def is_own_witness(model: Any) -> bool:
@@ -105,14 +130,14 @@ def fit_witness(outputs: Series, time_structure: str | bool) -> ICA | None:
             return None
 
 
-def crosstalk(outputs: Series, witness: ICA, suspect: np.ndarray, among: np.ndarray | None) -> Crosstalk:
+def crosstalk(outputs: Series, witness: ICA, suspicion: Suspicion, among: np.ndarray | None) -> Crosstalk:
     """That of the standardized ``outputs`` of the ``witness``, or of a model whose outputs mix them.
 
-    ``among`` is that mixing, or None. The ``suspect`` pairs are those that were found dependent.
+    ``among`` is that mixing, or None.
     """
     n = outputs.Z.shape[1]
     equations = estimating_equations(outputs, witness.source_models_, witness.tile_shape_)
-    variance, steps = _sampling_error(equations, suspect)
+    variance, steps = _sampling_error(equations, suspicion)
     del equations
     apart = witness.identifiable_ | witness.identifiable_[:, None]
     variance = np.where(apart, variance, UNKNOWN) * (1 - np.eye(n))

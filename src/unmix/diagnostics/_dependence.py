@@ -9,7 +9,7 @@ from .._backend import equal_slices
 from .._density.grid import robust_scale
 from .._ica.time_structure import middle
 from ..independence import pairwise_dependence
-from ._examined import standardized
+from ._examined import own_generator, standardized
 from ._lagged_dependence import lagged_dependence
 
 _LEVEL = 0.01  # of the test at lag zero, and again of that at other lags
@@ -18,6 +18,8 @@ _MOST_VALUES = 2**20  # the work grows with the number of pairs, and the memory 
 _FEW_VALUES = 2**16
 _N_FRAMES = 32
 _LONGEST_FRAME = 1024
+_FLAT_SIZE = 0.575  # the mean of tanh|y| is 0.556 for a Gaussian, and 0.62 for a uniform
+_SKEWED = 0.02  # in the mean of tanh(y), which is -0.09 for an exponential
 _DEGREE = 5
 _CHANCE = 2.2  # chi-square(5) exceeds this times its mean in 5% of draws
 
@@ -86,7 +88,7 @@ def dependence_among(outputs: np.ndarray, *, at_lags: bool) -> Dependence:
 
     apart = np.tile(1 - np.eye(n), (Y.shape[1] // n,) * 2)
     # Where a source rests at one value, the slightest crosstalk would decide its ranks. Noise hides that.
-    noise = np.random.default_rng(0).random(Y.shape, np.float32)
+    noise = own_generator().random(Y.shape, np.float32)
     same_time = pairwise_dependence(Y + noise, autocorrelated=True)
     strengths = [np.triu(same_time.strength * (same_time.pvalue < _LEVEL)) * apart]
     lags = [np.zeros(apart.shape, int)]
@@ -102,6 +104,18 @@ def dependence_among(outputs: np.ndarray, *, at_lags: bool) -> Dependence:
     pairs = list(map(DependentPair, *(column[best].tolist() for column in (i, j, lag, strength))))
     instant, echo = by_output(strengths[0]) > 0, by_output(strengths[1] if at_lags else 0 * apart)
     return Dependence(by_output(same_time.strength), pairs, instant | instant.T, np.maximum(echo, echo.T))
+
+
+def common_volatility(Y: np.ndarray) -> np.ndarray:
+    """By how many standard errors the sizes of two outputs correlate. 0 if either is flat or skewed."""
+    sizes, n_blocks = np.tanh(abs(Y)), min(len(Y), _N_FRAMES)
+    mean = sizes.mean(axis=0)
+    blocks = standardized(sizes)[: len(Y) // n_blocks * n_blocks].reshape(n_blocks, -1, Y.shape[1])
+    terms = blocks.mT @ blocks / blocks.shape[1]
+    error = np.sqrt(np.maximum(terms.var(axis=0, ddof=1) / n_blocks, 1 / len(Y)))
+    skewed = abs(np.copysign(sizes, Y).mean(axis=0)) > _SKEWED + 1 / len(Y) ** 0.5
+    peaked = (mean < _FLAT_SIZE) & ~skewed
+    return terms.mean(axis=0) / error * (peaked & peaked[:, None]) * (1 - np.eye(len(mean)))
 
 
 def predictable_amplitude(Y: np.ndarray) -> np.ndarray:

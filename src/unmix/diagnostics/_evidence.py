@@ -9,8 +9,15 @@ import numpy as np
 from .._backend import cache_chunks
 from .._ica.series import Series
 from ._by_design import abundance_errors, inverts, passed_by_design
-from ._crosstalk import UNKNOWN, crosstalk, fit_witness, is_own_witness
-from ._dependence import Dependence, coherent_share, dependence_among, predictable_amplitude, tested_rows
+from ._crosstalk import UNKNOWN, Suspicion, crosstalk, fit_witness, is_own_witness
+from ._dependence import (
+    Dependence,
+    coherent_share,
+    common_volatility,
+    dependence_among,
+    predictable_amplitude,
+    tested_rows,
+)
 from ._examined import FEW_VALUES, Examined, Outputs, standardized
 from ._noise import noise_share
 from ._spare import Spare, spare_directions
@@ -136,8 +143,11 @@ def _add_crosstalk(evidence: Evidence, model: Any, outputs: Series, share: float
         for rows in cache_chunks(outputs.Z):
             outputs.Z[rows] = outputs.Z[rows] @ witness.components_.T.astype(np.float32)
         outputs, among = replace(outputs, Z=standardized(outputs.Z)), witness.mixing_
-    suspect = np.pad(evidence.dependence.instant & (not evidence.crowded), (0, width - n))
-    found = crosstalk(outputs, witness, suspect, among)
+    suspicion = Suspicion(np.zeros((width, width), bool), np.zeros((width, width)))
+    if not evidence.crowded:
+        dependent = np.pad(evidence.dependence.instant, (0, width - n))
+        suspicion = Suspicion(dependent, common_volatility(tested_rows(outputs.Z, 8 * outputs.Z.nbytes)))
+    found = crosstalk(outputs, witness, suspicion, among)
 
     known = found.variance < UNKNOWN
     # On a part of the recording, an offset counts only beyond that part's noise.
@@ -167,7 +177,9 @@ def _add_by_outputs(evidence: Evidence, model: Any, examined: Examined, series: 
         _add_crosstalk(evidence, model, series, examined.share * len(series.Z) / length)
     if not evidence.crowded:
         _add_shared(evidence, tested_rows(series.Z, n_bytes)[:, :n])
-        evidence.interference["noise"] = noise / (1 - noise).clip(1e-3)
+        evidence.interference["noise"] = noise = noise / (1 - noise).clip(1e-3)
+        if "dependence" in evidence.interference:  # which is mostly that same noise, seen in another way
+            evidence.interference["dependence"] = np.maximum(evidence.interference["dependence"] - noise, 0)
         if evidence.suggestion == "IVA" and _is_noise_and_no_delay(evidence):
             evidence.suggestion = "NoisyICA"
 

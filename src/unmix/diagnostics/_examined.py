@@ -81,6 +81,11 @@ class Examined:
         return cls(rows if len(edges) else without_held_rows(rows), None, edges, N, len(rows) / N)
 
 
+def own_generator() -> np.random.Generator:
+    """Fixed random numbers. With a small seed they could be the very ones that made simulated data."""
+    return np.random.default_rng(0x9E3779B97F4A7C15)
+
+
 def sources_of(model: Any, X: np.ndarray) -> np.ndarray:
     """The outputs of ``model``. Of a linear one, those of its matrix, in single precision."""
     if not model.is_linear:
@@ -148,5 +153,5 @@ class Outputs:
             return self
         if has_memory(segment) or colour(segment) > _COLOURED:
             return self
-        shuffled = Y[np.random.default_rng(0).permutation(len(Y))]
+        shuffled = Y[own_generator().permutation(len(Y))]
         return replace(self, series=Series(shuffled, np.array([[0, len(Y)]])), shuffled=True)
