@@ -58,21 +58,26 @@ class Crosstalk:
     drift: np.ndarray
 
 
-def _drift(steps: np.ndarray) -> np.ndarray:
-    """Per output, the peak power of the slow part of the blocks' Newton steps, ``(n_blocks, n, n)``.
+def _scatter_and_drift(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Split the blocks' Newton ``steps`` into the variance of their sum, and a slow course about it.
 
-    A slow cosine counts if it stands out from the faster ones, by Student's t.
+    Steps and course are ``(n_blocks, n, n)``. A slow cosine belongs to the course if it stands out from the
+    faster ones, by Student's t.
     """
     n_blocks, n = steps.shape[:2]
-    if n_blocks < _FEWEST_BLOCKS or n == 1:
-        return np.zeros(n)
     cosines, n_slow = fft.dct(steps * n_blocks, axis=0, norm="ortho", overwrite_x=True), n_blocks // 4
-    slow, fast = cosines[1 : n_slow + 1], cosines[n_slow + 1 :]
-    limit = stdtrit(len(fast), _DRIFT_LEVEL / (2 * n_slow * (n - 1))) ** 2
-    slow *= slow**2 > limit * np.einsum("bij,bij->ij", fast, fast) / len(fast)
-    cosines[0] = fast[:] = 0
-    course = fft.idct(cosines, axis=0, norm="ortho", overwrite_x=True)
-    return np.vecdot(course, course).max(axis=0).astype(float)
+    cosines[0] = 0
+    total, slow, fast = _squares(cosines), cosines[1 : n_slow + 1], cosines[n_slow + 1 :]
+    limit = stdtrit(len(fast), _DRIFT_LEVEL / (2 * max(n_slow, 1) * (n - 1))) ** 2
+    slow *= (slow**2 > limit * _squares(fast) / len(fast)) & (n_blocks >= _FEWEST_BLOCKS)
+    fast[:] = 0
+    freedom = n_blocks - 1 - np.count_nonzero(slow, axis=0)
+    scatter = (total - _squares(slow)) / (n_blocks * freedom)
+    return scatter, fft.idct(cosines, axis=0, norm="ortho", overwrite_x=True)
+
+
+def _squares(stack: np.ndarray) -> np.ndarray:
+    return np.einsum("bij,bij->ij", stack, stack)
 
 
 def allowing_for_chance(variance: np.ndarray, by_chance: np.ndarray) -> np.ndarray:
@@ -101,18 +106,18 @@ def _contrast_by_chance(variance: np.ndarray, suspicion: Suspicion) -> np.ndarra
     return np.maximum(least, np.interp(swell, *_BY_CHANCE_IF_SWELLING))
 
 
-def _sampling_error(equations: Equations, suspicion: Suspicion) -> tuple[np.ndarray, np.ndarray]:
-    """The variance of the equations' solution, and each block's Newton step towards it."""
+def _sampling_error(equations: Equations, suspicion: Suspicion) -> tuple[np.ndarray, ...]:
+    """The variance of the equations' solution, the Newton step towards it, and its slow course."""
     h = lifted(equations.slopes, 1e-6)
     solve, steps = pair_solver(h), np.empty(equations.terms.shape, np.float32)
     for step, terms in zip(steps, equations.terms, strict=True):
         step[:] = solve(terms)
-    scatter = steps.var(axis=0, ddof=1) * len(steps)
+    scatter, course = _scatter_and_drift(steps)
     # Periodic signals make all blocks err alike, and samples on a sharp peak have no score at all.
     expected = h.T / (h * h.T - 1) / equations.n_samples
     variance = np.maximum(scatter, expected) + _RESOLUTION**2 / equations.n_samples
     variance *= 1 - np.eye(len(h))
-    return allowing_for_chance(variance, _contrast_by_chance(variance, suspicion)), steps
+    return allowing_for_chance(variance, _contrast_by_chance(variance, suspicion)), steps.sum(axis=0), course
 
 
 def is_own_witness(model: Any) -> bool:
@@ -137,15 +142,15 @@ def crosstalk(outputs: Series, witness: ICA, suspicion: Suspicion, among: np.nda
     """
     n = outputs.Z.shape[1]
     equations = estimating_equations(outputs, witness.source_models_, witness.tile_shape_)
-    variance, steps = _sampling_error(equations, suspicion)
+    variance, step, course = _sampling_error(equations, suspicion)
     del equations
     apart = witness.identifiable_ | witness.identifiable_[:, None]
     variance = np.where(apart, variance, UNKNOWN) * (1 - np.eye(n))
     known = variance < UNKNOWN
-    steps *= known
+    course *= known
     if among is None:
         held = witness.source_models_ == "pulses"  # these solve no equation, but are kept uncorrelated
-        offset = np.where(held | held[:, None], 0, steps.sum(axis=0))
+        offset = np.where(held | held[:, None], 0, step * known)
     else:
         offset = among / abs(among.diagonal()[:, None]).clip(1e-3) * (1 - np.eye(n))
-    return Crosstalk(variance, offset**2, _drift(steps))
+    return Crosstalk(variance, offset**2, np.vecdot(course, course).max(axis=0).astype(float))

@@ -19,7 +19,7 @@ _FEW_VALUES = 2**16
 _N_FRAMES = 32
 _LONGEST_FRAME = 1024
 _FLAT_SIZE = 0.575  # the mean of tanh|y| is 0.556 for a Gaussian, and 0.62 for a uniform
-_SKEWED = 0.02  # in the mean of tanh(y), which is -0.09 for an exponential
+_SKEWED = 0.02  # in the mean of tanh(y), which is -0.1 for an exponential
 _DEGREE = 5
 _CHANCE = 2.2  # chi-square(5) exceeds this times its mean in 5% of draws
 
