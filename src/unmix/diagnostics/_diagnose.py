@@ -18,13 +18,15 @@ from ._result import Diagnosis
 
 _ONE_SPLIT = 2**31  # samples times pairs, from which a second split would be felt
 _SETTLED = 0.99  # a correlation of 17 dB, from which a second split could not change a verdict
+_DRIFTING = 0.01  # of an output's power. One Newton step understates a large drift, and refits do not.
 _BEYOND_CHANCE = 4  # times the expected power: the refits' own estimate of it has few degrees of freedom
 
 
 def _refit(model: Any, examined: Examined, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
     """The reliability, and the power of the crosstalk with the spread of the refits taken in."""
     # Where the model is in doubt, or no drift could be measured, the halves are the earlier and the later.
-    doubtful = bool(evidence.crowded or evidence.dependence.pairs or "drift" not in evidence.interference)
+    drift = evidence.interference.get("drift")
+    doubtful = bool(evidence.crowded or evidence.dependence.pairs or drift is None or drift.max() > _DRIFTING)
     by_rows = evidence.shuffled or examined.y is not None
     masks = splits(len(examined.X), across_time=evidence.in_time and doubtful, by_rows=by_rows)
     if len(examined.X) * model.n_components_**2 > _ONE_SPLIT:
