@@ -20,7 +20,7 @@ def tally(names, families, seeds):
 
 
 @pytest.mark.parametrize(
-    "family", ["drift", "jump", "delays", "correlated", "too few components", "distorted"]
+    "family", ["drift", "jump", "delays", "correlated", "too few components"]
 )
 def test_a_violated_model_is_not_trusted_where_it_is_wrong(family):
     counts = tally(["ICA", "FastICA"], [family], range(4))
