@@ -19,9 +19,7 @@ def tally(names, families, seeds):
     return Tally.of([found for found in trials if found])
 
 
-@pytest.mark.parametrize(
-    "family", ["drift", "jump", "delays", "correlated", "too few components"]
-)
+@pytest.mark.parametrize("family", ["drift", "jump", "delays", "correlated", "too few components"])
 def test_a_violated_model_is_not_trusted_where_it_is_wrong(family):
     counts = tally(["ICA", "FastICA"], [family], range(4))
     assert counts.wrong >= 2 and counts.falsely_trusted == 0
@@ -73,6 +71,18 @@ def test_the_expected_sir_is_that_of_the_posterior_mean():
     model = unmix.NoisyICA().fit(X)
     true = true_sir(model.transform(X), Problem(X, S), "NoisyICA")
     assert diagnose(model, X, reliability=False).expected_sir == pytest.approx(true, abs=2)
+
+
+def test_so_it_is_for_a_mixing_that_the_user_supplies():
+    def mix(S, theta):
+        return np.column_stack([S, S[:, 0] * S[:, 1]]) @ theta
+
+    rng = np.random.default_rng(0)
+    S = rng.uniform(-(3**0.5), 3**0.5, (1000, 2))
+    X = mix(S, [[1, 0.4], [-0.3, 1], [0.2, -0.1]]) + rng.normal(0, 0.2, S.shape)
+    model = unmix.NoisyNonlinearICA(mix, np.eye(3, 2)).fit(X)
+    true = true_sir(model.transform(X), Problem(X, S), "NoisyNonlinearICA")
+    assert diagnose(model, X, reliability=False).expected_sir == pytest.approx(true, abs=3)
 
 
 def test_what_only_refits_can_check_is_not_trusted_without_them():

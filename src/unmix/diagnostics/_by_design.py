@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .._ica.time_structure import middle
-from ._examined import own_generator
+from ._examined import own_generator, sources_of
 
 _ROWS = 2**15
 _SPARSER = 2.0  # sparse estimates are sparser than their sources, and so come apart more cleanly
@@ -15,7 +15,9 @@ _ON_A_FACET = 0.08  # of the pixels. Uniform abundances have 12 to 22% so near, 
 
 
 def inverts(model: Any) -> bool:
-    """Whether a linear model's ``components_`` undo its ``mixing_``."""
+    """Whether the model's outputs are the sources themselves if it is right, and not estimates of them."""
+    if not model.is_linear:
+        return not hasattr(model, "noise_variance_")
     return np.allclose(model.components_ @ model.mixing_, np.eye(model.n_components_), atol=1e-4)
 
 
@@ -28,22 +30,30 @@ def _remixed_error(model: Any, S: np.ndarray) -> np.ndarray:
     return np.vecdot(S.T, S.T) * np.vecdot(again.T, again.T) / np.maximum(shared, 1e-30) - 1
 
 
+def _posterior_error(S: np.ndarray) -> np.ndarray:
+    """The variance of a posterior mean is its squared correlation with a source of unit variance."""
+    return (1 / S.var(axis=0).clip(1e-6) - 1).clip(0)
+
+
 def passed_by_design(model: Any, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The power of each other source in each estimate, and that of the noise, relative to its own source."""
+    X = X[middle(len(X), _ROWS)]
+    if not model.is_linear:
+        return np.zeros((model.n_components_,) * 2), _posterior_error(sources_of(model, X))
     passed = abs(model.components_ @ model.mixing_)
     gain = passed.diagonal().clip(1e-6)  # which is also the squared correlation with the source
     crosstalk = (passed / gain[:, None]) ** 2 * (1 - np.eye(len(gain)))
     noise = np.maximum((1 - gain) / gain - crosstalk.sum(axis=1), 0)
 
-    centred = model._centred(X[middle(len(X), _ROWS)])
+    centred = model._centred(X)
     S = model._sources(centred)
     if np.allclose(S, centred @ model.components_.T, atol=1e-4):
         return crosstalk, noise
     linear = crosstalk.sum(axis=1) + noise + 1e-12
     if len(gain) > model.rank_:
         left = _SPARSER * _remixed_error(model, S) / linear
-    else:  # the variance of a posterior mean is its squared correlation with the source
-        left = ((1 / S.var(axis=0).clip(1e-6) - 1) / linear).clip(1 / _BEST_GAIN, 1)
+    else:
+        left = (_posterior_error(S) / linear).clip(1 / _BEST_GAIN, 1)
     return crosstalk * left[:, None], noise * left
 
 

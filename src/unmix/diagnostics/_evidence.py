@@ -195,7 +195,7 @@ def _add_by_design(evidence: Evidence, model: Any, X: np.ndarray) -> None:
 
 def gather_evidence(model: Any, examined: Examined, kind: str | None) -> Evidence:
     """All that needs no refit. ``kind`` is as for ``diagnose``."""
-    n, is_exact = model.n_components_, not model.is_linear or inverts(model)
+    n, is_exact = model.n_components_, inverts(model)
     asks_spare = model.is_linear and is_exact and kind != "biosignal"
     spare = spare_directions(model, examined.X) if asks_spare else Spare.none(model)
     outputs = Outputs.of(model, examined, spare.rows[:0] if examined.X.dtype.kind == "c" else spare.rows)
