@@ -16,8 +16,9 @@ from .calibration_data import FRESH, TUNED, autoregressions
 from .harness import print_table
 
 FAMILIES = TUNED | FRESH
+ESTIMATORS = [*unmix._ESTIMATORS, "OnlineICA"]
 WRONG, RIGHT = 7, 20  # dB
-OWN_FAMILIES = {  # of the further models, which are slow, and so get fewer draws of the others
+OWN_FAMILIES = {  # of the further models, which are slow, and so get one draw of a few others
     "IVA": ["room"],
     "NoisyICA": ["sensor noise", "noise and spare channels"],
     "OvercompleteICA": ["overcomplete"],
@@ -25,6 +26,10 @@ OWN_FAMILIES = {  # of the further models, which are slow, and so get fewer draw
     "SimplexUnmixing": ["abundances"],
     "TimeContrastiveICA": ["nonlinear"],
 }
+SHARED_FAMILIES = [
+    *("smooth", "discrete", "few samples", "slow", "sensor noise", "drift", "delays", "spherical"),
+    *("correlated", "telegraph", "ring"),
+]
 
 
 def explained(output, features):
@@ -121,8 +126,8 @@ class Tally(NamedTuple):
 
 def draws_for(name, family):
     if name in OWN_FAMILIES:
-        return 12 if family in OWN_FAMILIES[name] else 1
-    return 30 if name == "ICA" else 4
+        return 8 if family in OWN_FAMILIES[name] else int(family in SHARED_FAMILIES)
+    return 30 if name == "ICA" else 3
 
 
 def trials_of(name, first_seed):
@@ -135,7 +140,7 @@ def print_tallies(trials):
     for title, key, names in (
         ("Families that the rules were set on", "family", TUNED),
         ("Other families", "family", FRESH),
-        ("Estimators", "name", unmix._ESTIMATORS),
+        ("Estimators", "name", ESTIMATORS),
     ):
         groups = {name: [t for t in trials if getattr(t, key) == name] for name in names}
         groups["**all**"] = [t for group in groups.values() for t in group]
@@ -202,7 +207,7 @@ def print_intervals(first_seed):
 
 
 def main(first_seed=7000):
-    trials = [found for name in unmix._ESTIMATORS for found in trials_of(name, first_seed)]
+    trials = [found for name in ESTIMATORS for found in trials_of(name, first_seed)]
     print_tallies(trials)
     draw(trials)
     print_intervals(first_seed)

@@ -8,7 +8,7 @@ import pytest
 from scipy import signal
 
 import unmix
-from benchmarks.calibration import OWN_FAMILIES, Tally, trial, true_sir
+from benchmarks.calibration import ESTIMATORS, OWN_FAMILIES, Tally, trial, true_sir
 from benchmarks.calibration_data import Problem
 from unmix import ICA, diagnose
 from unmix.datasets import make_mixture
@@ -37,7 +37,7 @@ def test_right_components_are_trusted_and_their_errors_cover(family):
 
 
 def test_every_linear_estimator_is_held_to_its_word():
-    names = [name for name in unmix._ESTIMATORS if name not in OWN_FAMILIES]
+    names = [name for name in ESTIMATORS if name not in OWN_FAMILIES]
     counts = tally(names, ["smooth", "complex sources"], [0])
     assert counts.wrong >= 10 and counts.falsely_trusted == 0 and counts.trusted >= 20
 

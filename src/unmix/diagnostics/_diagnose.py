@@ -12,7 +12,7 @@ from .._utils.validation import require_choice
 from ._advice import KINDS
 from ._crosstalk import UNKNOWN, allowing_for_chance
 from ._evidence import Evidence, gather_evidence
-from ._examined import Examined
+from ._examined import Examined, glitches_of
 from ._reliability import split_half_reliability, splits
 from ._result import Diagnosis
 
@@ -102,7 +102,7 @@ def diagnose(
         dependent_pairs=evidence.dependence.pairs,
         suggestion=evidence.suggestion,
         n_samples=examined.n_samples,
-        n_glitches=model.n_glitches_,
+        n_glitches=glitches_of(model),
         interference={cause: share for cause, share in evidence.interference.items() if share.any()},
         kind=kind,
         crowded=evidence.crowded,

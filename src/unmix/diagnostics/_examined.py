@@ -86,6 +86,11 @@ def own_generator() -> np.random.Generator:
     return np.random.default_rng(0x9E3779B97F4A7C15)
 
 
+def glitches_of(model: Any) -> int:
+    """How many samples the fit rejected as outliers. A model of a stream keeps no count."""
+    return getattr(model, "n_glitches_", 0)
+
+
 def sources_of(model: Any, X: np.ndarray) -> np.ndarray:
     """The outputs of ``model``. Of a linear one, those of its matrix, in single precision."""
     if not model.is_linear:
@@ -132,7 +137,7 @@ class Outputs:
         if len(beside):
             S = np.hstack([S, map_rows(lambda x: (model._centred(x) @ beside.T).astype(S.dtype), examined.X)])
         outliers, edges = np.empty(0, int), examined.edges
-        if model.n_glitches_ and len(
+        if glitches_of(model) and len(
             outliers := whiten(S, min(S.shape) if len(S) < S.shape[1] else None).outlier_rows
         ):
             inliers = np.delete(np.arange(len(S)), outliers)

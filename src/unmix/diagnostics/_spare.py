@@ -6,6 +6,7 @@ import numpy as np
 
 from .._backend import subsample
 from ..preprocessing import count_for
+from ._examined import glitches_of
 
 MOST_SPARE = 8  # directions. Weaker ones can add little to any output.
 _MOST_CHANNELS = 1024
@@ -45,7 +46,7 @@ def spare_directions(model: Any, X: np.ndarray) -> Spare:
     if (rank <= n and gaussian < _FLAT_FLOOR) or X.shape[1] > min(_MOST_CHANNELS, len(X) // 2):
         return Spare.none(model)
     rows = model._centred(subsample(X, min(max(_ROWS, 8 * X.shape[1]), max(len(X) // 4, 2048))))
-    if model.n_glitches_:
+    if glitches_of(model):
         length = np.linalg.norm(rows / (np.median(abs(rows), axis=0) + 1e-300), axis=1)
         rows = rows[
             length <= np.quantile(length, 1 - min(2 * model.n_glitches_ / model.n_samples_ + 1e-3, 0.5))
