@@ -76,6 +76,16 @@ def test_dates_and_labels_are_no_names(cells, order):
     assert unmix.read("t.csv").row_order == order
 
 
+@pytest.mark.parametrize("header", ["GeneID", "entrez_id", None])
+def test_numbered_genes_are_no_signal(tmp_path, header):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.laplace(size=(300, 4)), pd.Index(rng.choice(10**6, 300, False), name=header))
+    table.add_prefix("condition ").to_csv(tmp_path / "genes.csv")
+    recording = unmix.read(tmp_path / "genes.csv")
+    assert recording.data.shape == (300, 4)
+    assert recording.row_names == (header and list(map(str, table.index)))
+
+
 def test_one_run(run):
     courses = save_run("bold.nii.gz")
     result = run("separate", "bold.nii.gz", "-o", "out")

@@ -18,6 +18,7 @@ _CODE = re.compile(
     r"(?:.*[\s_])?id|index|unnamed: 0|__index_level_\d+__|year|quarter|month|week|day|hour|minute|second"
     r"|epoch|trial|segment|subject|session|label|class|condition|trigger|marker|event|status"
 )
+GENE_ID = re.compile(r"(?:entrez[\s_.]?)?(?:entrez|gene|probe|probeset)[\s_.]?(?:id)?", re.IGNORECASE)
 
 
 def even_step(values: np.ndarray) -> float:
@@ -102,8 +103,10 @@ def role_of(name: str | None, at_edge: bool, values: np.ndarray) -> str | None:
         return "time"
     if even_step(values) or (_COUNTER.fullmatch(word) and _are_whole(values) and _keeps_pace(values)):
         return "index"
-    if _CODE.fullmatch(word) and _are_whole(values):
+    if (_CODE.fullmatch(word) or GENE_ID.fullmatch(word)) and _are_whole(values):
         return "codes"
+    if at_edge and not word and _are_whole(values) and len(np.unique(values)) == len(values):
+        return "codes"  # row labels, as pandas and R write them
     return "index" if wraps(values) and _are_whole(values) else None
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from .._utils.validation import as_samples, channel_names, require_choice
 from .._utils.wording import quoted
 from ._bids import Sidecars
+from ._clocks import GENE_ID
 from ._formats import format_of, load, main_file
 from ._recording import Options, Recording, numbered, reading
 from ._tables.columns import from_frame
@@ -133,7 +134,10 @@ def as_recording(data: Any, n_signals: int | None = None) -> Recording:
 
 
 def _text_index(data: Any) -> list[str] | None:
-    return list(data.index) if hasattr(data, "iloc") and data.index.inferred_type == "string" else None
+    if not hasattr(data, "iloc"):
+        return None
+    named = data.index.inferred_type == "string" or GENE_ID.fullmatch(str(data.index.name))
+    return list(map(str, data.index)) if named else None
 
 
 def _is_real(frame: Any) -> bool:

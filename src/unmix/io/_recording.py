@@ -15,6 +15,7 @@ import numpy as np
 from .._backend import Samples
 from .._utils.validation import require_positive
 from .._utils.wording import quoted
+from ._clocks import GENE_ID
 
 
 class Unreadable(ValueError):
@@ -219,6 +220,11 @@ class Recording:
         if self.rate or any(column.role == "time" for column in self.aside):
             return None
         texts = [column.values for column in self.aside if column.role == "text"]
+        texts += [
+            [str(number).removesuffix(".0") for number in column.values]
+            for column in self.aside
+            if column.role == "codes" and GENE_ID.fullmatch(column.name)
+        ]
         return next(filter(_are_names, [self.index, *texts] if self.index else texts), None)
 
     def of_type(self, *types: str) -> np.ndarray:
