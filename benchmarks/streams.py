@@ -60,15 +60,17 @@ def refitted(blocks, seconds=10):
     return np.roll(W, per_second - 1, axis=0)
 
 
-def natural_gradient(blocks, rate=0.01):
-    """The same for extended Infomax, a step a block, with the best of the rates 0.003, 0.01 and 0.03."""
-    n, history = blocks.shape[2], []
-    W, stability = unmix.preprocessing.whiten(np.vstack(blocks[:20])).whitening.matrix, np.zeros(n)
+def natural_gradient(blocks, rate=0.03):
+    """The same for the natural gradient, a step a block, from ``ICA`` of the first four seconds.
+
+    Each output's score is tanh(3 y), or y^3 if it is sub-Gaussian. The rate is the best on the tuning seeds.
+    """
+    start = unmix.ICA().fit(first := np.vstack(blocks[: 4 * RATE // BLOCK]))
+    W, sub_gaussian, history = start.components_, (start.transform(first) ** 4).mean(axis=0) < 3, []
     for block in blocks:
         Y = block @ W.T
-        T = np.tanh(Y)
-        stability += 0.01 * ((1 - T * T).mean(0) * (Y * Y).mean(0) - (T * Y).mean(0) - stability)
-        W = W + rate * (np.eye(n) - (Y + np.sign(stability) * T).T @ Y / len(Y)) @ W
+        scores = np.where(sub_gaussian, np.clip(Y, -3, 3) ** 3 / 2, 1.5 * np.tanh(3 * Y))
+        W = W + rate * (np.eye(len(W)) - scores.T @ Y / len(Y)) @ W
         history.append(W)
     return np.array(history)
 
@@ -130,7 +132,9 @@ def speed(seeds):
 
     for kind in SOURCES:  # loads the compiled loops
         unmix.OnlineICA().fit(np.vstack(drifting(0, kind, n=2, n_samples=5000)[0]))
-    cases = [(kind, 64, 1000, 50) for kind in ("Laplace and uniform", "Gaussian, swelling")]
+    cases = [
+        (kind, 64, 1000, 50) for kind in ("Laplace and uniform", "Gaussian, swelling", "Laplace, low-passed")
+    ]
     cases += [("Laplace", 8, 250, 1)]
     header = ["Sources", "Channels", "Hz", "Block", "Load", "Load later", "Longest call, ms", "Later, ms"]
     print_table("Speed", header, (row(*case) for case in cases))

@@ -44,7 +44,7 @@ def test_the_memory_adapts_unless_half_life_fixes_it():
 
 
 def test_without_forgetting_it_is_nearly_as_good_as_the_batch():
-    X, A = steady(n=8)
+    X, A = steady(n=8, n_samples=60_000)
     online, batch = (model.fit(X).components_ for model in (OnlineICA(half_life=np.inf), unmix.ICA()))
     assert amari_error(online, A) < 1.5 * amari_error(batch, A)
 
@@ -155,6 +155,13 @@ def test_outputs_beyond_the_rank_are_zero_in_any_units():
     model = OnlineICA().fit(X @ spread.T)
     assert model.rank_ == 4 and not model.components_[4].any()
     assert sir_and_swaps(model.components_[None, :4], spread @ A)[0] > 25
+
+
+def test_outliers_are_counted_and_the_model_can_be_diagnosed():
+    X = steady(n_samples=6000)[0]
+    X[[1000, 5000]] = [1e3, -2e3, 5e2, 3e3]
+    model = OnlineICA().fit(X)
+    assert model.n_glitches_ == 2 and unmix.diagnose(model, X).trusted.all()
 
 
 @pytest.mark.parametrize("n_before", [0, 300])

@@ -53,6 +53,8 @@ class OnlineICA(LinearSeparator):
     dead_channels_ : ndarray of int
         The channels that are flat. The outputs do without them.
     n_samples_seen_ : int
+    n_glitches_ : int
+        The single outliers that the present unmixing has left out.
 
     Examples
     --------
@@ -79,6 +81,11 @@ class OnlineICA(LinearSeparator):
         self.n_components = n_components
         self.half_life = half_life
         self.time_structure = time_structure
+
+    @property
+    def n_samples_(self) -> int:  # type: ignore[override]
+        """``n_samples_seen_``, by the name that the other estimators have for it."""
+        return self.n_samples_seen_
 
     def fit(self, X: ArrayLike, y: Any = None) -> Self:  # type: ignore[override]
         """Start a new stream with all of ``X``. The unmixing is that at its end. ``y`` is ignored."""
@@ -176,3 +183,4 @@ class OnlineICA(LinearSeparator):
         self.components_, self.mixing_, self.mean_ = components, mixing, mean
         self.n_components_, self.rank_, self.source_models_ = n, rank, names
         self.learning_, self.dead_channels_ = stream.learning, dead
+        self.n_glitches_ = stream.tracker.n_outliers if stream.trackers else 0

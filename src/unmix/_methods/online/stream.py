@@ -19,9 +19,9 @@ from .memory import Memory
 from .source_models import RunningDensities, SourceModels
 from .tracker import HOP, Tracker
 
-_WINDOW_PER_OUTPUT, _SHORTEST_WINDOW, _LONGEST_WINDOW = 128, 2**12, 2**15  # samples
+_WINDOW_PER_OUTPUT = 128
+_SHORTEST_WINDOW, _STEADY_WINDOW, _LONGEST_WINDOW = 2**12, 2**14, 2**15  # samples
 _FEWEST_PER_CHANNEL = 4  # samples, for a first fit
-_MOST_STEPS = 150  # of a batch fit, which holds up the stream; the tracker goes on from where it ends
 
 
 def _match(old: Tracker, new: np.ndarray, X: np.ndarray) -> tuple[float, np.ndarray, np.ndarray, np.ndarray]:
@@ -75,8 +75,9 @@ class Stream:
     def empty(
         cls, n_channels: int, n_outputs: int, half_life: float | None, time_structure: str | bool
     ) -> Self:
-        wanted = 1 << (_WINDOW_PER_OUTPUT * n_outputs - 1).bit_length()
-        n_hops = min(max(wanted, _SHORTEST_WINDOW), _LONGEST_WINDOW) // HOP
+        # More samples choose better source models, and a long half-life says that they share one mixing.
+        wanted = max(_WINDOW_PER_OUTPUT * n_outputs, min(half_life or 0, _STEADY_WINDOW), _SHORTEST_WINDOW)
+        n_hops = min(1 << (int(wanted) - 1).bit_length(), _LONGEST_WINDOW) // HOP
         window = np.zeros((n_hops, HOP, n_channels))
         return cls(n_outputs, half_life, time_structure, window, np.ones(n_hops, bool), [])
 
@@ -143,7 +144,6 @@ class Stream:
                     min(self.n_outputs, whitening.rank),
                     time_structure=self.time_structure,
                     orthogonal=False,
-                    max_iter=_MOST_STEPS,
                 ).fit(X)
         except ValueError:  # constant but for outliers, or out of range: wait for better samples
             return

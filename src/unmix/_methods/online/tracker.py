@@ -63,6 +63,7 @@ class Tracker:
     n_hops: float
     n_scaled: float
     retention: float
+    n_outliers: int
     constant: np.ndarray
     dead: np.ndarray
     models: SourceModels
@@ -100,6 +101,7 @@ class Tracker:
             n_hops=n_hops,
             n_scaled=n_hops,
             retention=float(np.exp(-1 / max(time_constant, _FEWEST_HOPS))),
+            n_outliers=fit.n_glitches_,
             constant=~W.any(axis=0),
             dead=np.zeros(len(scale), bool),
             models=models,
@@ -138,6 +140,7 @@ class Tracker:
             return False
 
         Y[~inliers] = 0
+        self.n_outliers += len(Y) - len(kept)
         G, h = self.models.slopes(Y.astype(np.float32), inliers, self.retention)
         self.W = self.W + self.memory.step(G, h, len(kept)) @ self.W
         self._update_moments(X[inliers])
