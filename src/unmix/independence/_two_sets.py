@@ -29,10 +29,8 @@ class ColumnSet:
 
     def __init__(self, cells: np.ndarray) -> None:
         (n, N), rng = cells.shape, np.random.default_rng(0)
-        self.ranked, self._blocks = (
-            Ranked.from_cells(cells),
-            slices(N, _BLOCK_VALUES // (N_FEATURES * n + 2 * _WAVES)),
-        )
+        self.ranked = Ranked.from_cells(cells)
+        self._blocks = slices(N, _BLOCK_VALUES // (N_FEATURES * n + 2 * _WAVES))
         self._scores = (_SCORES - (self.ranked.mass @ _SCORES)[:, None]).astype(np.float32)
         self._frequencies = (rng.standard_normal((n, _WAVES)) / np.sqrt(n)).astype(np.float32)
         self._mean_waves = (
@@ -85,10 +83,8 @@ class TwoSets:
         self._sets, self._n_samples = (ColumnSet(first), ColumnSet(second)), first.shape[1]
         a, b = (np.array(list(side.margins())).T for side in self._sets)
         self._traces, squared_largest, cubes, skews, dominance = a * b
-        self._largest, self._step = (
-            np.sqrt(squared_largest),
-            _BLOCK_VALUES // (N_FEATURES * (len(first) + len(second)) + 4 * _WAVES),
-        )
+        self._largest = np.sqrt(squared_largest)
+        self._step = _BLOCK_VALUES // (N_FEATURES * (len(first) + len(second)) + 4 * _WAVES)
         self._columns = [Ranked.from_cells(side.with_distance) for side in self._sets]
         self._pairs = Pairs(*self._columns)
         self._skewness = np.append(

@@ -26,9 +26,7 @@ MAX_PARAMETERS = 256
 _MOST_ROWS = 20_000
 _JUDGED_ROWS = 4000
 _LARGEST_ERROR = 0.15  # of a source, from that of theta: 16 dB
-_DEPENDENT = (
-    0.05  # a strength of dependence: in simulations, right fits reach 0.03 and wrong ones start at 0.2
-)
+_DEPENDENT = 0.05  # a strength: in simulations, right fits reach 0.035 and wrong ones start at 0.2
 
 
 class NoisyNonlinearICA(Separator):
@@ -103,10 +101,8 @@ class NoisyNonlinearICA(Separator):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Estimate theta, the noise and the densities from ``X``, ``(n_samples, n_channels)``."""
         samples, theta = self._samples_to_fit(X), self._first_theta()
-        n = (
-            samples.shape[1]
-            if self.n_components is None
-            else require_count(self.n_components, "n_components")
+        n = require_count(
+            samples.shape[1] if self.n_components is None else self.n_components, "n_components"
         )
         with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
             data = self._whiten_all(samples, channel_names(X), MAX_CHANNELS)
@@ -226,16 +222,13 @@ def _doubts(posterior: Posterior, covariance: np.ndarray) -> tuple[np.ndarray, n
 def _warn_of(loose: np.ndarray, dependent: np.ndarray) -> None:
     if dependent.any():
         message = (
-            f"Components {enumerated(np.flatnonzero(dependent))} stay dependent, "
-            "so they are not the sources. "
-            "Either function cannot make this data, or the first theta is too far off."
+            f"Components {enumerated(np.flatnonzero(dependent))} stay dependent, so they are not the "
+            "sources. Either function cannot make this data, or the first theta is too far off."
         )
     elif loose.any():
         message = (
             f"The data does not determine components {enumerated(np.flatnonzero(loose))}: other values of "
-            "theta "
-            "fit as well. That happens with Gaussian sources, few samples, "
-            "or a function that is too flexible."
+            "theta fit as well. That happens with Gaussian sources, few samples, or too flexible a function."
         )
     else:
         return

@@ -24,9 +24,7 @@ _N_STARTS = 256
 _N_SETS = 64
 _FINE_NODES = 128
 _SPREAD = 2.0  # the variance of the normal prior that places the nodes: above 1, to reach into heavy tails
-_STRAY = (
-    1e-4  # the share of samples that come from a Cauchy law, so that none which f cannot reach rules the fit
-)
+_STRAY = 1e-4  # the share of samples put down to a Cauchy law, so that none beyond f's reach rules the fit
 _MOST_STEPS = 30
 _SETTLED = 1e-2  # the squared step, in posterior deviations
 
