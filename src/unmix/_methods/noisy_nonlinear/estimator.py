@@ -170,17 +170,15 @@ class NoisyNonlinearICA(Separator):
             )
         if (rank := np.linalg.matrix_rank(images - images[0])) < n:
             raise ValueError(
-                f"At the first theta, function has rank {rank} and so loses some of the {n} sources. "
-                "Start from "
-                "one that passes them all, and set n_components if they are fewer than the channels."
+                f"At the first theta, function has rank {rank} and so loses some of the {n} sources. Start "
+                "from one that passes them all, and set n_components if they are fewer than the channels."
             )
 
     def _call(self, S: np.ndarray, theta: np.ndarray) -> np.ndarray:
         if not callable(self.function):
             raise ValueError(
-                "function must be the mixing, function(S, theta). A model file holds no code, "
-                "so give it to a "
-                "loaded model by set_params(function=...)."
+                "function must be the mixing, function(S, theta). A model file holds no code, so give it to "
+                "a loaded model by set_params(function=...)."
             )
         with np.errstate(all="ignore"):  # the search also tries sources for which it is not defined
             X = np.asarray(self.function(S, theta))
