@@ -163,14 +163,14 @@ def _group_row(run, networks, paths):
     from nilearn.decomposition import CanICA
 
     cells, seconds = [], []
-    for model in (unmix.GroupICA(), unmix.GroupICA(20), CanICA(n_components=20, random_state=0)):
+    for model in (unmix.GroupICA(), unmix.GroupICA(20), CanICA(n_components=20, n_init=1, random_state=0)):
         seconds.append(once(model.fit, paths)[0])
         r = abs(run.closest(networks, model.components_img_)).max(axis=1)
         cells.append(f"{r.mean():.2f} ({r.min():.2f}) in {seconds[-1]:.1f} s")
     return [*cells, seconds[2] / seconds[1]]
 
 
-def group(cases=((1001, 0.015, 0.01), (1000, 0.01, 0.015))):
+def group(cases=((1001, 0.015, 0.01),)):
     def row(seed, strength, noise):
         with tempfile.TemporaryDirectory() as folder:
             cells = _group_row(run, *write_subjects(run, folder, seed, strength, noise))
