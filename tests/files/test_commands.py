@@ -288,6 +288,8 @@ def test_foetal_ecg(run, recordings):
     assert (paces[22], paces[14]) == pytest.approx((134, 81), abs=2)
     labels = [(label["kind"], label["reason"]) for label in result["labels"] if label]
     assert ("heart", "22 sharp and steady beats, 134 a minute") in labels
+    hearts = [k for k, label in enumerate(result["labels"]) if label][:3]  # the mother's two, and the foetus
+    assert min(result["diagnosis"]["reliability"][k] for k in hearts) > 0.9
 
 
 def test_speech(run, recordings):

@@ -163,9 +163,9 @@ def _told_apart_by(model: Any) -> list[str]:
     return [f"The sources were told apart: {', '.join(shares)}."]
 
 
-def _kind_of(recording: Recording) -> str | None:
-    """What the recording is, in the terms of ``diagnose``."""
-    if recording.rate and recording.of_type(*BRAIN_TYPES).size:
+def _kind_of(recording: Recording, labels: list[Label | None]) -> str | None:
+    """What the recording is, in the terms of ``diagnose``. A table that holds a heartbeat is a biosignal."""
+    if any(labels) or (recording.rate and recording.of_type(*BRAIN_TYPES).size):
         return "biosignal"
     by_order = {"time": "series", "space": "image", "none": "unordered", "unknown": None}
     return {"audio": "sound", "biosignal": "biosignal"}.get(recording.kind, by_order[recording.row_order])
@@ -194,17 +194,17 @@ def examine(
     X, diagnosis, notes = spread_segments(samples, n_rows)[:, fitted], None, list(notes or [])
     notes.extend(_told_apart_by(model))
     summary = summarize(model, recording, X) if is_separation else None
+    if labels is None:
+        labels = label_components(model, recording, samples, fitted)
     if diagnose and model.is_linear and len(X) >= 10 and not (summary and is_wide(recording)):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* samples are few for")  # the diagnosis says so itself
             edges = spread_edges(training_edges(recording), len(samples), n_rows)
-            diagnosis = diagnostics.diagnose(model, X, kind=_kind_of(recording), edges=edges)
+            diagnosis = diagnostics.diagnose(model, X, kind=_kind_of(recording, labels), edges=edges)
         if len(X) < len(samples):
             notes.append(
                 f"The diagnosis rests on {len(X):,} of the {len(samples):,} samples, "
                 "so the fit may be more exact than it says."
             )
     release_freed_memory()
-    if labels is None:
-        labels = label_components(model, recording, samples, fitted)
     return Findings(recording, model, fitted, X, labels, diagnosis, notes, summary=summary)

@@ -57,7 +57,7 @@ def _missed(Z: np.ndarray, W: np.ndarray, window: int) -> np.ndarray:
 def full_of_pulses(Z: np.ndarray, W: np.ndarray, window: int) -> bool:
     """Whether a third of the outputs or more are recurring pulses, as in an ECG of mother and foetus."""
     Y = W.astype(np.float32) @ Z[: len(Z) // window * window].T
-    return 3 * np.count_nonzero(_within_windows(Y, window)[2] > _RECURRING) >= len(W)
+    return bool(np.mean(_within_windows(Y, window)[2] > _RECURRING) >= 1 / 3)
 
 
 def _isolated(Y: np.ndarray) -> np.ndarray:

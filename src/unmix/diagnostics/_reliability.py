@@ -54,6 +54,8 @@ def refits(model: Any, examined: Examined, halves: Iterable[np.ndarray]) -> Iter
     twin = clone(model)
     settings, in_time = twin.get_params(deep=False), has_fit_parameter(twin, "edges")
     vars(twin).update({name: value for name, value in _AFRESH.items() if name in settings})
+    if set(getattr(model, "source_models_", ())) == {"densities"}:  # another model would be another method
+        twin.time_structure = False
     for seed, half in enumerate(halves, 1):
         if "random_state" in settings:
             twin.random_state = seed
