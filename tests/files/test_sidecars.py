@@ -57,9 +57,10 @@ def test_sidecars_are_inherited_and_those_of_other_runs_are_not(recording):
     assert len(read.annotations) == len(set(read.annotations)) == 1  # in the file and in events.tsv
 
 
-def test_a_recording_that_was_copied_out_with_its_sidecar(recording):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "cp1252", "utf-16"])
+def test_a_recording_that_was_copied_out_with_its_sidecar(recording, encoding):
     shutil.copy(recording, ".")
-    Path(f"{STEM}_channels.tsv").write_bytes(b"\xef\xbb\xbfname\tunits\tstatus\r\nCz\t\xb5V\tBAD \r\n\r\n")
+    Path(f"{STEM}_channels.tsv").write_bytes("name\tunits\tstatus\r\nCz\tµV\tBAD \r\n\r\n".encode(encoding))
     assert "Cz" not in unmix.read(recording.name).channels
 
 
@@ -80,7 +81,8 @@ def test_electrodes_are_placed_in_their_coordinate_system(recording, system, axe
 @pytest.mark.parametrize(
     ("ending", "content", "message"),
     [
-        ("channels.tsv", "name,status\nCz,bad\n", "channels.tsv. It has no column 'name'"),
+        ("channels.tsv", "label\tstatus\nCz\tbad\n", "channels.tsv. No row names the columns 'name'"),
+        ("channels.tsv", "Name,Status\nCz,bad?\n", "channels.tsv gives 'Cz' the status 'bad?'"),
         ("channels.tsv", "name\tstatus\nCZZ\tbad\n", "channels.tsv marks 'CZZ' as bad"),
         ("events.tsv", "onset\tduration\nsoon\t1\n", "events.tsv. It is damaged"),
         ("eeg.json", "{", "eeg.json. It is damaged"),

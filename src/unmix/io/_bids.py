@@ -1,6 +1,5 @@
 """The sidecars of a BIDS recording: the channels' types and status, events, electrodes and the mains."""
 
-import csv
 import json
 import os
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from .._utils.wording import quoted
 from ._biosignals.mne_formats import quietly
 from ._channel_names import LEADS, type_by_name
 from ._recording import BRAIN_TYPES, Amendments, Annotation, Recording, Unreadable, reading
+from ._tables.named import read_named_rows
 
 DATATYPES = ("eeg", "meg", "ieeg")
 SHARED_SIDECARS = ("electrodes.tsv", "electrodes.json", "coordsystem.json")
@@ -58,12 +58,10 @@ def find_sidecars(path: Path) -> dict[str, list[Path]]:
 
 
 def read_tsv(path: Path, *needed: str) -> list[dict[str, str]]:
-    """The rows of a BIDS table that has the ``needed`` columns. Bytes that are no UTF-8 are kept, escaped."""
-    with reading(path), path.open(encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-        header, *rows = [[cell.strip() for cell in row] for row in csv.reader(file, delimiter="\t")] or [[]]
-        if missing := [column for column in needed if column not in header]:
-            raise Unreadable(f"It has no column {quoted(missing)}. Tabs must separate its columns.")
-        return [dict(zip(header, row + ["n/a"] * len(header), strict=False)) for row in rows if any(row)]
+    """The rows of a BIDS table that has the ``needed`` columns, each with a cell in all columns."""
+    rows = read_named_rows(path, needed).values()
+    absent = {column: "n/a" for row in rows for column in row}
+    return [absent | row for row in rows]
 
 
 def read_json(paths: Sequence[Path]) -> dict[str, Any]:
@@ -103,9 +101,9 @@ def _positions(electrodes: Path, system: dict[str, Any]) -> dict[str, np.ndarray
 
 
 def _events(path: Path) -> list[Annotation]:
-    if not path.stat().st_size or not read_tsv(path, "onset", "duration"):
-        return []
     with reading(path):
+        if b"\n" not in path.read_bytes().strip():  # a header at most
+            return []
         events = quietly(require("mne_bids", "eeg").events_file_to_annotation_kwargs, path)
         columns = events["onset"], np.nan_to_num(events["duration"]), events["description"]
         return list(map(Annotation, *(np.asarray(column).tolist() for column in columns)))
@@ -129,6 +127,10 @@ class Sidecars:
         if not (files := find_sidecars(path)):
             return None
         rows = read_tsv(files["channels.tsv"][0], "name") if "channels.tsv" in files else []
+        for row in rows:
+            if row.get("status", "").lower() not in ("good", "bad", "n/a", ""):
+                what = f"gives {row['name']!r} the status {row['status']!r}"
+                raise ValueError(f"{files['channels.tsv'][0]} {what}. Write good or bad.")
         positions = {}
         for electrodes in files.get("electrodes.tsv", []):
             systems = files.get("coordsystem.json", [])

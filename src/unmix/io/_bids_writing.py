@@ -46,7 +46,7 @@ def bids_extension(recording: Recording) -> str:
 def _write_tsv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
     lines = [list(rows[0]), *([" ".join(str(cell).split("\t")) for cell in row.values()] for row in rows)]
     text = "".join("\t".join(cell or "n/a" for cell in line) + "\n" for line in lines)
-    path.write_text(text, "utf-8", "surrogateescape")
+    path.write_text(text, "utf-8", "replace")
 
 
 def _is_plain(texts: Iterable[str]) -> bool:
