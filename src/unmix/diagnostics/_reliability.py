@@ -21,6 +21,8 @@ from ._examined import Examined, sources_of, standardized
 _N_SEGMENTS = 16
 _AFRESH = {"verbose": False, "w_init": None, "components_init": None}  # a given start would favour its answer
 _PROBE_ROWS = 2**15
+_MANY = 64  # components, above which a refit gets twice the steps of the fit at most
+_LEAST_STEPS = 100
 
 
 class Recurrence(NamedTuple):
@@ -56,6 +58,10 @@ def refits(model: Any, examined: Examined, halves: Iterable[np.ndarray]) -> Iter
     vars(twin).update({name: value for name, value in _AFRESH.items() if name in settings})
     if set(getattr(model, "source_models_", ())) == {"densities"}:  # another model would be another method
         twin.time_structure = False
+    if model.n_components_ > _MANY and "max_iter" in settings:
+        # Half of a dense recording is too little to settle on, and a search would take twenty times the fit's
+        # steps for nothing.
+        twin.max_iter = min(twin.max_iter, max(2 * getattr(model, "n_iter_", twin.max_iter), _LEAST_STEPS))
     for seed, half in enumerate(halves, 1):
         if "random_state" in settings:
             twin.random_state = seed
