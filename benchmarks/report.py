@@ -17,7 +17,7 @@ import numpy as np
 from scipy import signal
 
 import unmix
-from unmix._app import clean as cleaning
+from unmix._app import clean_one as cleaning
 
 from .harness import print_table, timed
 from .simulated_eeg import Head

@@ -72,6 +72,12 @@ def test_hard_sources_are_separated(name):
     assert np.median([error(ICA().fit(m.X).components_, m) for m in mixtures]) < HARD_LIMITS[name]
 
 
+def test_a_slow_descent_among_independent_sources_goes_on():
+    rng = np.random.default_rng(1)  # a draw that lingers at a saddle point, with an error of 160
+    mixture = mixed(HARD_SOURCES["Distributions a to r, 64 x 4,000"](rng), rng)
+    assert error(ICA().fit(mixture.X).components_, mixture) < 100
+
+
 @given(st.integers(0, 1000))
 def test_remixing_leaves_the_sources_unchanged(seed):
     X = make_mixture("bcej", 3000, random_state=0).X

@@ -80,7 +80,15 @@ def both_passes(Z: np.ndarray, W: np.ndarray, rises: np.ndarray) -> tuple[np.nda
     return histogram_pass(Z, positions, W), score_pass(Z, positions, rises).astype(float)
 
 
+def shared_loudness(Y: np.ndarray) -> float:
+    """The mean correlation between the sizes of two outputs of unit variance: 0 if they are independent."""
+    size, n = np.log1p(abs(Y) / 2), Y.shape[1]
+    size = (size - size.mean(axis=0)) / (size.std(axis=0) + 1e-20)
+    return float((n * size.mean(axis=1).var() - 1) / max(n - 1, 1))
+
+
 _SCALE_ROWS = 1000
+_DEPENDENT = 0.01  # in shared loudness: independent sources have under 0.001, embeddings 0.07, patches 0.2
 
 Slopes = tuple[np.ndarray, np.ndarray]
 """Entry (i, j) of each: the first and second derivative of output i's entropy, as it takes up output j."""
@@ -207,6 +215,10 @@ class Densities(SourceModel):
         fisher = np.maximum(*self.outputs.score_moments())[:, None]
         return G - self._rescaling * self._among, fisher * variance.T / variance
 
+    def first_outputs(self) -> np.ndarray:
+        """Those of the first rows, at the last ``W``."""
+        return to_numpy(first_rows(self.outputs.Z, _SCALE_ROWS)) @ (self._W / self._deviation).T
+
     def gradient_terms(self, n_blocks: int) -> np.ndarray:
         Y = self.outputs.Z @ self._W.T.astype(np.float32)
         scores = self.outputs.scores() / self._deviation.T.astype(np.float32) - Y * self._rescaling.T.astype(
@@ -269,11 +281,13 @@ class MutualInformation(Objective):
         """Outputs that stay dependent, as those of image patches do, let a descent creep on for ever.
 
         By default it ends below half a sampling unit and a quarter percent of the outputs' negentropy.
+        Among independent sources, so slow a descent is leaving a saddle point, and goes on.
         """
-        if self.names != ["densities"]:
+        model, negentropy = self.models[0], self._n_outputs * NORMAL_ENTROPY - self.value
+        if self.names != ["densities"] or not isinstance(model, Densities):
             return False
-        negentropy = self._n_outputs * NORMAL_ENTROPY - self.value
-        return self._in_sampling_units(gain) < 50 * tol and gain < tol / 4 * negentropy
+        is_slow = self._in_sampling_units(gain) < 50 * tol and gain < tol / 4 * negentropy
+        return is_slow and shared_loudness(model.first_outputs()) > _DEPENDENT
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -232,7 +232,8 @@ class ICA(LinearSeparator):
             result = self._by_densities(data, segment, starts, search, ordered)
         if _is(self.orthogonal, True):  # the models of time descend freely
             result = replace(result, estimate=orthonormal_rows(result.estimate))
-        one_sided = strength < _SURELY_IN_TIME and look_like_modules(segment @ result.estimate.T)
+        few_of_a_table = self.n_components is not None and strength < _SURELY_IN_TIME
+        one_sided = few_of_a_table and look_like_modules(segment @ result.estimate.T)
         return replace(result, n_iter=search.n_iter, one_sided=one_sided)
 
     def _modules(

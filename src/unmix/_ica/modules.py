@@ -16,7 +16,7 @@ from .._optimize import Solution
 from .._utils.linalg import orthonormal_rows
 from .._utils.progress import Progress
 from .._utils.validation import row_mask, skewness_and_kurtosis
-from .densities import OutputEntropy
+from .densities import OutputEntropy, shared_loudness
 from .start import all_but_a_few, newton_update, steep_log_cosh, symmetric_fixed_points
 from .time_structure import SHORT_SEGMENT, gaussian_outputs
 
@@ -61,10 +61,7 @@ def look_like_modules(Y: np.ndarray) -> bool:
     size = abs(Y - np.median(subsample(Y, 1000), axis=0))
     if np.median(subsample(size, 1000)) < _BULK:
         return False
-    size = np.log1p(size / 2)
-    size = (size - size.mean(axis=0)) / size.std(axis=0)
-    n = Y.shape[1]
-    return bool((n * size.mean(axis=1).var() - 1) / (n - 1) > _SHARED_LOUDNESS)
+    return shared_loudness(size) > _SHARED_LOUDNESS
 
 
 def find_modules(

@@ -21,7 +21,7 @@ from ...io import (
     good_segments,
     is_one_of_several,
 )
-from ..clean import clean
+from ..clean_one import clean_one
 from ..cleaned import Cleaning
 from ..methods import make_estimator
 from ..provenance import hashed_input
@@ -42,13 +42,6 @@ def are_runs(given: Any) -> bool:
         return not is_one_of_several(given[0])
     is_of_mne = hasattr(given[0], "get_channel_types")
     return is_of_mne or isinstance(given[0], Recording) or getattr(given[0], "ndim", 0) == 2
-
-
-def clean_one(recording: Any, **options: Any) -> Cleaning:
-    """``clean`` for one recording in time."""
-    result = clean(recording, **options)
-    assert isinstance(result, Cleaning)
-    return result
 
 
 def as_described(recording: Recording, options: Mapping[str, Any]) -> Recording:
@@ -199,7 +192,8 @@ class SharedFit:
     def clean(self, run: Run, options: Mapping[str, Any]) -> Cleaning:
         """Clean one of the runs."""
         own = {name: value for name, value in options.items() if name not in _OF_THE_FIT}
-        result = clean_one(run.read(), **own | {"model": self.model, "diagnose": False})
+        own |= {"model": self.model, "diagnose": False}
+        result = clean_one(run.read(), **own)
         return replace(result, diagnosis=self.diagnosis, warnings=list(self.warnings))
 
 

@@ -25,12 +25,13 @@ from ...io import (
     read,
     write_sidecars,
 )
+from ..clean_one import clean_one
 from ..cleaned import Cleaning, model_path, report_path
 from ..components_table import is_edited, read_bad, table_path
 from .job import Job, Outcome, Status, Step, Tell
 from .layout import Entry
 from .ledger import Record, Stamps, holds, relative, same_files, stamps, state
-from .runs import FITTED_APART, Run, SharedFit, as_described, clean_one, sharing_groups
+from .runs import FITTED_APART, Run, SharedFit, as_described, sharing_groups
 from .summary import summarize
 
 READING = ("channels", "ignore", "variable", "transpose", "decimal")
