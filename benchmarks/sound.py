@@ -156,7 +156,7 @@ def speed(scenes):
         return [f"{scene[1]}, {n} x {X.shape[1]}", rate / 1000, *times, theirs[1] / ours]
 
     peer("auxiva", 256, np.random.default_rng(0).normal(size=(4000, 2)), 2, 16_000)  # its import
-    cases = [(0, 2, 16_000), (10, 2, 16_000), (6, 3, 16_000), (0, 4, 16_000), (0, 8, 16_000), (10, 2, 48_000)]
+    cases = [(0, 2, 16_000), (10, 2, 16_000), (6, 3, 16_000), (0, 4, 16_000), (10, 2, 48_000), (0, 8, 16_000)]
     header = ["Sources x microphones", "kHz", "`IVA`, ms", "`auxiva`, ms", "`fastmnmf2`, ms", "Speed over it"]
     print_table("Speed", header, (row(scenes[k], m, rate) for k, m, rate in cases))
 

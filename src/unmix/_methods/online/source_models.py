@@ -15,7 +15,6 @@ from ..._ica.series import Series
 from ..._ica.tiles import Spectra, Tiles, TileShape, coefficients_of, flattened_mdct
 
 _LONGEST_FRAME = 64  # so that a hop holds two rows of tiles
-_LEAST_FLOOR = 0.01  # a lower one gives single hops more weight than a drifting mixing deserves
 
 
 def _series(Y: np.ndarray) -> Series:
@@ -56,7 +55,7 @@ class SourceModels:
     names: np.ndarray
     densities: list[RunningDensities]
     mdct: np.ndarray | None = None
-    floor: float = _LEAST_FLOOR
+    floor: float = 0.0
 
     @classmethod
     def of(cls, Y: np.ndarray, names: np.ndarray, tile_shape: tuple[float, ...] | None) -> Self:
@@ -70,8 +69,8 @@ class SourceModels:
         if tile_shape is None:
             return cls(names, densities)
         length, flat_above, floor = tile_shape
-        shape = TileShape(min(int(length), _LONGEST_FRAME), flat_above, max(floor, _LEAST_FLOOR))
-        return cls(names, densities, flattened_mdct(_series(Y), shape), shape.floor)
+        shape = TileShape(min(int(length), _LONGEST_FRAME), flat_above, floor)
+        return cls(names, densities, flattened_mdct(_series(Y), shape), floor)
 
     def slopes(self, Y: np.ndarray, inliers: np.ndarray, retention: float) -> Slopes:
         """The relative gradient and curvatures, from float32 outputs that are zero but for ``inliers``."""
