@@ -1,5 +1,7 @@
 """Whether ``diagnose`` keeps its promises: coverage, false alarms, detection and cost."""
 
+import tracemalloc
+
 import numpy as np
 from scipy import signal, stats
 
@@ -52,22 +54,30 @@ def cost(n, n_samples):
     X = make_mixture(n, n_samples, random_state=n).X
     fit, model = timed(lambda: unmix.ICA().fit(X))
     full, quick = (timed(lambda r=r: unmix.diagnose(model, X, reliability=r))[0] for r in (True, False))
-    return f"{n} x {n_samples:,}", fit, full / fit, quick / fit
+    tracemalloc.start()
+    unmix.diagnose(model, X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return f"{n} x {n_samples:,}", fit, full / fit, quick / fit, peak / 2**20, peak / X.nbytes
 
 
 def main(runs=300, seed=2028):
     rng = np.random.default_rng(seed)
     rows = (
-        (name, *calibration(memory, runs, rng)) for name, memory in [("independent", 0), ("AR(1), 0.8", 0.8)]
+        (name, *calibration(memory, count, rng))
+        for name, memory, count in [("independent", 0, runs), ("AR(1), 0.8", 0.8, runs // 3)]
     )
-    print_table(
-        f"Data that obeys the model, {runs} fits", ["Samples", "95% intervals cover, %", "Any alarm, %"], rows
-    )
+    print_table("Data that obeys the model", ["Samples", "95% intervals cover, %", "Any alarm, %"], rows)
     cases = [("Two white Gaussians among six", two_gaussians), ("Delayed mixture", delayed)]
     rows = ((name, 100 * np.mean([case(rng) for _ in range(runs)])) for name, case in cases)
     print_table(f"Data that does not, {runs} fits", ["Case", "Flagged, %"], rows)
+    print_cost()
+
+
+def print_cost():
     rows = (cost(*shape) for shape in [(2, 1000), (8, 10_000), (32, 100_000), (64, 300_000)])
-    print_table("Cost", ["Sources x samples", "Fit, s", "diagnose, in fits", "Without reliability"], rows)
+    header = ["Sources x samples", "Fit, s", "diagnose, in fits", "Without reliability", "MiB", "In inputs"]
+    print_table("Cost", header, rows)
 
 
 if __name__ == "__main__":

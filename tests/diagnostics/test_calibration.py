@@ -97,7 +97,7 @@ def test_what_only_refits_can_check_is_not_trusted_without_them():
     ("kind", "said", "unsaid"),
     [
         ("sound", "room.*Record for longer", "EEG"),
-        ("biosignal", "more sources than channels", "room|IVA|lag"),
+        ("biosignal", "more sources than channels", "room|IVA|lag|Record"),
         (None, "IVA", "room|Record"),
         ("image", "samples are few", "room|IVA|lag|Record"),
         ("unordered", "samples are few", "room|IVA|lag|Record"),

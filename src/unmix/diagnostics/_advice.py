@@ -4,7 +4,6 @@ from .._utils.wording import enumerated
 from ._dependence import DependentPair
 
 KINDS = ("biosignal", "sound", "series", "image", "unordered")
-_RECORDED = ("biosignal", "sound")
 
 _FAULTS = {
     "only as a group": "determined only as a group, since this method cannot tell the sources apart. "
@@ -65,7 +64,7 @@ def on_dependence(pairs: list[DependentPair], suggestion: str | None, kind: str 
 def on_shortage(n_samples: int, n_components: int, per_weight: int, kind: str | None) -> str:
     """The warning that there are fewer than ``per_weight`` samples for each entry of the unmixing matrix."""
     supported = max(int((n_samples / per_weight) ** 0.5), 1)
-    remedy = "Record for longer, or ask" if kind in _RECORDED else "Ask"
+    remedy = "Record for longer, or ask" if kind == "sound" else "Ask"
     return (
         f"{n_samples:,} samples are few for {n_components} components, which want "
         f"{per_weight * n_components**2:,} or more. {remedy} for at most {supported}."
