@@ -19,7 +19,8 @@ from .._utils.linalg import adjoint
 from ._examined import Examined, sources_of, standardized
 
 _N_SEGMENTS = 16
-_AFRESH = {"verbose": False, "w_init": None, "components_init": None}  # a given start would favour its answer
+# A given start would favour its answer, and signs are matched in any case.
+_AFRESH = {"verbose": False, "w_init": None, "components_init": None, "signs": "pattern"}
 _PROBE_ROWS = 2**15
 _MANY = 64  # components, above which a refit gets twice the steps of the fit at most
 _LEAST_STEPS = 100
