@@ -22,8 +22,8 @@ _N_SEGMENTS = 16
 # A given start would favour its answer, and signs are matched in any case.
 _AFRESH = {"verbose": False, "w_init": None, "components_init": None, "signs": "pattern"}
 _PROBE_ROWS = 2**15
-_MANY = 64  # components, above which a refit gets twice the steps of the fit at most
-_LEAST_STEPS = 100
+_MANY = 64  # components, above which a refit gets no more steps than the fit took
+_LEAST_STEPS = 50
 
 
 class Recurrence(NamedTuple):
@@ -62,7 +62,7 @@ def refits(model: Any, examined: Examined, halves: Iterable[np.ndarray]) -> Iter
     if model.n_components_ > _MANY and "max_iter" in settings:
         # Half of a dense recording is too little to settle on, and a search would take twenty times the fit's
         # steps for nothing.
-        twin.max_iter = min(twin.max_iter, max(2 * getattr(model, "n_iter_", twin.max_iter), _LEAST_STEPS))
+        twin.max_iter = min(twin.max_iter, max(getattr(model, "n_iter_", twin.max_iter), _LEAST_STEPS))
     for seed, half in enumerate(halves, 1):
         if "random_state" in settings:
             twin.random_state = seed
