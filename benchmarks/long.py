@@ -45,10 +45,11 @@ def write_edf(path, n_channels, seed=0):
 
 def repeated(source, path, minutes):
     """The EDF file ``source`` again and again, up to this length."""
-    content, count = source.read_bytes(), minutes // SIMULATED_MINUTES
-    length = int(content[184:192])
+    content = source.read_bytes()
+    length, n_records, duration = int(content[184:192]), int(content[236:244]), float(content[244:252])
+    count = max(round(60 * minutes / (n_records * duration)), 1)
     with path.open("wb") as file:
-        file.write(content[:236] + b"%-8d" % (count * int(content[236:244])) + content[244:length])
+        file.write(content[:236] + b"%-8d" % (count * n_records) + content[244:length])
         file.writelines([memoryview(content)[length:]] * count)
     return path
 
@@ -68,9 +69,7 @@ def run(job, path):
     return seconds, int(done.stderr.split("VmHWM:")[1].split()[0]) * 1024 // 10**6
 
 
-def long_recordings(folder, lengths):
-    source = write_edf(folder / "source.edf", 64)
-
+def long_recordings(source, folder, lengths):
     def row(minutes):
         path = repeated(source, folder / "long.edf", minutes)
         return (
@@ -108,13 +107,20 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--minutes", type=int, nargs="*", default=[20, 200, 2000], help="of 64 channels")
     parser.add_argument("--channels", type=int, nargs="*", default=[256, 306], help="for ten minutes")
+    parser.add_argument("--source", type=Path, help="an EDF file to repeat, in place of the simulation")
+    parser.add_argument(
+        "--dense", type=Path, nargs="*", help="recordings to time, in place of the simulations"
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name, mne.use_log_level("error"):
         folder = Path(name)
         if arguments.minutes:
-            long_recordings(folder, arguments.minutes)
-        if arguments.channels:
-            dense_recordings(write_edf(folder / "dense.edf", n) for n in arguments.channels)
+            long_recordings(
+                arguments.source or write_edf(folder / "source.edf", 64), folder, arguments.minutes
+            )
+        if arguments.dense or arguments.channels:
+            simulated = (write_edf(folder / "dense.edf", n) for n in arguments.channels)
+            dense_recordings(arguments.dense or simulated)
 
 
 if __name__ == "__main__":
