@@ -26,20 +26,22 @@ plugins:
             show_source: false
 nav:
   - Quick start: index.md
-  - Using it:
-      - Choosing a method: choosing.md
-      - Command line: command-line.md
-      - Files: files.md
-      - Cleaning EEG: cleaning-eeg.md
+  - EEG and MEG:
+      - Cleaning a recording: cleaning-eeg.md
       - Reviewing components: review.md
       - Cleaning a study: study.md
+  - Other data:
+      - fMRI: fmri.md
+      - Tables, genes and embeddings: tables.md
       - Sound in a room: sound.md
       - Streams: streams.md
-      - fMRI: fmri.md
-      - Genes and embeddings: tables.md
       - Hyperspectral cubes: cubes.md
-      - Coming from scikit-learn or MNE: from-scikit-learn.md
+  - For any data:
+      - Choosing a method: choosing.md
       - Reading the diagnostics: diagnostics.md
+      - Command line: command-line.md
+      - Files: files.md
+      - Coming from scikit-learn or MNE: from-scikit-learn.md
       - Hard input: hard-input.md
       - Large data: large-data.md
       - The model file: model-file.md
@@ -54,7 +56,8 @@ nav:
       - Noise and nonlinearity: models.md
   - Benchmarks:
       - Method: benchmarks/index.md
-      - The default: benchmarks/default.md
+      - The default on real data: benchmarks/real.md
+      - The default on synthetic data: benchmarks/default.md
       - Diagnostics: benchmarks/diagnostics.md
       - Cleaning: benchmarks/cleaning.md
       - A study: benchmarks/study.md

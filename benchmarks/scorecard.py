@@ -148,8 +148,8 @@ def eeg(options, rng):
     import mne
 
     methods = {
-        "unmix": ours,
-        "unmix, tol=1e-4": lambda X: unmix.ICA(tol=1e-4).fit(X).components_,
+        "unmix": lambda X: unmix.ICA(time_structure=False).fit(X).components_,
+        "unmix, tol=1e-4": lambda X: unmix.ICA(time_structure=False, tol=1e-4).fit(X).components_,
         "FastICA": peers.fastica,
         "Picard": partial(peers.picard, ortho=False, extended=False),
     }
@@ -163,7 +163,7 @@ def eeg(options, rng):
         # A small change can lead to another local optimum, so one fit would show much luck.
         variants = [X] + [np.roll(X, rng.integers(len(X)), 0) for _ in range(4)]
         orders = [np.arange(X.shape[1])] + [rng.permutation(X.shape[1]) for _ in range(4)]
-        ours(X)
+        methods["unmix"](X)
         medians = {}
         for method, fit in methods.items():
             seconds, gains = [], []

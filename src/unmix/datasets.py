@@ -134,7 +134,7 @@ def make_mixture(
 
     Examples
     --------
-    >>> make_mixture("bce", 1000, n_channels=5, random_state=0).X.shape
+    >>> make_mixture(["laplace", "uniform", "exponential"], 1000, n_channels=5, random_state=0).X.shape
     (1000, 5)
     """
     rng = np.random.default_rng(random_state)

@@ -334,11 +334,12 @@ def test_jobs_give_the_same_files_and_a_process_that_dies_costs_one_recording(pl
     plain("a.edf", "b.edf", "c.edf")
     unmix.clean_study("raw", "alone", **QUICK)
     in_processes, killed = study_folder.in_processes, []
+    others = set(multiprocessing.active_children())  # joblib keeps the workers of earlier tests
 
     def with_a_death(job, sessions, jobs, tell):
         def watch(news):
             if isinstance(news, Step) and not killed:
-                killed.append(multiprocessing.active_children()[0])
+                killed.append((set(multiprocessing.active_children()) - others).pop())
                 killed[0].kill()
             tell(news)
 
@@ -346,7 +347,7 @@ def test_jobs_give_the_same_files_and_a_process_that_dies_costs_one_recording(pl
 
     monkeypatch.setattr(study_folder, "in_processes", with_a_death)
     assert sorted(study(jobs=2)) == ["cleaned", "cleaned", "failed"]
-    assert not multiprocessing.active_children()
+    assert set(multiprocessing.active_children()) <= others
     assert sorted(study()) == ["cleaned", "up to date", "up to date"]
     assert contents("out") == contents("alone")
 

@@ -124,7 +124,7 @@ class ICA(LinearSeparator):
     --------
     >>> from unmix.datasets import make_mixture
     >>> from unmix.metrics import sir
-    >>> X, S, _, _ = make_mixture("bcej", 5000, random_state=0)
+    >>> X, S, _, _ = make_mixture(["laplace", "uniform", "exponential", "lopsided"], 5000, random_state=0)
     >>> print(sir(ICA().fit_transform(X), S).min() > 30)
     True
     """

@@ -171,7 +171,7 @@ class DensityDifferenceICA(LinearSeparator):
     Examples
     --------
     >>> from unmix import datasets, metrics
-    >>> X, _, A, _ = datasets.make_mixture("ejm", 3000, random_state=0)
+    >>> X, _, A, _ = datasets.make_mixture(["exponential", "lopsided", "multimodal"], 3000, random_state=0)
     >>> metrics.amari_error(DensityDifferenceICA().fit(X).components_, A) < 0.05
     True
     """

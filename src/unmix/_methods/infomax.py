@@ -180,7 +180,7 @@ class Infomax(LinearSeparator):
     --------
     >>> from unmix.datasets import make_mixture
     >>> from unmix.metrics import amari_error
-    >>> X, _, A, _ = make_mixture("bbc", 5000, random_state=0)
+    >>> X, _, A, _ = make_mixture(["laplace", "laplace", "uniform"], 5000, random_state=0)
     >>> amari_error(Infomax().fit(X).components_, A) < 0.05
     True
     """

@@ -88,7 +88,7 @@ class KernelICA(LinearSeparator):
     --------
     >>> from unmix.datasets import make_mixture
     >>> from unmix.metrics import amari_error
-    >>> X, _, A, _ = make_mixture("jme", 2000, random_state=0)
+    >>> X, _, A, _ = make_mixture(["lopsided", "multimodal", "exponential"], 2000, random_state=0)
     >>> amari_error(KernelICA().fit(X).components_, A) < 0.05
     True
     """

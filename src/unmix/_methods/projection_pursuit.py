@@ -272,7 +272,7 @@ class ProjectionPursuit(LinearSeparator):
     Examples
     --------
     >>> from unmix.datasets import make_mixture
-    >>> X = make_mixture("guuuu", 2000, random_state=0).X  # two clusters, hidden among four Gaussians
+    >>> X = make_mixture(["bimodal"] + 4 * ["gaussian"], 2000, random_state=0).X
     >>> ProjectionPursuit(keep="non-gaussian").fit_transform(X).shape
     (2000, 1)
     """

@@ -73,7 +73,8 @@ def diagnose(
     Examples
     --------
     >>> import unmix
-    >>> X = unmix.datasets.make_mixture("bcuu", 5000, random_state=0).X  # two sources are Gaussian
+    >>> sources = ["laplace", "uniform", "gaussian", "gaussian"]
+    >>> X = unmix.datasets.make_mixture(sources, 5000, random_state=0).X
     >>> diagnose(unmix.ICA().fit(X), X).notes[0]
     '2 of the 4 components can be trusted.'
     """

@@ -173,7 +173,8 @@ def non_gaussian_dimension(
     Examples
     --------
     >>> from unmix.datasets import make_mixture
-    >>> non_gaussian_dimension(make_mixture("bceuuu", 5000, random_state=0).X).dimension
+    >>> sources = ["laplace", "uniform", "exponential"] + 3 * ["gaussian"]
+    >>> non_gaussian_dimension(make_mixture(sources, 5000, random_state=0).X).dimension
     3
     """
     if require_positive(level, "level") >= 1:

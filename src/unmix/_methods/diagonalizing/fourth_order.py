@@ -73,7 +73,7 @@ class FOBI(DiagonalizingSeparator):
     Examples
     --------
     >>> from unmix.datasets import make_mixture
-    >>> X = make_mixture("bcu", 50_000, random_state=0).X
+    >>> X = make_mixture(["laplace", "uniform", "gaussian"], 50_000, random_state=0).X
     >>> np.sort(FOBI().fit(X).eigenvalues_).round()
     array([4., 5., 8.])
     """
@@ -149,7 +149,7 @@ class JADE(DiagonalizingSeparator):
     --------
     >>> from unmix.datasets import make_mixture
     >>> from unmix.metrics import amari_error
-    >>> X, _, A, _ = make_mixture("bcg", 5000, random_state=0)
+    >>> X, _, A, _ = make_mixture(["laplace", "uniform", "bimodal"], 5000, random_state=0)
     >>> amari_error(JADE().fit(X).components_, A) < 0.05
     True
     """

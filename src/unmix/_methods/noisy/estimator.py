@@ -88,7 +88,8 @@ class NoisyICA(MixingFirstSeparator):
     Examples
     --------
     >>> from unmix.datasets import make_mixture
-    >>> X = make_mixture("ceg", 20_000, n_channels=6, noise=0.5, random_state=0).X
+    >>> sources = ["uniform", "exponential", "bimodal"]
+    >>> X = make_mixture(sources, 20_000, n_channels=6, noise=0.5, random_state=0).X
     >>> model = NoisyICA().fit(X)
     >>> model.n_components_, np.sqrt(model.noise_variance_).round(1)
     (3, array([0.5, 0.5, 0.5, 0.5, 0.5, 0.5]))
