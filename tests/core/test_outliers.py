@@ -86,3 +86,11 @@ def test_a_rare_source_keeps_its_direction_beside_heavy_tails(n, n_events, freed
         S = np.column_stack([np.zeros(6000), rng.standard_t(freedom, (6000, n - 1))])
         S[rng.choice(len(S), n_events, replace=False), 0] = rng.normal(size=n_events)
         assert whiten(S / S.std(axis=0) @ rng.normal(size=(n, n))).whitening.rank == n
+
+
+@pytest.mark.parametrize("active", [0.01, 0.02, 0.04])
+def test_a_sparse_source_among_dense_ones_is_not_taken_for_outliers(active):
+    for rng in map(np.random.default_rng, range(20)):
+        sparse = rng.normal(size=4000) * (rng.random(4000) < active)
+        S = np.column_stack([sparse, rng.exponential(size=4000), rng.laplace(size=(4000, 3))])
+        assert whiten(S / S.std(axis=0) @ rng.normal(size=(5, 5))).outlier_mask.sum() <= 1  # of 40 or more

@@ -239,3 +239,10 @@ def test_a_recording_full_of_pulses_is_separated_as_well_as_by_its_densities(rec
     X = np.loadtxt(recordings / "ecg/foetal_ecg.dat")[:, 1:]
     default, densities = (ICA(time_structure=choice).fit_transform(X) for choice in ("auto", False))
     assert abs(default.T @ densities / len(X)).max(axis=0).min() > 0.99
+
+
+def test_too_few_samples_are_no_proof_of_an_exact_model():
+    rng = np.random.default_rng(0)
+    X = filtered(rhythms(120, 1600, rng), rng.uniform(-0.5, 0.9, 120)) @ rng.normal(size=(120, 48))
+    model = ICA().fit(X)
+    assert set(model.source_models_) <= {"tiles", "pulses"} and model.tile_shape_[2] == 0.25

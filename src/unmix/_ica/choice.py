@@ -40,6 +40,7 @@ _EMPTY_BAND = 1e-3  # of the mean power: flattening lifts no band from further d
 _FLOORS = (0.1, 0.01, 0.001)
 _FRAME_LENGTHS = (16, 64, 256, 512)
 _MISFIT = 0.15  # EEG of 19 electrodes or more has 0.2 to 7, and mixtures of real sources under 0.12
+_ROWS_PER_WEIGHT = 1.5  # with fewer, a fit absorbs the misfit, and EEG too looks exact
 _CLEARLY_BETTER = 0.08  # in the log of a standard error: about the noise of that estimate
 _UNINFORMED = 0.1  # h_ij h_ji - 1; the tiles of two white, steady sources reach 0.05 by chance
 _FEW = 16  # outputs, for which a second opinion costs little
@@ -336,7 +337,8 @@ def separate_in_time(series: Series, starts: Sequence[np.ndarray], search: Searc
     found = min(minima, key=lambda minimum: minimum[1])[0]
 
     misfit = partial(band_misfit, to_numpy(tiles.coefficients))
-    exact = misfit(found.estimate) < _MISFIT or _residual_colour(sample) < _ONE_SPECTRUM
+    can_tell = n <= _FEW or len(sample.Z) > _ROWS_PER_WEIGHT * n * n
+    exact = (can_tell and misfit(found.estimate) < _MISFIT) or _residual_colour(sample) < _ONE_SPECTRUM
     if exact or n <= _FEW:
         tiles.entropies(found.estimate)
         sample = sample.in_memory()

@@ -22,6 +22,7 @@ _FAIR_PART = 0.25  # of a direction's variance: inliers that hold less are domin
 _MOST_OUTLIERS = 0.08  # of the samples; more are part of the signal
 _ABSURD = 1e8  # deviations: no source reaches this far
 _LEAST_LEEWAY = 1e-3  # deviations, outside the span of the inliers: less could be rounding
+_NEARLY_ZERO = 0.15  # deviations: the median size of a normal variable is 0.67, and of a Laplacian one 0.49
 _AT_ONCE = 128  # extreme samples; each takes a dozen numbers for every inlier
 _CROWD = 20  # extreme samples
 _MOST_EXAMINED = 500  # extreme samples, beside twenty times as many of the bulk
@@ -187,7 +188,18 @@ def _independent(bulk: np.ndarray, extremes: np.ndarray) -> np.ndarray:
         correlations = feature.conj() @ Z / np.sqrt(N)
         squared += np.vecdot(correlations, correlations).real - abs(np.vecdot(directions, correlations)) ** 2
     misdirection = n / np.vecdot(extremes, extremes).real  # each extreme sample holds an inlier too
-    return squared < 1.2 * chdtri(3 * n, 1e-4) / N + misdirection
+    # Where y alone is mostly zero, it is a sparse source, and its features hold little but that misdirection.
+    typical, others = (np.median(abs(values[:, :1000]), axis=1) for values in (Y, length))
+    is_sparse = (typical < _NEARLY_ZERO) & (others > 3 * _NEARLY_ZERO * np.sqrt(n - 1))
+    return is_sparse | (squared < 1.2 * chdtri(3 * n, 1e-4) / N + misdirection)
+
+
+def _in_one_channel(rule: OutlierRule, extremes: np.ndarray) -> np.ndarray:
+    """Which samples are extreme by the value of one channel, as an electrode's pop is."""
+    inliers = rule.inliers
+    n_large = (abs(extremes - inliers.mean) > rule.radius / 2 * inliers.deviation).sum(axis=1)
+    axes = _ABSURD * unit_rows(inliers.matrix.T[inliers.matrix.any(axis=0)])
+    return (n_large <= 1) & (rule.misalignment(rule.whitened(extremes)[0], axes).min(axis=1) < 1)
 
 
 def _keeping_sources(rule: OutlierRule, X: Samples, extremes: np.ndarray) -> OutlierRule:
@@ -196,22 +208,19 @@ def _keeping_sources(rule: OutlierRule, X: Samples, extremes: np.ndarray) -> Out
     rows = subsample(X, max(20 * _MOST_EXAMINED, 50 * Z.shape[1]))
     is_extreme = rule.mask(rows)
     bulk, bulk_distance = rule.whitened(rows[~is_extreme])
-    offsets = extremes - inliers.mean
-    one_channel = (abs(offsets) > rule.radius / 2 * inliers.deviation).sum(axis=1) <= 1  # an electrode's pop
+    one_channel = _in_one_channel(rule, extremes)
     independent = np.concatenate([_independent(bulk, Z[some]) for some in slices(len(Z), _AT_ONCE)])
     if np.count_nonzero(~one_channel) > _CROWD:
         # A crowd is the signal itself, if there is no gap below it or if the inliers are mere background.
         no_gap = 0.02 * len(rows) < is_extreme.sum() < 10 * np.count_nonzero(bulk_distance > rule.radius)
         if no_gap or independent.mean() > 0.9:
             return replace(rule, keep_extremes=True)
-    in_a_tail = (abs(bulk @ adjoint(unit_rows(Z))).max(axis=0) > rule.radius) | (
-        distance**2 < len(X) / _CROWD
-    )
-    kept = independent & in_a_tail
+    in_a_tail = abs(bulk @ adjoint(unit_rows(Z))).max(axis=0) > rule.radius
+    kept = independent & (in_a_tail | (distance**2 < len(X) / _CROWD))
     # A rare source recurs among the rest: the tails of other sources are no evidence against it.
     rest = replace(rule, sources=Z[kept]).mask(extremes)
     recurs = _recurrence_pvalue(rule, Z[rest]) * np.count_nonzero(rest) < 0.005
-    kept[rest] = recurs & (independent & ~one_channel)[rest]
+    kept[rest] = recurs & ((independent | in_a_tail) & ~one_channel)[rest]
     # A source that is exactly zero in all inliers lies outside their span. After a reduction, so do pops.
     leeway = np.quantile(np.linalg.norm(rule.beyond(rows[~is_extreme]), axis=1), 0.9) + _LEAST_LEEWAY
     beyond = rule.beyond(extremes) / leeway
