@@ -47,7 +47,8 @@ MINUTES = 20
 MNE_SCRIPT = """
 import sys, mne
 raw = mne.io.read_raw_edf(sys.argv[1], preload=True)
-ica = mne.preprocessing.ICA(method="picard", rng=0).fit(raw.copy().filter(1, None))
+decim = -(-raw.get_data().size // 2**23)  # no more values than the sample that unmix fits
+ica = mne.preprocessing.ICA(method="picard", rng=0).fit(raw.copy().filter(1, None), decim=decim)
 ica.exclude = ica.find_bads_eog(raw, ch_name="Fpz.")[0]
 ica.apply(raw).export(sys.argv[2], overwrite=True)
 """
