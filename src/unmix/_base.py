@@ -24,8 +24,8 @@ from ._backend import (
     numpy_type,
     on_device,
     to_numpy,
+    transform_rows,
 )
-from ._backend.transform import transform_rows
 from ._model_file import save_model
 from ._optimize import Solution, Status
 from ._utils.linalg import leading_phase, unit_rows
@@ -34,6 +34,7 @@ from ._utils.threads import own_threads
 from ._utils.validation import (
     Names,
     channel_names,
+    component_numbers,
     finite_samples,
     require_count,
     require_edges,
@@ -179,25 +180,20 @@ class Separator(ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
         self.outlier_rows_, self.n_glitches_ = data.outlier_rows, len(data.outlier_rows)
         if not self.is_iterative:
             return
-        self.n_iter_, self.status_, self.converged_ = (
-            int(solution.n_iter),
-            str(solution.status),
-            solution.converged,
+        self.n_iter_, self.status_ = int(solution.n_iter), str(solution.status)
+        self.converged_ = solution.converged
+        if solution.converged:
+            return
+        if solution.status is Status.STALLED:
+            ended, advice = "stalled", "No step improves the fit any further: raise tol."
+        else:
+            ended, advice = "stopped", "Raise max_iter, or ask for fewer components."
+        warnings.warn(
+            f"{type(self).__name__} {ended} after {solution.n_iter} steps with a residual of "
+            f"{solution.residual:.2g}, above tol={self.tol:g}. {advice}",
+            ConvergenceWarning,
+            stacklevel=3,
         )
-        if not solution.converged:
-            stalled = solution.status is Status.STALLED
-            advice = (
-                "No step improves the fit any further: raise tol."
-                if stalled
-                else "Raise max_iter, or ask for fewer components."
-            )
-            warnings.warn(
-                f"{type(self).__name__} {'stalled' if stalled else 'stopped'} after {solution.n_iter} "
-                "steps with a residual of "
-                f"{solution.residual:.2g}, above tol={self.tol:g}. {advice}",
-                ConvergenceWarning,
-                stacklevel=3,
-            )
 
     @property
     def _n_features_out(self) -> int:
@@ -338,18 +334,10 @@ class LinearSeparator(Separator):
         """
         samples = self._samples_like_fitted(X, load=False)
         chosen = np.asarray(sorted(components) if isinstance(components, set) else components)
-        is_mask = chosen.dtype == bool and chosen.shape == (self.n_components_,)
-        chosen = np.flatnonzero(chosen) if is_mask else np.unique(chosen)
-        if chosen.size and (
-            chosen.dtype.kind not in "iu" or chosen[0] < 0 or chosen[-1] >= self.n_components_
-        ):
-            raise ValueError(
-                f"Components are numbered from 0 to {self.n_components_ - 1}, "
-                f"so {np.asarray(components).tolist()} cannot be removed."
-            )
-        return _framed(
-            X, self._map_rows(samples, partial(self._subtract, chosen.astype(int)), channel_names(X), out)
-        )
+        if chosen.dtype == bool and chosen.shape == (self.n_components_,):
+            chosen = np.flatnonzero(chosen)
+        numbers = np.array(component_numbers(chosen.ravel().tolist(), self.n_components_), int)
+        return _framed(X, self._map_rows(samples, partial(self._subtract, numbers), channel_names(X), out))
 
 
 def _product(block: Any, matrix: np.ndarray) -> Any:
@@ -359,6 +347,7 @@ def _product(block: Any, matrix: np.ndarray) -> Any:
 
 
 def _framed(X: Any, values: np.ndarray) -> Any:
+    """``values`` with the index and columns of ``X``, if that is a pandas frame."""
     return type(X)(values, index=X.index, columns=X.columns) if hasattr(X, "iloc") else values
 
 

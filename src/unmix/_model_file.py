@@ -103,11 +103,10 @@ def _read(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
 
 def _require_finite_output(model: Any) -> None:
     """Refuse a model whose NaN or infinity is in its weights, and not just among the facts of its fit."""
-    probe = np.random.default_rng(0).normal(
-        size=(min(2**14, 2**22 // model.n_features_in_), model.n_features_in_)
-    )
+    n_channels = model.n_features_in_
+    noise = np.random.default_rng(0).normal(size=(min(2**14, 2**22 // n_channels), n_channels))
     with warnings.catch_warnings(action="ignore"):
-        results = [model.transform(probe), getattr(model, "mixing_", 0)]
+        results = [model.transform(noise), getattr(model, "mixing_", 0)]
     if not all(np.isfinite(result).all() for result in results):
         raise ValueError("its weights hold NaN or infinity, so it is damaged. Fit it again")
 
@@ -123,9 +122,8 @@ def load_model(path: str | os.PathLike[str]) -> Any:
             )
         parameters = _decode({"dict": header["parameters"]}, arrays)
         model = getattr(unmix, header["estimator"])(**parameters)
-        vars(model).update(
-            {k: v for k, v in _decode({"dict": header["fitted"]}, arrays).items() if k[-1] == "_"}
-        )
+        fitted = _decode({"dict": header["fitted"]}, arrays)
+        vars(model).update({name: value for name, value in fitted.items() if name.endswith("_")})
         if not hasattr(model, "n_components_"):
             raise KeyError("n_components_")
         if header["format_version"] == 1:

@@ -83,3 +83,13 @@ def test_a_subclass_is_saved_as_the_estimator_that_it_extends(tmp_path):
     assert np.array_equal(opened.transform(X), model.transform(X))
     with pytest.raises(ValueError, match="its own transform"):
         Squared().fit(X).save(tmp_path / "squared.npz")
+
+
+def test_format_1_is_diagnosed_after_outliers_and_a_reduction():
+    X = unmix.datasets.make_mixture(4, 3000, random_state=0).X
+    X[100] = [1e4, -2e4, 3e4, 5e3]
+    model = unmix.ICA(n_components=3, time_structure=False).fit(X)
+    expected = unmix.diagnose(model, X, reliability=False)
+    assert model.n_glitches_ == 1
+    del model.n_samples_, model.outlier_rows_  # which format 1 lacks
+    assert unmix.diagnose(model, X, reliability=False).to_dict() == expected.to_dict()

@@ -312,3 +312,9 @@ def test_a_density_that_overflows_in_its_own_units_is_refused():
     volts = 1e-6 * np.random.default_rng(0).normal(size=(100, 64))
     with pytest.raises(ValueError, match="Standardize"):
         ind.density_difference(volts, standardize=False)
+
+
+@pytest.mark.parametrize("N", [2100, 2500, 3000])
+def test_cross_validation_finds_no_ties_in_its_own_subsample(N):
+    X = np.random.default_rng(0).normal(size=(N, 4))
+    assert ind.select_bandwidth(X, "cv") == pytest.approx(ind.select_bandwidth(X, "rot"), rel=0.2)

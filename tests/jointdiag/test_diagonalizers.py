@@ -311,3 +311,10 @@ def test_two_matrices_without_an_exact_solution_spoil_only_the_pair_at_fault():
     result = gevd(A @ np.diag([1, -1, 1, 1]) @ A.T, A @ second @ A.T)
     assert result.diagonalizer.dtype == float
     np.testing.assert_allclose(abs(result.diagonalizer @ A)[:2], np.eye(4)[[3, 2]], atol=1e-9)
+
+
+@pytest.mark.parametrize("empty", [[], (), np.empty((0, 2, 2))])
+def test_an_empty_family_is_one_that_is_left_out(empty):
+    matrices = [[[2, 1], [1, 1]], [[5, 1], [1, 1]]]
+    expected = joint_diagonalize(matrices).diagonalizer
+    np.testing.assert_array_equal(joint_diagonalize(matrices, empty).diagonalizer, expected)

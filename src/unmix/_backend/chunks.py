@@ -32,8 +32,7 @@ _N_STRATA = 250
 _GOLDEN = (5**0.5 - 1) / 2
 _OFFSETS = np.random.default_rng(0).random(_N_STRATA)
 
-
-_FOLD = 64
+_FOLD = 64  # short rows that ``minus_row`` lays end to end
 
 
 def is_tensor(array: Any) -> bool:
@@ -217,7 +216,10 @@ def stratified_order(n_rows: int) -> np.ndarray:
 
 
 def stratified_rows(n_rows: int, count: int) -> np.ndarray:
-    """The numbers of ``count`` rows, one from each of as many equal segments; all rows if fewer."""
+    """The numbers of ``count`` rows, one from each of as many equal segments; all rows if fewer.
+
+    A row on the border of two segments may be drawn by both, which is common if the segments are short.
+    """
     if n_rows <= count:
         return np.arange(n_rows)
     return ((np.arange(count) + np.resize(_OFFSETS, count)) * (n_rows / count)).astype(int)

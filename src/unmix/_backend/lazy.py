@@ -164,15 +164,15 @@ def as_lazy(X: Any) -> LazyRows | None:
     """``X`` as lazy rows, if it is a two-dimensional array that is not held in memory."""
     if isinstance(X, LazyRows):
         return X
-    in_memory = (
-        is_tensor(X) or hasattr(X, "tocsr") or (isinstance(X, np.ndarray) and not isinstance(X, np.memmap))
-    )
+    is_array = isinstance(X, np.ndarray) and not isinstance(X, np.memmap)
+    in_memory = is_array or is_tensor(X) or hasattr(X, "tocsr")
     if in_memory or not isinstance(getattr(X, "dtype", None), np.dtype) or len(getattr(X, "shape", ())) != 2:
         return None
     if hasattr(X, "__dask_graph__") and hasattr(X, "map_blocks"):
         array = (X[:].compute_chunk_sizes() if np.isnan(X.shape).any() else X).rechunk({1: -1})
         return DaskRows(array.shape, array.dtype, lambda rows: array[rows].compute(), array=array)
-    length, stored = _chunk_rows(X) if X.shape[1] else 1, (getattr(X, "chunks", None) or (1,))[0]
+    length = _chunk_rows(X) if X.shape[1] else 1
+    stored = (getattr(X, "chunks", None) or (1,))[0]
     if isinstance(stored, int) and stored <= 8 * length:  # follow the file's own chunks
         length = -(-length // stored) * stored
     return LazyRows(tuple(X.shape), X.dtype, lambda rows: np.asanyarray(X[rows]), length)
@@ -209,7 +209,7 @@ def spread_edges(edges: np.ndarray, n_samples: int, n_rows: int) -> np.ndarray:
 
 
 def edges_among(rows: np.ndarray, edges: np.ndarray) -> np.ndarray:
-    """The same for any ascending ``rows``."""
+    """Where time starts anew among the ascending ``rows``: after a gap, or at one of the ``edges``."""
     return np.flatnonzero((np.diff(rows) != 1) | np.isin(rows[1:], edges)) + 1
 
 

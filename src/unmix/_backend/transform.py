@@ -26,7 +26,8 @@ def _checked(function: RowMap, dtype: np.dtype, block: Any) -> Any:
 
 
 def _map_chunk(function: RowMap, name: str, chunk: np.ndarray, block_info: Any) -> np.ndarray:
-    require_finite(chunk := apply_maps((), chunk), name=name, first_row=block_info[0]["array-location"][0][0])
+    chunk = apply_maps((), chunk)  # masked values become NaN
+    require_finite(chunk, name=name, first_row=block_info[0]["array-location"][0][0])
     return apply_maps((function,), chunk)
 
 

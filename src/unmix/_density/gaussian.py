@@ -131,9 +131,9 @@ def extended_rule_of_thumb(Z: np.ndarray, order: int = 0, *, tensor: bool = Fals
 def cross_validated(Z: np.ndarray, order: int = 0) -> float:
     """The width of least leave-one-out integrated squared error, from 1/6 to 2 times the rule of thumb.
 
-    Past 2,000 samples, the multiple of the rule of thumb is found on that many, spread evenly.
+    Past 2,000 samples, the multiple of the rule of thumb is found on about that many, spread evenly.
     """
-    sample = Z[stratified_rows(len(Z), _CV_ROWS)]
+    sample = Z[np.unique(stratified_rows(len(Z), _CV_ROWS))]  # a row drawn twice would be a tie
     (N, n), widths = sample.shape, _CV_FACTORS[:, None] * rule_of_thumb(sample, order)
     counts, edges = np.histogram(pdist(sample), _CV_BINS, (0, 12 * widths.max()))
     distances = (edges[1:] + edges[:-1]) / 2
@@ -141,15 +141,11 @@ def cross_validated(Z: np.ndarray, order: int = 0) -> float:
     def kernel(distance: np.ndarray, variance: np.ndarray) -> np.ndarray:
         """Minus the Laplacian, ``order`` times, of the normal density, up to a constant factor."""
         u = distance**2 / (2 * variance)
-        return (
-            eval_genlaguerre(order, n / 2 - 1, u)
-            * np.exp(-u)
-            * (variance / widths[-1] ** 2) ** -(n / 2 + order)
-        )
+        relative_variance = variance / widths[-1] ** 2
+        return eval_genlaguerre(order, n / 2 - 1, u) * np.exp(-u) * relative_variance ** -(n / 2 + order)
 
-    squared = (
-        N * kernel(np.zeros(1), 2 * widths**2)[:, 0] + 2 * kernel(distances, 2 * widths**2) @ counts
-    ) / N**2
+    self_pairs = N * kernel(np.zeros(1), 2 * widths**2)[:, 0]
+    squared = (self_pairs + 2 * kernel(distances, 2 * widths**2) @ counts) / N**2
     left_out = 2 * kernel(distances, widths**2) @ counts / (N * (N - 1))
     # The error is noisy at small widths, so the widest of its local minima is taken (Hall and Marron 1991).
     falls = np.flatnonzero(np.diff(squared - 2 * left_out, prepend=np.inf) < 0)

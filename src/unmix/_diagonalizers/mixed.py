@@ -108,10 +108,8 @@ def _settle(
     criterion = partial(_criterion, matrices)
     B = min((start * _DIAGONAL_WEIGHT**0.25 for start in starts), key=lambda B: criterion(B).loss)
     search = Criterion(criterion).minimize(B, max_iter=max_iter, tol=tol, progress=progress)
-    search = replace(
-        search,
-        estimate=search.estimate / _energies(*matrices.correlate(search.estimate)[:2])[:, None] ** 0.25,
-    )
+    h, t, _ = matrices.correlate(search.estimate)
+    search = replace(search, estimate=search.estimate / _energies(h, t)[:, None] ** 0.25)
     if search.n_iter == max_iter:
         return search
     again = _gauss_newton(

@@ -19,7 +19,7 @@ def _criterion(matrices: MatrixSet, U: np.ndarray) -> Point:
     energy = P.diagonal()
     curvature = (energy + energy[:, None] - 2 * P) / 2 + DAMPING
     gradient = (Y - adjoint(Y)) / 2
-    curvature += abs(gradient)  # far from the solution, no pair rotations by more than a radian
+    curvature += abs(gradient)  # far from the solution, no pair rotates by more than a radian
     return Point(-energy.sum() / 4, gradient, lambda G: G / curvature)
 
 

@@ -81,9 +81,8 @@ def _moments(Z: np.ndarray, order: int) -> np.ndarray:
     n, is_complex = Z.shape[1], Z.dtype.kind == "c"
     require_room(order, n, is_complex)
     height, width = _n_matrices(order, n, is_complex), _n_pairs(n, is_complex)
-    step = min(
-        max(_BLOCK_ROWS, 3 * height), 8 * _BLOCK_ROWS
-    )  # or adding to the total costs more than a block
+    # With fewer rows at a time, adding to the total would cost more than a block.
+    step = min(max(_BLOCK_ROWS, 3 * height), 8 * _BLOCK_ROWS)
 
     def sums(part: slice) -> np.ndarray:
         total = np.zeros((height, width))
@@ -141,9 +140,8 @@ def cross_cumulant_slices(a: np.ndarray, b: np.ndarray, *rest: np.ndarray) -> np
         left = rest[0][rows] if len(rest) == 1 else rest[0][rows][:, i] * rest[1][rows][:, j]
         return left.T @ (a[rows, :, None] * b[rows, None]).reshape(-1, n * n)
 
-    moments = (
-        add_up(sums(rows).astype(working_type(a)) for rows in slices(N, _BLOCK_ROWS)).reshape(-1, n, n) / N
-    )
+    total = add_up(sums(rows).astype(working_type(a)) for rows in slices(N, _BLOCK_ROWS))
+    moments = total.reshape(-1, n, n) / N
     if len(rest) == 1:
         return moments
     (ca, cb), (da, db) = ([u.T @ v / N for v in (a, b)] for u in rest)

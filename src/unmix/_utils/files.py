@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
-from .._utils.wording import argument
+from .wording import argument
 
 _DRAFT = ".unmix-"
 

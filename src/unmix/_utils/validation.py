@@ -21,8 +21,8 @@ def channel_names(X: Any) -> Names:
 
 def describe_channel(channel: int, names: Names) -> str:
     """``channel 4``, or ``channel 4 ('Cz')`` where it has a name."""
-    named = names is not None and isinstance(names[channel], str)
-    return f"channel {channel}" + (f" ({str(names[channel])!r})" if named and names is not None else "")
+    name = None if names is None else names[channel]
+    return f"channel {channel} ({str(name)!r})" if isinstance(name, str) else f"channel {channel}"
 
 
 def as_samples(X: Any, *, allow_complex: bool = False, min_samples: int = 1, name: str = "X") -> np.ndarray:
@@ -127,9 +127,8 @@ def require_count(value: Any, name: str, minimum: int = 1) -> int:
 
 def require_order(n_components: Any) -> Any:
     """Refuse anything but a number of components, a share of the variance, or "auto"."""
-    is_count = (
-        isinstance(n_components, Integral) and not isinstance(n_components, bool) and int(n_components) > 0
-    )
+    is_whole = isinstance(n_components, Integral) and not isinstance(n_components, bool)
+    is_count = is_whole and int(n_components) > 0
     is_share = isinstance(n_components, Real) and 0 < float(n_components) < 1
     if not (is_count or is_share or (isinstance(n_components, str) and n_components == "auto")):
         raise ValueError(

@@ -20,7 +20,10 @@ def shell_wording() -> Iterator[None]:
 
 
 def argument(name: str, value: Any = None) -> str:
-    """``n_components=3`` in Python, and ``--components 3`` on the command line. The value is optional."""
+    """``n_components=3`` in Python, and ``--components 3`` on the command line.
+
+    The value is optional. Without one, a ``name`` such as ``"rate="`` keeps its equals sign in Python.
+    """
     if not _in_shell:
         return name if value is None else f"{name}={value!r}"
     flag = "--" + name.removeprefix("n_").removesuffix("=").replace("_", "-")

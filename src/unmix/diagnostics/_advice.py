@@ -5,7 +5,7 @@ from ._dependence import DependentPair
 
 KINDS = ("biosignal", "sound", "series", "image", "unordered")
 
-_FAULTS = {
+_MEANINGS = {
     "only as a group": "determined only as a group, since this method cannot tell the sources apart. "
     "Each output is an arbitrary mixture of them; use or remove them together.",
     "unstable": "fits to half of the data give something else, so do not interpret these.",
@@ -13,9 +13,9 @@ _FAULTS = {
     "leaky": "expect interference within {limit:.0f} dB",
     "unchecked": "only refits can tell how accurate these are, and reliability=False skipped them.",
 }
-VERDICTS = tuple(_FAULTS)
+VERDICTS = tuple(_MEANINGS)
 
-_LEAKS = {
+_CAUSES = {
     "crosstalk": " from other sources.",
     "drift": ", as the mixing changes from the first rows to the last. Fit shorter parts by themselves.",
     "delay": " from delayed copies of other sources.",
@@ -32,9 +32,9 @@ ON_MODULES = (
 
 def on_components(numbers: list[int], verdict: str, cause: str, limit: float, kind: str | None) -> str:
     """What a verdict means for these components. ``cause`` is the largest part of their interference."""
-    sentence = f"Component{'s' * (len(numbers) > 1)} {enumerated(numbers)}: {_FAULTS[verdict]}"
+    sentence = f"Component{'s' * (len(numbers) > 1)} {enumerated(numbers)}: {_MEANINGS[verdict]}"
     if verdict == "leaky":
-        return sentence.format(limit=limit) + _LEAKS[cause]
+        return sentence.format(limit=limit) + _CAUSES[cause]
     if verdict == "only as a group" and kind in (None, "series", "sound"):
         return f"{sentence} If they are noise, ask for fewer components or use NoisyICA."
     return sentence
@@ -53,7 +53,8 @@ def on_dependence(pairs: list[DependentPair], suggestion: str | None, kind: str 
         cause = "That looks like the delays and echoes of a room, for which IVA is made."
     elif suggestion == "IVA":
         cause = "That looks like delayed mixing, for which IVA is made."
-        cause += " In EEG, MEG and ECG it is usual, and needs no other method." * (kind is None)
+        if kind is None:
+            cause += " In EEG, MEG and ECG it is usual, and needs no other method."
     elif suggestion == "NoisyICA":
         cause = "That looks like sensor noise; NoisyICA is made for it."
     else:

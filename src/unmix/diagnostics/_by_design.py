@@ -57,10 +57,10 @@ def passed_by_design(model: Any, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]
         return crosstalk, noise
     linear = crosstalk.sum(axis=1) + noise + 1e-12
     if len(gain) > model.rank_:
-        left = _SPARSER * _remixed_error(model, S) / linear
+        remaining = _SPARSER * _remixed_error(model, S) / linear
     else:  # the variance of a posterior mean is its squared correlation with the source
-        left = ((1 / S.var(axis=0).clip(1e-6) - 1) / linear).clip(1 / _BEST_GAIN, 1)
-    return crosstalk * left[:, None], noise * left
+        remaining = ((1 / S.var(axis=0).clip(1e-6) - 1) / linear).clip(1 / _BEST_GAIN, 1)
+    return crosstalk * remaining[:, None], noise * remaining
 
 
 def abundance_errors(model: Any, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

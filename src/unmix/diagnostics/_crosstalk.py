@@ -1,8 +1,8 @@
 """The crosstalk of each source into each output: by sampling error, by a poor fit, and by drift.
 
-The witness is the default estimator, which is close to efficient. Its sampling error follows from the scatter
-of its estimating equations over blocks of time (a sandwich estimate), so no source model need be true. Any
-other model lies at some distance from the witness, and the squares of the two add.
+The reference is the default estimator, which is close to efficient. Its sampling error follows from the
+scatter of its estimating equations over blocks of time (a sandwich estimate), so no source model need be
+true. Any other model lies at some distance from the reference, and the squares of the two add.
 """
 
 import warnings
@@ -25,18 +25,18 @@ UNKNOWN = 0.5
 _RESOLUTION = 1 / 16  # two cells of the densities' grid, within which a sharp peak may lie anywhere
 _BY_CHANCE = 2.5  # standard errors of contrast, which a pair without any exceeds once in 23 times
 _BY_CHANCE_IF_DEPENDENT = 5.0  # as all spherical pairs but Gaussian ones are; a group offers many to search
-# And by the standard errors at which a pair swells together; set on the calibration suite's spherical data.
-_BY_CHANCE_IF_SWELLING = (0.6, 1.5, 4.0, 9.0), (_BY_CHANCE, 4.0, 6.0, 9.0)
+# The same as a function of a pair's ``common_volatility``; set on the calibration suite's spherical data.
+_BY_CHANCE_BY_VOLATILITY = (0.6, 1.5, 4.0, 9.0), (_BY_CHANCE, 4.0, 6.0, 9.0)
 _WEAK_CONTRAST = 6.0
 _FEWEST_BLOCKS = 16  # for a drift to stand out from their scatter
 _DRIFT_LEVEL = 0.01  # per component
 
 
 class Suspicion(NamedTuple):
-    """The signs that a pair is spherical: whether it is ``dependent``, and its ``common_volatility``."""
+    """The signs that a pair is spherical, each ``(n, n)``: dependence, and ``common_volatility``."""
 
     dependent: np.ndarray
-    swell: np.ndarray
+    volatility: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Crosstalk:
     Attributes
     ----------
     variance : ndarray of shape (n, n)
-        Entry (i, j), of source j in output i: what chance leaves in the witness.
+        Entry (i, j), of source j in output i: what chance leaves in the reference.
     offset : ndarray of shape (n, n)
-        What the witness would take out of the model.
+        What the reference would take out of the model.
     drift : ndarray of shape (n,)
         What a mixing that changes adds, where it is farthest from its average.
     """
@@ -59,13 +59,14 @@ class Crosstalk:
 
 
 def _scatter_and_drift(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Split the blocks' Newton ``steps`` into the variance of their sum, and a slow course about it.
+    """Split the blocks' Newton ``steps`` into the variance of their sum, and a slow drift about it.
 
-    Steps and course are ``(n_blocks, n, n)``. A slow cosine belongs to the course if it stands out from the
+    Steps and drift are ``(n_blocks, n, n)``. A slow cosine belongs to the drift if it stands out from the
     faster ones, by Student's t.
     """
     n_blocks, n = steps.shape[:2]
-    cosines, n_slow = fft.dct(steps * n_blocks, axis=0, norm="ortho", overwrite_x=True), n_blocks // 4
+    n_slow = n_blocks // 4
+    cosines = fft.dct(steps * n_blocks, axis=0, norm="ortho", overwrite_x=True)
     cosines[0] = 0
     total, slow, fast = _squares(cosines), cosines[1 : n_slow + 1], cosines[n_slow + 1 :]
     limit = stdtrit(len(fast), _DRIFT_LEVEL / (2 * max(n_slow, 1) * (n - 1))) ** 2
@@ -96,61 +97,62 @@ def _contrast_by_chance(variance: np.ndarray, suspicion: Suspicion) -> np.ndarra
 
     Outputs with little contrast between them are pooled, as a whole group of them shares one volatility.
     """
-    group = (np.minimum(variance, variance.T) > (4 * _WEAK_CONTRAST) ** -2) | np.eye(
-        len(variance), dtype=bool
-    )
+    weak = np.minimum(variance, variance.T) > (4 * _WEAK_CONTRAST) ** -2
+    group = weak | np.eye(len(variance), dtype=bool)
     size = group.sum(axis=1)
-    pooled = np.vecdot(group @ suspicion.swell, group) / np.sqrt(np.maximum(2 * size * (size - 1), 1))
-    swell = np.maximum(np.maximum(pooled, pooled[:, None]), suspicion.swell)
+    pooled = np.vecdot(group @ suspicion.volatility, group) / np.sqrt(np.maximum(2 * size * (size - 1), 1))
+    volatility = np.maximum(np.maximum(pooled, pooled[:, None]), suspicion.volatility)
     least = np.where(suspicion.dependent, _BY_CHANCE_IF_DEPENDENT, _BY_CHANCE)
-    return np.maximum(least, np.interp(swell, *_BY_CHANCE_IF_SWELLING))
+    return np.maximum(least, np.interp(volatility, *_BY_CHANCE_BY_VOLATILITY))
 
 
 def _sampling_error(equations: Equations, suspicion: Suspicion) -> tuple[np.ndarray, ...]:
-    """The variance of the equations' solution, the Newton step towards it, and its slow course."""
+    """The variance of the equations' solution, the Newton step towards it, and its slow drift."""
     h = lifted(equations.slopes, 1e-6)
     solve, steps = pair_solver(h), np.empty(equations.terms.shape, np.float32)
     for step, terms in zip(steps, equations.terms, strict=True):
         step[:] = solve(terms)
-    scatter, course = _scatter_and_drift(steps)
+    scatter, drift = _scatter_and_drift(steps)
     # Periodic signals make all blocks err alike, and samples on a sharp peak have no score at all.
     expected = h.T / (h * h.T - 1) / equations.n_samples
     variance = np.maximum(scatter, expected) + _RESOLUTION**2 / equations.n_samples
     variance *= 1 - np.eye(len(h))
-    return allowing_for_chance(variance, _contrast_by_chance(variance, suspicion)), steps.sum(axis=0), course
+    variance = allowing_for_chance(variance, _contrast_by_chance(variance, suspicion))
+    return variance, steps.sum(axis=0), drift
 
 
-def is_own_witness(model: Any) -> bool:
+def is_own_reference(model: Any) -> bool:
     """Whether the model is the default, and has converged."""
     return type(model) is ICA and model.converged_ and hasattr(model, "source_models_")
 
 
-def fit_witness(outputs: Series, time_structure: str | bool) -> ICA | None:
+def fit_reference(outputs: Series, time_structure: str | bool) -> ICA | None:
     """The default, fitted to a model's ``outputs`` and started from them. None if those are collinear."""
-    witness = ICA(outliers=None, time_structure=time_structure, components_init=np.eye(outputs.Z.shape[1]))
+    start = np.eye(outputs.Z.shape[1])
+    reference = ICA(outliers=None, time_structure=time_structure, components_init=start)
     with warnings.catch_warnings(action="ignore"):
         try:
-            return witness.fit(outputs.Z, edges=outputs.segments[:, 0])
+            return reference.fit(outputs.Z, edges=outputs.segments[:, 0])
         except ValueError:
             return None
 
 
-def crosstalk(outputs: Series, witness: ICA, suspicion: Suspicion, among: np.ndarray | None) -> Crosstalk:
-    """That of the standardized ``outputs`` of the ``witness``, or of a model whose outputs mix them.
+def crosstalk(outputs: Series, reference: ICA, suspicion: Suspicion, mixing: np.ndarray | None) -> Crosstalk:
+    """The crosstalk in the standardized ``outputs`` of the ``reference``, or in a model that mixes those.
 
-    ``among`` is that mixing, or None.
+    ``mixing`` takes the reference's outputs to that model's, and is None if the two are one.
     """
     n = outputs.Z.shape[1]
-    equations = estimating_equations(outputs, witness.source_models_, witness.tile_shape_)
-    variance, step, course = _sampling_error(equations, suspicion)
+    equations = estimating_equations(outputs, reference.source_models_, reference.tile_shape_)
+    variance, step, drift = _sampling_error(equations, suspicion)
     del equations
-    apart = witness.identifiable_ | witness.identifiable_[:, None]
+    apart = reference.identifiable_ | reference.identifiable_[:, None]
     variance = np.where(apart, variance, UNKNOWN) * (1 - np.eye(n))
     known = variance < UNKNOWN
-    course *= known
-    if among is None:
-        held = witness.source_models_ == "pulses"  # these solve no equation, but are kept uncorrelated
+    drift *= known
+    if mixing is None:
+        held = reference.source_models_ == "pulses"  # these solve no equation, but are kept uncorrelated
         offset = np.where(held | held[:, None], 0, step * known)
     else:
-        offset = among / abs(among.diagonal()[:, None]).clip(1e-3) * (1 - np.eye(n))
-    return Crosstalk(variance, offset**2, np.vecdot(course, course).max(axis=0).astype(float))
+        offset = mixing / abs(mixing.diagonal()[:, None]).clip(1e-3) * (1 - np.eye(n))
+    return Crosstalk(variance, offset**2, np.vecdot(drift, drift).max(axis=0).astype(float))

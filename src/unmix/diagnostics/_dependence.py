@@ -18,7 +18,7 @@ _MOST_VALUES = 2**20  # the work grows with the number of pairs, and the memory 
 _FEW_VALUES = 2**16
 _N_FRAMES = 32
 _LONGEST_FRAME = 1024
-_FLAT_SIZE = 0.575  # the mean of tanh|y| is 0.556 for a Gaussian, and 0.62 for a uniform
+_SUB_GAUSSIAN = 0.575  # the mean of tanh|y| is 0.556 for a Gaussian, and 0.62 for a uniform
 _SKEWED = 0.02  # in the mean of tanh(y), which is -0.1 for an exponential
 _DEGREE = 5
 _CHANCE = 2.2  # chi-square(5) exceeds this times its mean in 5% of draws
@@ -77,6 +77,18 @@ def _real_columns(Y: np.ndarray) -> np.ndarray:
     return parts / parts.std(axis=0).clip(1e-20)
 
 
+def _strongest_pairs(strengths: np.ndarray, lags: np.ndarray, n: int) -> list[DependentPair]:
+    """Each dependent pair of the ``n`` outputs once, the strongest first, from a matrix for each test."""
+    test, i, j = np.nonzero(strengths)
+    strength, lag = strengths[test, i, j], lags[test, i, j]
+    i, j = i % n, j % n  # from real and imaginary parts to outputs
+    order = np.argsort(-strength, kind="stable")
+    pair = np.minimum(i, j) * n + np.maximum(i, j)
+    firsts = np.unique(pair[order], return_index=True)[1]
+    best = order[np.sort(firsts)]
+    return list(map(DependentPair, *(column[best].tolist() for column in (i, j, lag, strength))))
+
+
 def dependence_among(outputs: np.ndarray, *, at_lags: bool) -> Dependence:
     """Test all pairs of standardized outputs in single precision."""
     Y, n = _real_columns(outputs), outputs.shape[1]
@@ -97,32 +109,30 @@ def dependence_among(outputs: np.ndarray, *, at_lags: bool) -> Dependence:
             strengths.append(peaks.strength * apart)
             lags.append(peaks.lag)
 
-    test, i, j = np.nonzero(strengths)
-    strength, lag, i, j = np.array(strengths)[test, i, j], np.array(lags)[test, i, j], i % n, j % n
-    order = np.argsort(-strength, kind="stable")
-    best = order[np.sort(np.unique((np.minimum(i, j) * n + np.maximum(i, j))[order], return_index=True)[1])]
-    pairs = list(map(DependentPair, *(column[best].tolist() for column in (i, j, lag, strength))))
-    instant, echo = by_output(strengths[0]) > 0, by_output(strengths[1] if at_lags else 0 * apart)
+    pairs = _strongest_pairs(np.array(strengths), np.array(lags), n)
+    instant = by_output(strengths[0]) > 0
+    echo = by_output(strengths[1]) if at_lags else np.zeros((n, n))
     return Dependence(by_output(same_time.strength), pairs, instant | instant.T, np.maximum(echo, echo.T))
 
 
 def common_volatility(Y: np.ndarray) -> np.ndarray:
-    """By how many standard errors the sizes of two outputs correlate. 0 if either is flat or skewed."""
+    """By how many standard errors two outputs' magnitudes correlate; 0 if one is sub-Gaussian or skewed."""
     sizes, n_blocks = np.tanh(abs(Y)), min(len(Y), _N_FRAMES)
     mean = sizes.mean(axis=0)
     blocks = standardized(sizes)[: len(Y) // n_blocks * n_blocks].reshape(n_blocks, -1, Y.shape[1])
     terms = blocks.mT @ blocks / blocks.shape[1]
     error = np.sqrt(np.maximum(terms.var(axis=0, ddof=1) / n_blocks, 1 / len(Y)))
     skewed = abs(np.copysign(sizes, Y).mean(axis=0)) > _SKEWED + 1 / len(Y) ** 0.5
-    peaked = (mean < _FLAT_SIZE) & ~skewed
-    return terms.mean(axis=0) / error * (peaked & peaked[:, None]) * (1 - np.eye(len(mean)))
+    super_gaussian = (mean < _SUB_GAUSSIAN) & ~skewed
+    judged = super_gaussian & super_gaussian[:, None]
+    return terms.mean(axis=0) / error * judged * (1 - np.eye(len(mean)))
 
 
 def predictable_amplitude(Y: np.ndarray) -> np.ndarray:
     """Entry (i, j): the deviation of the mean of output i given output j, beyond what chance gives.
 
-    It is 0 for sources that only swell together, which does no harm to a fit. Noise or a further source that
-    reaches both outputs makes it about as large as the share of their power that is not their own.
+    It is 0 for sources that only share a volatility, which does no harm to a fit. Noise or a further source
+    that reaches both outputs makes it about as large as the share of their power that is not their own.
     """
     (N, n), n_blocks = Y.shape, min(len(Y), _N_FRAMES)
     squashed = np.tanh(Y / (1.5 * robust_scale(Y)).astype(np.float32)).T[:, :, None]

@@ -12,7 +12,7 @@ from .._utils.validation import require_choice
 from ._advice import KINDS
 from ._crosstalk import UNKNOWN, allowing_for_chance
 from ._evidence import Evidence, gather_evidence
-from ._examined import Examined, glitches_of
+from ._examined import Examined, identifiable_of, n_outliers_of
 from ._reliability import split_half_reliability, splits
 from ._result import Diagnosis
 
@@ -91,19 +91,19 @@ def diagnose(
     examined = Examined.of(model, X, y, edges)
     with own_threads():
         evidence = gather_evidence(model, examined, kind)
-        repeats, power = _refit(model, examined, evidence) if reliability else (None, evidence.power)
-    apart = getattr(model, "identifiable_", np.ones(len(power), bool))
+        correlations, power = _refit(model, examined, evidence) if reliability else (None, evidence.power)
+    apart = identifiable_of(model)
     error = np.sqrt(np.where(apart | apart[:, None], np.minimum(power, UNKNOWN), UNKNOWN))
     np.fill_diagonal(error, 0)
     result = Diagnosis(
         identifiable=evidence.identifiable,
         standard_error=error,
-        reliability=repeats,
+        reliability=correlations,
         dependence=evidence.dependence.strength,
         dependent_pairs=evidence.dependence.pairs,
         suggestion=evidence.suggestion,
         n_samples=examined.n_samples,
-        n_glitches=glitches_of(model),
+        n_glitches=n_outliers_of(model),
         interference={cause: share for cause, share in evidence.interference.items() if share.any()},
         kind=kind,
         crowded=evidence.crowded,

@@ -22,7 +22,7 @@ def _by_densities(Y: np.ndarray, n_blocks: int) -> Equations:
     """Those of learned densities, for centred columns of unit variance.
 
     The slope mean(psi_i' y_j^2) factors for independent outputs, and is then far less noisy. Where outputs
-    swell together it does not, and for a spherical pair it leaves no curvature at all.
+    share a volatility it does not, and for a spherical pair it leaves no curvature at all.
     """
     N, n = Y.shape
     outputs = OutputEntropy(Y, robust_scale(subsample(Y, 2000))).move(np.eye(n))

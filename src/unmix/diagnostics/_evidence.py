@@ -9,7 +9,7 @@ import numpy as np
 from .._backend import cache_chunks
 from .._ica.series import Series
 from ._by_design import abundance_errors, inverts, passed_by_design
-from ._crosstalk import UNKNOWN, Suspicion, crosstalk, fit_witness, is_own_witness
+from ._crosstalk import UNKNOWN, Suspicion, crosstalk, fit_reference, is_own_reference
 from ._dependence import (
     Dependence,
     coherent_share,
@@ -18,7 +18,7 @@ from ._dependence import (
     predictable_amplitude,
     tested_rows,
 )
-from ._examined import FEW_VALUES, Examined, Outputs, standardized
+from ._examined import FEW_VALUES, Examined, Outputs, identifiable_of, standardized
 from ._noise import noise_share
 from ._spare import Spare, spare_directions
 
@@ -106,11 +106,10 @@ def _add_shared(evidence: Evidence, Y: np.ndarray) -> None:
     evidence.interference["delay"] = delayed.sum(axis=1)
     if found.instant.any():
         # Sub-Gaussian outputs that are dependent in any way may be mixtures of super-Gaussian sources.
-        flat = (abs(Y) ** 4).mean(axis=0) < 3
-        doubt = _SHARED * found.strength * (found.instant & flat & flat[:, None])
-        evidence.interference["dependence"] = np.maximum(
-            _among(found.instant, _shared_at_once, Y), doubt
-        ).max(axis=1)
+        sub_gaussian = (abs(Y) ** 4).mean(axis=0) < 3
+        doubt = _SHARED * found.strength * (found.instant & sub_gaussian & sub_gaussian[:, None])
+        predicted = _among(found.instant, _shared_at_lag_zero, Y)
+        evidence.interference["dependence"] = np.maximum(predicted, doubt).max(axis=1)
 
 
 def _is_noise_and_no_delay(evidence: Evidence) -> bool:
@@ -119,14 +118,15 @@ def _is_noise_and_no_delay(evidence: Evidence) -> bool:
     return delay < min(2 * noise, _FAINT) and all(pair.lag <= 2 for pair in evidence.dependence.pairs)
 
 
-def _shared_at_once(Y: np.ndarray) -> np.ndarray:
+def _shared_at_lag_zero(Y: np.ndarray) -> np.ndarray:
+    """For each pair, the share of power that one output predicts of the other at the same instant."""
     parts = [Y.real, Y.imag] if Y.dtype.kind == "c" else [Y]
     amplitude = np.max([predictable_amplitude(np.ascontiguousarray(part)) for part in parts], axis=0)
     return _SHARED * np.maximum(amplitude, amplitude.T)
 
 
 def _add_crosstalk(evidence: Evidence, model: Any, outputs: Series, share: float) -> None:
-    """Ask the witness, whose own outputs then take the place of the ``outputs``.
+    """Measure the crosstalk against the reference, whose own outputs overwrite the ``outputs``.
 
     These are a ``share`` of the recording, and may be followed by spare directions.
     """
@@ -134,20 +134,20 @@ def _add_crosstalk(evidence: Evidence, model: Any, outputs: Series, share: float
     if width == 1:
         evidence.power = np.zeros((1, 1))
         return
-    witness, among = model, None
-    if width > n or not is_own_witness(model):
+    reference, mixing = model, None
+    if width > n or not is_own_reference(model):
         ordered = evidence.kind != "unordered" and getattr(model, "time_structure", None) is not False
-        if (witness := fit_witness(outputs, "auto" if ordered else False)) is None:
+        if (reference := fit_reference(outputs, "auto" if ordered else False)) is None:
             evidence.identifiable = np.zeros(n, bool)
             return
         for rows in cache_chunks(outputs.Z):
-            outputs.Z[rows] = outputs.Z[rows] @ witness.components_.T.astype(np.float32)
-        outputs, among = replace(outputs, Z=standardized(outputs.Z)), witness.mixing_
+            outputs.Z[rows] = outputs.Z[rows] @ reference.components_.T.astype(np.float32)
+        outputs, mixing = replace(outputs, Z=standardized(outputs.Z)), reference.mixing_
     suspicion = Suspicion(np.zeros((width, width), bool), np.zeros((width, width)))
     if not evidence.crowded:
         dependent = np.pad(evidence.dependence.instant, (0, width - n))
         suspicion = Suspicion(dependent, common_volatility(tested_rows(outputs.Z, 8 * outputs.Z.nbytes)))
-    found = crosstalk(outputs, witness, suspicion, among)
+    found = crosstalk(outputs, reference, suspicion, mixing)
 
     known = found.variance < UNKNOWN
     # On a part of the recording, an offset counts only beyond that part's noise.
@@ -155,7 +155,7 @@ def _add_crosstalk(evidence: Evidence, model: Any, outputs: Series, share: float
     evidence.power = np.where(known, found.variance * share + offset, UNKNOWN)[:n, :n]
     if not evidence.crowded:
         evidence.identifiable = evidence.identifiable & known[:n, :n].all(axis=1)
-    if width > n:  # the reduction has pinned these down, so their sampling error is the witness's alone
+    if width > n:  # the reduction has pinned these down, so their sampling error is the reference's alone
         beyond_chance = np.maximum(found.offset - 4 * found.variance * known, 0)
         evidence.interference["dropped"] = beyond_chance[:n, n:].sum(axis=1)
     if evidence.in_time:
@@ -163,7 +163,7 @@ def _add_crosstalk(evidence: Evidence, model: Any, outputs: Series, share: float
 
 
 def _add_by_outputs(evidence: Evidence, model: Any, examined: Examined, series: Series, spare: Spare) -> None:
-    """Hold outputs that should be independent to that. They may be followed by the ``spare`` directions."""
+    """Check outputs that should be independent. They may be followed by the ``spare`` directions."""
     n, n_bytes, length = model.n_components_, examined.X.nbytes, len(series.Z)
     is_real, noise = series.Z.dtype.kind != "c", spare.noise
     _add_dependence(evidence, tested_rows(series.Z, n_bytes)[:, :n])
@@ -201,7 +201,7 @@ def gather_evidence(model: Any, examined: Examined, kind: str | None) -> Evidenc
     outputs = Outputs.of(model, examined, spare.rows[:0] if examined.X.dtype.kind == "c" else spare.rows)
     if examined.y is None and set(getattr(model, "source_models_", ())) <= {"densities"}:
         outputs = outputs.unsorted()
-    identifiable, unknown = getattr(model, "identifiable_", np.ones(n, bool)), np.full((n, n), np.nan)
+    identifiable, unknown = identifiable_of(model), np.full((n, n), np.nan)
     evidence = Evidence(identifiable, unknown, Dependence.none(n), kind, outputs.outliers, outputs.shuffled)
     if model.has_independent_outputs and n <= model.rank_:
         _add_by_outputs(evidence, model, examined, outputs.series, spare)

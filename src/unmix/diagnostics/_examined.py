@@ -86,9 +86,14 @@ def own_generator() -> np.random.Generator:
     return np.random.default_rng(0x9E3779B97F4A7C15)
 
 
-def glitches_of(model: Any) -> int:
+def n_outliers_of(model: Any) -> int:
     """How many samples the fit rejected as outliers. A model of a stream keeps no count."""
     return getattr(model, "n_glitches_", 0)
+
+
+def identifiable_of(model: Any) -> np.ndarray:
+    """Which components the fit itself found identifiable. All of them, if it does not say."""
+    return getattr(model, "identifiable_", np.ones(model.n_components_, bool))
 
 
 def sources_of(model: Any, X: np.ndarray) -> np.ndarray:
@@ -132,14 +137,14 @@ class Outputs:
 
     @classmethod
     def of(cls, model: Any, examined: Examined, beside: np.ndarray) -> Self:
-        """Further columns follow the outputs: the recording through the rows of ``beside``."""
+        """The outputs, followed by a column for each further unmixing row in ``beside``."""
         S = sources_of(model, examined.X)
         if len(beside):
             S = np.hstack([S, map_rows(lambda x: (model._centred(x) @ beside.T).astype(S.dtype), examined.X)])
         outliers, edges = np.empty(0, int), examined.edges
-        if glitches_of(model) and len(
-            outliers := whiten(S, min(S.shape) if len(S) < S.shape[1] else None).outlier_rows
-        ):
+        if n_outliers_of(model):
+            outliers = whiten(S, len(S) if len(S) < S.shape[1] else None).outlier_rows
+        if len(outliers):
             inliers = np.delete(np.arange(len(S)), outliers)
             S, edges = S[inliers], edges_among(inliers, edges)
         Y = standardized(S).astype(np.complex64 if S.dtype.kind == "c" else np.float32, order="C", copy=False)

@@ -17,7 +17,7 @@ from ._crosstalk import UNKNOWN
 from ._equations import MOST_BLOCKS
 from ._evidence import gather_evidence
 from ._examined import Examined, Outputs
-from ._reliability import Probe, refits
+from ._reliability import Matcher, refits
 
 _N_RESAMPLES = 40
 
@@ -38,10 +38,9 @@ class ConfidenceIntervals(NamedTuple):
 
 
 def _scale_variance(Y: np.ndarray, n_samples: int) -> np.ndarray:
-    """That of each output's estimated standard deviation, from blocks of time and from single rows."""
-    blocks = np.array(
-        [np.square(Y[rows]).mean(axis=0) for rows in equal_slices(len(Y), min(len(Y), MOST_BLOCKS))]
-    )
+    """The variance of each output's estimated deviation, from blocks of time and from single rows."""
+    segments = equal_slices(len(Y), min(len(Y), MOST_BLOCKS))
+    blocks = np.array([np.square(Y[rows]).mean(axis=0) for rows in segments])
     by_blocks, by_rows = blocks.var(axis=0, ddof=1) * len(Y) / len(blocks), np.square(Y).var(axis=0)
     return np.maximum(by_blocks, by_rows) / (4 * n_samples)
 
@@ -57,12 +56,13 @@ def _resampled(
     model: Any, examined: Examined, outliers: np.ndarray, halves: Iterator[np.ndarray]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The mean squared change of each entry in fits to ``halves``. A lost component counts as zero."""
-    probe, mixings, unmixings = Probe(model, examined.X, outliers), [], []
-    for twin in refits(model, examined, halves):
+    matcher, mixings, unmixings = Matcher(model, examined.X, outliers), [], []
+    for refit in refits(model, examined, halves):
         A, W = np.zeros_like(model.mixing_), np.zeros_like(model.components_)
-        if twin is not None:
-            own, matches, signs, _ = probe.match(twin)
-            A[:, own], W[own] = twin.mixing_[:, matches] * signs, twin.components_[matches] * signs[:, None]
+        if refit is not None:
+            own, matches, signs, _ = matcher.match(refit)
+            A[:, own] = refit.mixing_[:, matches] * signs
+            W[own] = refit.components_[matches] * signs[:, None]
         mixings.append((A - model.mixing_) ** 2)
         unmixings.append((W - model.components_) ** 2)
     return np.mean(mixings, axis=0) * examined.share, np.mean(unmixings, axis=0) * examined.share
@@ -111,8 +111,8 @@ def confidence_intervals(
         raise ValueError(f"Confidence intervals need a linear estimator, and {type(model).__name__} is none.")
     if not 0 < level < 1:
         raise ValueError(f"level must lie between 0 and 1, as 0.95 does, not {level!r}.")
-    if n_resamples is not None and require_count(n_resamples, "n_resamples") < 2:
-        raise ValueError("n_resamples must be at least 2.")
+    if n_resamples is not None:
+        require_count(n_resamples, "n_resamples", minimum=2)
     examined = Examined.of(model, X, None, edges)
     A, W = model.mixing_, model.components_
     if A.dtype.kind == "c":
@@ -127,7 +127,8 @@ def confidence_intervals(
             np.fill_diagonal(E, _scale_variance(Y, examined.n_samples))
             variances = A**2 @ E, E @ W**2
         else:
-            freedom = min(count := n_resamples or _N_RESAMPLES, MOST_BLOCKS - 1)
+            count = n_resamples or _N_RESAMPLES
+            freedom = min(count, MOST_BLOCKS - 1)
             halves = _halves(len(examined.X), count, evidence.shuffled, generator(random_state))
             variances = _resampled(model, examined, evidence.outliers, halves)
 

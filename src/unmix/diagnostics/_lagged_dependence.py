@@ -43,7 +43,8 @@ def _peaks(E: np.ndarray, reach: int, level: float) -> LaggedPeaks:
     # The variance follows from the segments' own spectra, which covers coloured and bursting series, and
     # from how well their powers line up at each lag, which covers series that were upsampled together.
     power = (spectra.real**2 + spectra.imag**2).transpose(1, 0, 2).reshape(n, -1)
-    overlap, energies = (1 - np.arange(1, reach + 1) / width)[:, None, None], _lagged_sums(E * E, reach)[0]
+    overlap = (1 - np.arange(1, reach + 1) / width)[:, None, None]
+    energies = _lagged_sums(E * E, reach)[0]
     rhythm = np.maximum(energies / overlap / ((energies / overlap).mean(axis=0) + 1e-20), 1)
     deviate = abs(sums) / np.sqrt(2 / (3 * reach * width) * (power @ power.T) * overlap * rhythm + 1e-20)
     best = deviate.argmax(axis=0)[None]
@@ -52,13 +53,10 @@ def _peaks(E: np.ndarray, reach: int, level: float) -> LaggedPeaks:
     z, squares = -ndtri(level / (2 * reach * n * (n - 1))), (E * E).reshape(n, -1)
     third, fourth = abs(np.vecdot(squares, E.reshape(n, -1))), np.vecdot(squares, squares)
     N = squares.shape[1]
-    tail = (
-        N**0.5 * np.outer(third, third) * (z**2 - 1) / 6 + N * np.outer(fourth, fourth) * (z**3 - 3 * z) / 24
-    )
-    significant = deviate.max(axis=0) > z + tail
-    return LaggedPeaks(
-        np.minimum(strength, 1) * (significant & (strength > _WEAKEST)) * (1 - np.eye(n)), best[0] + 1
-    )
+    by_skewness = N**0.5 * np.outer(third, third) * (z**2 - 1) / 6  # the terms of Cornish and Fisher
+    by_kurtosis = N * np.outer(fourth, fourth) * (z**3 - 3 * z) / 24
+    significant = (deviate.max(axis=0) > z + (by_skewness + by_kurtosis)) & (strength > _WEAKEST)
+    return LaggedPeaks(np.minimum(strength, 1) * significant * (1 - np.eye(n)), best[0] + 1)
 
 
 def lagged_dependence(Y: np.ndarray, level: float) -> tuple[LaggedPeaks, LaggedPeaks]:

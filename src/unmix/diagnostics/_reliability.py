@@ -21,12 +21,12 @@ from ._examined import Examined, sources_of, standardized
 _N_SEGMENTS = 16
 # A given start would favour its answer, and signs are matched in any case.
 _AFRESH = {"verbose": False, "w_init": None, "components_init": None, "signs": "pattern"}
-_PROBE_ROWS = 2**15
+_MATCHED_ROWS = 2**15
 _MANY = 64  # components, above which a refit gets no more steps than the fit took
 _LEAST_STEPS = 50
 
 
-class Recurrence(NamedTuple):
+class SplitHalfReliability(NamedTuple):
     """Means over the refits.
 
     Attributes
@@ -52,31 +52,31 @@ def splits(n_rows: int, *, across_time: bool, by_rows: bool) -> list[np.ndarray]
 def refits(model: Any, examined: Examined, halves: Iterable[np.ndarray]) -> Iterator[Any]:
     """A model like this one, fitted from a cold start to each of the ``halves``; None where that fails.
 
-    The one twin is fitted over and over, so each must be used before the next is asked for.
+    One clone is fitted over and over, so each must be used before the next is asked for.
     """
-    twin = clone(model)
-    settings, in_time = twin.get_params(deep=False), has_fit_parameter(twin, "edges")
-    vars(twin).update({name: value for name, value in _AFRESH.items() if name in settings})
+    refit = clone(model)
+    settings, in_time = refit.get_params(deep=False), has_fit_parameter(refit, "edges")
+    vars(refit).update({name: value for name, value in _AFRESH.items() if name in settings})
     if set(getattr(model, "source_models_", ())) == {"densities"}:  # another model would be another method
-        twin.time_structure = False
+        refit.time_structure = False
     if model.n_components_ > _MANY and "max_iter" in settings:
         # Half of a dense recording is too little to settle on, and a search would take twenty times the fit's
         # steps for nothing.
-        twin.max_iter = min(twin.max_iter, max(getattr(model, "n_iter_", twin.max_iter), _LEAST_STEPS))
+        refit.max_iter = min(refit.max_iter, max(getattr(model, "n_iter_", refit.max_iter), _LEAST_STEPS))
     for seed, half in enumerate(halves, 1):
         if "random_state" in settings:
-            twin.random_state = seed
+            refit.random_state = seed
         edges = {"edges": edges_among(np.flatnonzero(half), examined.edges)} if in_time else {}
         y = None if examined.y is None else examined.y[half]
         with warnings.catch_warnings(action="ignore"):  # an unsettled fit shows in the result
             try:
-                fitted = twin.fit(examined.X.compress(half, axis=0), y, **edges)
+                fitted = refit.fit(examined.X.compress(half, axis=0), y, **edges)
             except ValueError:
                 fitted = None
         yield fitted
 
 
-class Probe:
+class Matcher:
     """Compares the outputs of models on the recording, without its ``outliers``.
 
     For linear models, a few rows with the recording's covariance stand in for it.
@@ -86,7 +86,8 @@ class Probe:
         inliers = np.ones(len(X), bool)
         inliers[outliers] = False
         if not model.is_linear:
-            self.rows, self.inliers = spread_segments(X, _PROBE_ROWS), spread_segments(inliers, _PROBE_ROWS)
+            self.rows = spread_segments(X, _MATCHED_ROWS)
+            self.inliers = spread_segments(inliers, _MATCHED_ROWS)
         elif len(X) <= X.shape[1]:
             self.rows = model._centred(X[inliers])
         else:
@@ -108,9 +109,9 @@ class Probe:
             Y = standardized(Y if model.has_independent_outputs else rankdata(Y, axis=0))
         return Y / np.linalg.norm(Y, axis=0).clip(np.finfo(float).tiny)
 
-    def match(self, twin: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The model's outputs that have a match in ``twin``, the matches, their signs, and those outputs."""
-        other = self.outputs(twin)
+    def match(self, refit: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The model's outputs that have a match in ``refit``, the matches, their signs, and those outputs."""
+        other = self.outputs(refit)
         correlation = adjoint(other) @ self.own
         columns, rows = linear_sum_assignment(abs(correlation), maximize=True)
         signs = np.sign(correlation[columns, rows])
@@ -119,20 +120,21 @@ class Probe:
 
 def split_half_reliability(
     model: Any, examined: Examined, outliers: np.ndarray, masks: list[np.ndarray], *, enough: float
-) -> Recurrence:
+) -> SplitHalfReliability:
     """Fit the model again to each of ``masks`` and to its complement.
 
     If all correlations of the first two fits exceed ``enough``, no more are made.
     """
-    probe, halves = Probe(model, examined.X, outliers), (half for mask in masks for half in (mask, ~mask))
+    matcher = Matcher(model, examined.X, outliers)
+    halves = (half for mask in masks for half in (mask, ~mask))
     correlations, crosstalk = [], []
-    for twin in refits(model, examined, halves):
-        matched = np.zeros_like(probe.own)
-        if twin is not None:
-            rows, *_, outputs = probe.match(twin)
+    for refit in refits(model, examined, halves):
+        matched = np.zeros_like(matcher.own)
+        if refit is not None:
+            rows, *_, outputs = matcher.match(refit)
             matched[:, rows] = outputs
-        correlations.append(abs(np.vecdot(matched.T, probe.own.T)))
-        crosstalk.append(abs(adjoint(matched - probe.own) @ probe.own) ** 2)
+        correlations.append(abs(np.vecdot(matched.T, matcher.own.T)))
+        crosstalk.append(abs(adjoint(matched - matcher.own) @ matcher.own) ** 2)
         if len(correlations) == 2 and np.min(correlations) > enough:
             break
-    return Recurrence(np.minimum(np.mean(correlations, axis=0), 1), np.mean(crosstalk, axis=0))
+    return SplitHalfReliability(np.minimum(np.mean(correlations, axis=0), 1), np.mean(crosstalk, axis=0))

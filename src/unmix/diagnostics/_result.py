@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from .._utils.plain import plain_json
 from . import _advice as advice
 from ._dependence import DependentPair
 
@@ -39,9 +40,8 @@ class Diagnosis:
     n_samples, n_glitches : int
     interference : dict of ndarray of shape (n,)
         Further power in each output, relative to its source's, by cause: ``"drift"`` of the mixing,
-        ``"delay"``,
-        ``"dependence"``, sources that a reduction ``"dropped"``, and ``"noise"``. Only causes that were
-        found.
+        ``"delay"``, ``"dependence"``, sources that a reduction ``"dropped"``, and ``"noise"``. Only causes
+        that were found.
     kind : str or None
         What the data was taken to be.
     crowded : bool
@@ -112,10 +112,10 @@ class Diagnosis:
             verdict = f"All {n} components are well determined, but they are not quite independent."
         else:
             verdict = f"All {n} components can be trusted."
-        outliers = (
-            [f"Samples rejected as outliers in the fit: {self.n_glitches:,}."] if self.n_glitches else []
-        )
-        return [verdict, *self.alarms, *outliers]
+        notes = [verdict, *self.alarms]
+        if self.n_glitches:
+            notes.append(f"Samples rejected as outliers in the fit: {self.n_glitches:,}.")
+        return notes
 
     def _powers(self) -> dict[str, np.ndarray]:
         return {"crosstalk": np.square(self.standard_error).sum(axis=1), **self.interference}
@@ -132,28 +132,20 @@ class Diagnosis:
         return np.select(faults, advice.VERDICTS, "trusted").tolist()
 
     def _table(self) -> list[tuple[str, ...]]:
-        reliability = (
-            np.full(len(self.identifiable), np.nan) if self.reliability is None else self.reliability
-        )
-        rows = [
-            (str(k), "-" if np.isnan(sir) else f"{sir:.0f} dB", "-" if np.isnan(r) else f"{r:.2f}", verdict)
-            for k, (sir, r, verdict) in enumerate(
-                zip(self.expected_sir, reliability, self._verdicts(), strict=True)
-            )
-        ]
-        return [("component", "expected SIR", "reliability", "verdict"), *rows]
+        rows: list[tuple[str, ...]] = [("component", "expected SIR", "reliability", "verdict")]
+        for k, (sir, verdict) in enumerate(zip(self.expected_sir, self._verdicts(), strict=True)):
+            r = np.nan if self.reliability is None else self.reliability[k]
+            cells = "-" if np.isnan(sir) else f"{sir:.0f} dB", "-" if np.isnan(r) else f"{r:.2f}"
+            rows.append((str(k), *cells, verdict))
+        return rows
 
     def to_dict(self) -> dict[str, Any]:
         """Everything, in types that JSON holds. NaN becomes None."""
-
-        def plain(array: np.ndarray | None) -> Any:
-            return None if array is None else np.ma.masked_invalid(array).tolist()
-
         arrays = ("identifiable", "trusted", "expected_sir", "reliability", "standard_error", "dependence")
         return {
             "notes": self.notes,
-            **{name: plain(getattr(self, name)) for name in arrays},
-            "interference": {cause: plain(power) for cause, power in self.interference.items()},
+            **{name: plain_json(getattr(self, name)) for name in arrays},
+            "interference": plain_json(self.interference),
             "dependent_pairs": [pair._asdict() for pair in self.dependent_pairs],
             "suggestion": self.suggestion,
         }

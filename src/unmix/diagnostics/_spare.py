@@ -6,9 +6,9 @@ import numpy as np
 
 from .._backend import subsample
 from ..preprocessing import count_for
-from ._examined import glitches_of
+from ._examined import identifiable_of, n_outliers_of
 
-MOST_SPARE = 8  # directions. Weaker ones can add little to any output.
+_MOST_SPARE = 8  # directions. Weaker ones can add little to any output.
 _MOST_CHANNELS = 1024
 _ROWS = 2**13
 _FLAT_FLOOR = 2  # directions of equal variance
@@ -35,22 +35,22 @@ class Spare(NamedTuple):
 
 
 def spare_directions(model: Any, X: np.ndarray) -> Spare:
-    """Those of a linear model whose ``components_`` invert its ``mixing_``.
+    """What a linear model leaves out, if its ``components_`` invert its ``mixing_``.
 
     Sensor noise is taken to be in all directions what it is in the weakest, if that holds no source: if the
     model has dropped it, or if it belongs to a flat floor of directions that came out as Gaussian.
     """
     n, rank = model.n_components_, model.rank_
-    identifiable = getattr(model, "identifiable_", np.ones(n, bool))
+    identifiable = identifiable_of(model)
     gaussian = np.count_nonzero(~identifiable)
     if (rank <= n and gaussian < _FLAT_FLOOR) or X.shape[1] > min(_MOST_CHANNELS, len(X) // 2):
         return Spare.none(model)
     rows = model._centred(subsample(X, min(max(_ROWS, 8 * X.shape[1]), max(len(X) // 4, 2048))))
-    if glitches_of(model):
+    if n_outliers := n_outliers_of(model):
+        n_fitted = getattr(model, "n_samples_", len(X))  # which a model of format 1 lacks
+        trimmed = min(2 * n_outliers / n_fitted + 1e-3, 0.5)
         length = np.linalg.norm(rows / (np.median(abs(rows), axis=0) + 1e-300), axis=1)
-        rows = rows[
-            length <= np.quantile(length, 1 - min(2 * model.n_glitches_ / model.n_samples_ + 1e-3, 0.5))
-        ]
+        rows = rows[length <= np.quantile(length, 1 - trimmed)]
     unit = abs(rows).max()
     rows /= unit
     C, W, A = rows.conj().T @ rows / len(rows), model.components_ * unit, model.mixing_ / unit
@@ -63,6 +63,6 @@ def spare_directions(model: Any, X: np.ndarray) -> Spare:
 
     rest = np.eye(len(C)) - A @ W
     values, vectors = np.linalg.eigh(rest @ C.conj() @ rest.conj().T)
-    kept = np.argsort(-values)[: min(max(rank - n, 0), MOST_SPARE)]
+    kept = np.argsort(-values)[: min(max(rank - n, 0), _MOST_SPARE)]
     kept = kept[values[kept] > 1e-12 * C.diagonal().real.max()]
     return Spare((vectors[:, kept] / np.sqrt(values[kept])).conj().T @ rest / unit, noise)

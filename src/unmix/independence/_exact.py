@@ -62,9 +62,8 @@ class Exact:
             return np.array(table)
 
         table, counts = add_up(parallel_map(sums, self._blocks)) / N, np.array(list(derivatives.values()))
-        return QuadraticTerms(
-            *(float(counts @ term) for term in (table[:, 0], table[:, 2:].prod(axis=1), table[:, 1]))
-        )
+        joint, cross, marginal = table[:, 0], table[:, 1], table[:, 2:].prod(axis=1)
+        return QuadraticTerms(float(counts @ joint), float(counts @ marginal), float(counts @ cross))
 
     def gradient(self, weights: QuadraticTerms) -> np.ndarray:
         """The derivative, with respect to each entry of Z, of the integrals summed with these weights."""

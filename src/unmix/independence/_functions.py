@@ -100,9 +100,8 @@ def difference_function(
     Z, n = setting.Z, setting.Z.shape[1]
     if isinstance(grid, Sequence | np.ndarray):
         axes = [np.asarray(axis, float) for axis in grid]
-        if len(axes) != n or not all(
-            axis.ndim == 1 and axis.size and np.isfinite(axis).all() for axis in axes
-        ):
+        are_vectors = all(axis.ndim == 1 and axis.size and np.isfinite(axis).all() for axis in axes)
+        if len(axes) != n or not are_vectors:
             raise ValueError(
                 f"grid must be a count, or a vector of finite coordinates for each of the {n} columns."
             )

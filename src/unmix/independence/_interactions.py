@@ -58,9 +58,8 @@ class Interactions:
         self._norms = _norms_of_all_orders if top == n else _norms_of_triples
 
         eigenvalues, n_pairs = np.diagonal(ranked.covariance(), axis1=1, axis2=2), N * (N - 1)
-        squares = (N * (eigenvalues**2).sum(axis=1) - np.vecdot(ranked.mass, ranked.diagonal() ** 2)) / (
-            N - 1
-        )
+        self_pairs = np.vecdot(ranked.mass, ranked.diagonal() ** 2)
+        squares = (N * (eigenvalues**2).sum(axis=1) - self_pairs) / (N - 1)
         variance = 2 * n_pairs * _symmetric_sums(squares, top)
         self._mean = n_pairs * _symmetric_sums(-eigenvalues.sum(axis=1) / (N - 1), top)
         share = np.array([0, 0, 0, *(1 / np.sqrt(np.arange(1, top - 1)))])  # low orders count for more

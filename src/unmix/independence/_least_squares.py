@@ -28,11 +28,8 @@ _MAX_GRID_WORK = 5e12
 def centre_rows(centres: int | ArrayLike, shape: tuple[int, ...], basis: str) -> np.ndarray:
     """The row numbers of the centres, given as such or as how many to spread evenly over the rows."""
     N, n = shape
-    rows = (
-        stratified_rows(N, require_count(centres, "centres"))
-        if np.ndim(centres) == 0
-        else np.asarray(centres)
-    )
+    is_count = np.ndim(centres) == 0
+    rows = stratified_rows(N, require_count(centres, "centres")) if is_count else np.asarray(centres)
     if rows.ndim != 1 or rows.dtype.kind not in "iu" or not len(rows) or rows.min() < 0 or rows.max() >= N:
         raise ValueError(f"centres must be a count, or a list of row numbers from 0 to {N - 1}.")
     if len(rows) > _MAX_CENTRES:
@@ -122,9 +119,8 @@ def least_squares(setting: Setting, basis: str, options: FitOptions) -> FittedDi
     """``fit_difference`` on prepared samples."""
     regularization, smoothing = options.regularization, _SMOOTHING[options.mode]
     C = setting.Z[centre_rows(options.centres, setting.Z.shape, basis)]
-    ridge = Ridge(
-        per_axis([overlap(c, c, width) for c, width in zip(C.T, setting.widths, strict=True)], basis)
-    )
+    grams = [overlap(c, c, width) for c, width in zip(C.T, setting.widths, strict=True)]
+    ridge = Ridge(per_axis(grams, basis))
     averages = Averages(setting, direct_work(len(setting.Z), [len(C)] * C.shape[1], basis))
     value, thetas = 0.0, {}
     for derivative, count in setting.derivatives.items():
@@ -193,9 +189,8 @@ def _means(Z: np.ndarray, C: np.ndarray, widths: np.ndarray, basis: str) -> tupl
         return np.multiply(F, np.sqrt(2 * np.pi) * widths[k], out=F)
 
     def gram(k: int) -> np.ndarray:  # products of two functions are narrower than either
-        column = Averages(
-            Setting(Z[:, [k]], resolved[[k]] / np.sqrt(2)), direct_work(N, [len(C)] * 2, "grid")
-        )
+        setting = Setting(Z[:, [k]], resolved[[k]] / np.sqrt(2))
+        column = Averages(setting, direct_work(N, [len(C)] * 2, "grid"))
         return column.gram(partial(factor, k))
 
     (N, n), resolved = Z.shape, np.minimum(widths, _WIDEST_RESOLVED)
@@ -257,11 +252,9 @@ def lsmi(
     usual = min(_LSMI_CENTRES, max(2, round(_LSMI_CENTRES ** (2 / n_axes))))
     C = Z[centre_rows(usual if centres is None else centres, Z.shape, basis)]
     widths = np.outer(_WIDTHS if search else 1, setting.widths)
-    penalties = (
-        _REGULARIZATIONS
-        if regularization == "cv"
-        else np.array([require_positive(regularization, "regularization")])
-    )
+    penalties = _REGULARIZATIONS
+    if regularization != "cv":
+        penalties = np.array([require_positive(regularization, "regularization")])
     best: tuple[int, ...] = (0, 0)
     with own_threads():
         if len(widths) * len(penalties) > 1:

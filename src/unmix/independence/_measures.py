@@ -226,7 +226,7 @@ def landscape(
     Z = whiten(samples).in_order()
     if Z.shape[1] < 2:
         raise ValueError(
-            "One column of X is a linear function of the other, so there is no plane to turn in."
+            "One column of X is a linear function of the other, so there is no plane to rotate in."
         )
     angles = np.linspace(-45, 45, require_count(n_angles, "n_angles", 3), endpoint=False)
     if callable(contrast):
@@ -235,5 +235,6 @@ def landscape(
         Z, contrast = _measure(Z, contrast, **options)
     with own_threads():
         points = Z[:, :1] + 1j * Z[:, 1:]
-        values = [contrast((points * turn).view(float)) for turn in np.exp(-1j * np.radians(angles))]
+        rotations = np.exp(-1j * np.radians(angles))
+        values = [contrast((points * rotation).view(float)) for rotation in rotations]
     return Landscape(angles, np.array(values))

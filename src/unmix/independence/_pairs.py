@@ -63,9 +63,8 @@ def _sums(first: Ranked, second: Ranked) -> tuple[np.ndarray, np.ndarray]:
 
     def products(part: slice, rows: slice) -> np.ndarray:
         F = look_up(tables[0], first.cells[:, part][:, rows])
-        return feature_products(
-            F, F if second is first else look_up(tables[1], second.cells[:, part][:, rows])
-        )
+        G = F if second is first else look_up(tables[1], second.cells[:, part][:, rows])
+        return feature_products(F, G)
 
     def of_worker(part: slice) -> np.ndarray:
         return add_up(products(part, rows) for rows in slices(part.stop - part.start, step))

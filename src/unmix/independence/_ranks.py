@@ -42,18 +42,16 @@ def _cells_of(column: np.ndarray) -> np.ndarray:
     ordered, N, edges = np.sort(values), len(values), np.arange(1, N_RANGES)
     at_edge = ordered[edges * N // N_RANGES]
     # Equal values stay together, on the side of their mid-rank, or else on the side of the median.
-    excess = (
-        ordered.searchsorted(at_edge) + ordered.searchsorted(at_edge, "right")
-    ) * N_RANGES - 2 * edges * N
+    twice_mid_rank = ordered.searchsorted(at_edge) + ordered.searchsorted(at_edge, "right")
+    excess = twice_mid_rank * N_RANGES - 2 * edges * N
     above = excess + (2 * edges < N_RANGES) > 0
     starts = np.concatenate([[-np.inf], np.where(above, at_edge, np.nextafter(at_edge, np.inf)), [np.inf]])
     cells = np.empty(N, np.uint8)
     _find_cells(values, starts, cells)
     lowest, low, high, highest = ordered[[0, 1, -2, -1]].tolist()
     for extreme, gap in ((lowest, low - lowest), (highest, highest - high)):
-        if (
-            gap > _OUTLIER_GAP * (high - low) > 0
-        ):  # even as a mere top rank, it would cost a small sample power
+        # Even as a mere top rank, a lone outlier would cost a small sample power.
+        if gap > _OUTLIER_GAP * (high - low) > 0:
             cells[values == extreme] = OUTLIER_CELL
     return cells
 
@@ -102,9 +100,8 @@ class Ranked:
         """The columns whose cells are ``(n_columns, n_samples)``."""
         mass = np.array([np.bincount(row, minlength=N_CELLS) for row in cells]) / cells.shape[1]
         ordinary, features = mass[:, :OUTLIER_CELL], np.zeros((*mass.shape, N_FEATURES))
-        features[:, :OUTLIER_CELL] = (
-            cell_features() - (ordinary @ cell_features() / ordinary.sum(axis=1, keepdims=True))[:, None]
-        )
+        means = ordinary @ cell_features() / ordinary.sum(axis=1, keepdims=True)
+        features[:, :OUTLIER_CELL] = cell_features() - means[:, None]
         return cls(cells, mass, features)
 
     def covariance(self) -> np.ndarray:

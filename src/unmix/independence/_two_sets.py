@@ -5,7 +5,7 @@ No one kernel sees everything, so several are tried, each as an inner product of
 - *trends*, for weak monotone relations that are spread over many columns;
 - *shapes*, the sum of the columns' own kernels, for any relation between single columns;
 - *waves*, random Fourier features of a Gaussian kernel on whole rows (Rahimi and Recht 2007), for
-interactions;
+  interactions;
 - each *pair* of columns alone, where a row's distance from the centre counts as one more column.
 """
 
@@ -33,9 +33,8 @@ class ColumnSet:
         self._blocks = slices(N, _BLOCK_VALUES // (N_FEATURES * n + 2 * _WAVES))
         self._scores = (_SCORES - (self.ranked.mass @ _SCORES)[:, None]).astype(np.float32)
         self._frequencies = (rng.standard_normal((n, _WAVES)) / np.sqrt(n)).astype(np.float32)
-        self._mean_waves = (
-            add_up(self._waves(self._trends(rows)).sum(axis=0, dtype=float) for rows in self._blocks) / N
-        )
+        wave_sums = (self._waves(self._trends(rows)).sum(axis=0, dtype=float) for rows in self._blocks)
+        self._mean_waves = add_up(wave_sums) / N
         squares = np.concatenate([np.square(self._trends(rows)).sum(axis=1) for rows in self._blocks])
         self.with_distance = np.vstack([cells, rank_cells(squares[:, None])]) if n > 1 else cells
 
@@ -61,9 +60,8 @@ class ColumnSet:
         sums = add_up(
             tuple(part for F in self.features(rows) for part in _sums(F, F)) for rows in self._blocks
         )
-        for products, diagonal, F in zip(
-            sums[::2], sums[1::2], self.features(slice(_CUBED_ROWS)), strict=True
-        ):
+        first_rows = self.features(slice(_CUBED_ROWS))
+        for products, diagonal, F in zip(sums[::2], sums[1::2], first_rows, strict=True):
             squares, trace = np.vdot(products, products), products.trace()
             size = unbiased_sum(squares, diagonal, trace**2, N)
             size = np.where(size > 1e-9 * squares, size, np.inf)  # no pair of samples tells anything
@@ -87,9 +85,8 @@ class TwoSets:
         self._step = _BLOCK_VALUES // (N_FEATURES * (len(first) + len(second)) + 4 * _WAVES)
         self._columns = [Ranked.from_cells(side.with_distance) for side in self._sets]
         self._pairs = Pairs(*self._columns)
-        self._skewness = np.append(
-            np.sqrt(8) * skews + np.sqrt(2) / self._n_samples * cubes, self._pairs.skewness
-        )
+        skewness = np.sqrt(8) * skews + np.sqrt(2) / self._n_samples * cubes
+        self._skewness = np.append(skewness, self._pairs.skewness)
         self._dominance = np.append(dominance, self._pairs.dominance)
 
     def deviates(self, order: np.ndarray | None = None) -> np.ndarray:
@@ -97,9 +94,8 @@ class TwoSets:
         N, (first, second) = self._n_samples, self._sets
 
         def of_block(rows: slice) -> tuple[np.ndarray, ...]:
-            sides = zip(
-                first.features(rows), second.features(rows if order is None else order[rows]), strict=True
-            )
+            partners = rows if order is None else order[rows]
+            sides = zip(first.features(rows), second.features(partners), strict=True)
             return tuple(part for F, G in sides for part in _sums(F, G))
 
         sums = add_up(map(of_block, slices(N, self._step)))

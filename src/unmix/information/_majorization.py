@@ -75,9 +75,8 @@ def step_density(heights: ArrayLike, edges: ArrayLike | None = None) -> UnitDens
     """The density on (0, 1) that is proportional to ``heights`` between ``edges`` (or on equal cells)."""
     f = _shares(heights, "heights")
     edges = np.linspace(0, 1, len(f) + 1) if edges is None else np.asarray(edges, float)
-    if edges.shape != (len(f) + 1,) or not (
-        np.allclose(edges[[0, -1]], [0, 1]) and (np.diff(edges) > 0).all()
-    ):
+    spans_unit = edges.shape == (len(f) + 1,) and np.allclose(edges[[0, -1]], [0, 1])
+    if not (spans_unit and (np.diff(edges) > 0).all()):
         raise ValueError(f"For {len(f)} heights, edges must be {len(f) + 1} numbers that rise from 0 to 1.")
     widths = np.diff(edges)
     f /= f @ widths
@@ -211,9 +210,8 @@ def relative_density(x: Any, reference: Any = None, *, n_cells: int | None = Non
 
 def _exchanged(t: np.ndarray, a: float, b: float, width: float) -> np.ndarray:
     """The points of [a, a + width) moved to [b, b + width), and the reverse."""
-    return np.where(
-        (a <= t) & (t < a + width), t + (b - a), np.where((b <= t) & (t < b + width), t - (b - a), t)
-    )
+    in_first, in_second = (a <= t) & (t < a + width), (b <= t) & (t < b + width)
+    return np.where(in_first, t + (b - a), np.where(in_second, t - (b - a), t))
 
 
 class _Swapped(stats.rv_continuous):

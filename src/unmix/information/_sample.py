@@ -14,7 +14,7 @@ from .._backend import add_up, slices
 from ._law import Law, Unmeasurable, normal_log_density
 
 _LEAST_SAMPLES = 4
-_RUN = 15_000  # values, whose intermediate results stay in the cache
+_CHUNK_VALUES = 15_000  # values, whose intermediate results stay in the cache
 _SCORE_POINTS = 16_384  # so many quantiles stand for a larger sample in the score's regression
 
 
@@ -125,14 +125,15 @@ class Sample:
     def moment(self, order: float, unit: float, *, signed: bool = True) -> float:
         """E z^order or E |z|^order, for z = (x - mean) / unit."""
 
-        def power_sum(run: np.ndarray) -> float:
-            z = (run - self.mean) / unit
+        def power_sum(chunk: np.ndarray) -> float:
+            z = (chunk - self.mean) / unit
             if signed and order % 2:  # squares are quick, and powers of a negative base very slow
                 return np.einsum("i,i", z, (z * z) ** (order // 2))
             root = np.square(z, out=z) ** (order / 4)
             return np.einsum("i,i", root, root)
 
-        return float(sum(power_sum(self.values[rows]) for rows in slices(self.size, _RUN)) / self.size)
+        chunks = slices(self.size, _CHUNK_VALUES)
+        return float(sum(power_sum(self.values[rows]) for rows in chunks) / self.size)
 
     def lower_deviations(self, u: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The integral of q - mean from 0 to each ``u``, and its standard error."""
@@ -156,12 +157,11 @@ class Sample:
         """H and H* of the density quantile."""
         n, gaps, mean = self.size, _gaps(self.size, self.reach), self.mean_density()
         heights = self.densities / mean
-        logs = (
-            special.digamma(gaps - 1) - special.digamma(n) - np.log(_spacings(self.smooth, self.reach) * mean)
-        )
-        return float(-(heights * logs).mean()), float(
-            (heights**2 * (gaps - 2) / (gaps - 1)).mean() * n / (n - 1)
-        )
+        spacings = _spacings(self.smooth, self.reach)
+        logs = special.digamma(gaps - 1) - special.digamma(n) - np.log(spacings * mean)
+        entropy = -(heights * logs).mean()
+        mean_height = (heights**2 * (gaps - 2) / (gaps - 1)).mean() * n / (n - 1)
+        return float(entropy), float(mean_height)
 
     def peak_density(self) -> float:
         x, gaps = self.smooth, round(self.size**0.8)
@@ -169,9 +169,8 @@ class Sample:
 
     def median_density(self) -> float:
         middle, reach = self.size // 2, max(round(self.size**0.8 / 4), self.reach)
-        return float(
-            (_gaps(self.size, reach)[middle] - 1) / (self.size * _spacings(self.smooth, reach)[middle])
-        )
+        gaps, spacing = _gaps(self.size, reach)[middle], _spacings(self.smooth, reach)[middle]
+        return float((gaps - 1) / (self.size * spacing))
 
     def quantile_density(self, edges: np.ndarray) -> np.ndarray:
         """The steps of f* between ``edges``."""
@@ -188,9 +187,8 @@ class Sample:
         The knots sit at quantiles, so unlike those of the solver's density they follow a sharp edge.
         """
         n, count = self.size, min(self.size, _SCORE_POINTS)
-        z = (
-            self.smooth[(2 * np.arange(count) + 1) * n // (2 * count)] - self.smooth.mean()
-        ) / self.smooth_deviation
+        quantiles = self.smooth[(2 * np.arange(count) + 1) * n // (2 * count)]
+        z = (quantiles - self.smooth.mean()) / self.smooth_deviation
         n_inner = round(n**0.2)
         low, *inner, high = np.quantile(z, np.r_[0.001, np.arange(1, n_inner + 1) / (n_inner + 1), 0.999])
         spline = BSpline(np.r_[[low] * 4, inner, [high] * 4], np.eye(n_inner + 4), 3)
@@ -220,6 +218,6 @@ def _deviation(values: np.ndarray) -> float:
     if not (size := np.ptp(values)):
         return 0.0
     mean = values.mean()
-    parts = ((values[rows] - mean) / size for rows in slices(len(values), _RUN))
+    parts = ((values[rows] - mean) / size for rows in slices(len(values), _CHUNK_VALUES))
     shift, square = add_up(np.array([z.sum(), np.einsum("i,i", z, z)]) for z in parts) / len(values)
     return float(size * np.sqrt(square - shift**2))  # the shift is what rounding left of the mean

@@ -40,12 +40,8 @@ def unit_cumulant(x: Variable, order: int) -> float:
     if x.deviation == np.inf:
         return np.nan
     # The moment just below the order is multiplied by the mean, which is zero.
-    moments = [
-        1.0,
-        0.0,
-        1.0,
-        *(0 if k == order - 1 else x.moment(k, x.deviation) for k in range(3, order + 1)),
-    ]
+    moments = [1.0, 0.0, 1.0]
+    moments += [0 if k == order - 1 else x.moment(k, x.deviation) for k in range(3, order + 1)]
     if not np.isfinite(moments[-1]):
         return moments[-1]
     cumulants = [0.0]
@@ -80,9 +76,8 @@ def cumulant(x: Any, order: int, *, standardize: bool = False) -> Measure:
             return 0.0 if standardize else x.mean
         if x.deviation == 0 and not standardize:
             return 0.0
-        return (1.0 if order == 2 else unit_cumulant(x, order)) * (
-            1.0 if standardize else float(np.power(x.deviation, order))
-        )
+        standardized = 1.0 if order == 2 else unit_cumulant(x, order)
+        return standardized if standardize else standardized * float(np.power(x.deviation, order))
 
     _order(order, 1)
     return each(measure, x)

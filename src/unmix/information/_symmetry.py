@@ -51,11 +51,8 @@ def _directions(Z: np.ndarray, *, reshape: bool) -> tuple[np.ndarray, np.ndarray
     """
     N, n = Z.shape
     ranks = np.linspace(1 - 0.5 / N, 0.5 / N, N)
-    scores = np.interp(
-        np.arange(N),
-        knots := np.linspace(0, N - 1, min(N, 1000)).round(),
-        chdtri(n, ranks[knots.astype(int)]),
-    )
+    knots = np.linspace(0, N - 1, min(N, 1000)).round()
+    scores = np.interp(np.arange(N), knots, chdtri(n, ranks[knots.astype(int)]))
     Z = Z - np.median(Z, axis=0)
     for _ in range(_STEPS):
         length, U, weights = _polar(Z, scores)
@@ -77,11 +74,15 @@ def _squared_harmonic(U: np.ndarray, weights: np.ndarray, degree: int) -> float:
     """The squared norm of the traceless part of the weighted mean of this power of the directions."""
     n, V = U.shape[1], U * weights[:, None] ** (1 / degree)
     if degree == 2:
-        tensors = [moments := V.T @ V / len(V), moments.trace()]
+        moments = V.T @ V / len(V)
+        tensors = [moments, moments.trace()]
     elif degree == 3:
-        tensors = [slices := third_cumulant_matrices(V), slices.trace(axis1=1, axis2=2)]
+        slices = third_cumulant_matrices(V)
+        tensors = [slices, slices.trace(axis1=1, axis2=2)]
     else:
-        tensors = [slices := fourth_moment_matrices(V), trace := slices[:n].sum(axis=0), trace.trace()]
+        slices = fourth_moment_matrices(V)
+        trace = slices[:n].sum(axis=0)
+        tensors = [slices, trace, trace.trace()]
     return float(_trace_terms(degree, n) @ [np.vdot(tensor, tensor) for tensor in tensors])
 
 

@@ -41,4 +41,6 @@ def as_stack(matrices: ArrayLike, name: str) -> np.ndarray:
 
 def is_absent(family: ArrayLike | None) -> bool:
     """Whether a family of matrices, or of diagonals, was left out or is empty."""
-    return family is None or getattr(family, "shape", ())[:1] == (0,) or (type(family) is list and not family)
+    if isinstance(family, list | tuple):
+        return not family
+    return family is None or getattr(family, "shape", ())[:1] == (0,)

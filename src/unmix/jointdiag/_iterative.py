@@ -172,11 +172,10 @@ def unitary_diagonalize(hermitian: ArrayLike, *, max_iter: int = 2000, tol: floa
 def _least_pivot(stack: np.ndarray) -> float:
     """The smallest share of a channel's variance that earlier channels leave unexplained, or 0."""
     try:
-        return float(
-            (np.linalg.cholesky(stack).diagonal(0, 1, 2).real ** 2 / stack.diagonal(0, 1, 2).real).min()
-        )
+        pivots = np.linalg.cholesky(stack).diagonal(0, 1, 2).real ** 2
     except np.linalg.LinAlgError:
         return 0.0
+    return float((pivots / stack.diagonal(0, 1, 2).real).min())
 
 
 def _positive_definite(hermitian: ArrayLike) -> np.ndarray:

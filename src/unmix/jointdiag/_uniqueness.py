@@ -75,8 +75,9 @@ def _mixing_block(h: np.ndarray, t: np.ndarray, lengths: np.ndarray) -> np.ndarr
     phase = np.sign(Q) if abs(Q) > _INVISIBLE else sign
     # Once the second source is scaled so, h and t of the pair are both multiples of (1, sign).
     scale = np.sqrt(complex(sign / phase) * lengths[0] / lengths[1])
-    turn = np.array([[0.6, 0.8], [-0.8, 0.6]] if sign > 0 else [[1.25, 0.75], [0.75, 1.25]])
-    return np.real_if_close(turn * [1, scale]) if abs(scale.imag) <= 1e-15 * abs(scale) else turn * [1, scale]
+    rotation = np.array([[0.6, 0.8], [-0.8, 0.6]] if sign > 0 else [[1.25, 0.75], [0.75, 1.25]])
+    block = rotation * [1, scale]
+    return np.real_if_close(block) if abs(scale.imag) <= 1e-15 * abs(scale) else block
 
 
 def verdict(h: np.ndarray, t: np.ndarray, tol: float) -> Uniqueness:
