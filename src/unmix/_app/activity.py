@@ -9,7 +9,8 @@ from .. import _curves as curves
 from .._backend import slices
 from .._utils.threads import parallel_map
 from .._utils.validation import skewness_and_kurtosis
-from ..io import BRAIN_TYPES, Recording
+from ..io import Recording
+from .channels import is_eeg_or_meg
 
 MAX_CARDS = 512
 _COLUMNS = 300  # of a trace: about its width in pixels
@@ -22,7 +23,7 @@ _DENSITY_SAMPLES = 2**15
 class Activity(NamedTuple):
     """One source, centred and in the model's scale. Of a complex one, only the spectrum has both parts."""
 
-    overview: np.ndarray  # its extremes in each of equal stretches
+    overview: np.ndarray  # its extremes in each of equal segments
     close_up: np.ndarray
     close_up_rows: slice  # empty, if the overview shows as much
     spectrum: curves.Curves
@@ -58,21 +59,22 @@ def _close_up_rows(source: np.ndarray, length: int) -> slice:
 
 def _activity(source: np.ndarray, recording: Recording) -> Activity:
     rate, source = recording.rate, source - source.mean()
-    if rate and recording.of_type(*BRAIN_TYPES).size:
+    if rate and is_eeg_or_meg(recording):
         window = min(round(2 * rate), recording.epoching.length if recording.epoching else len(source))
         spectrum = curves.spectra(source[:, None], rate, window, max(_SPECTRUM_SAMPLES // window, 32))
         length = max(round(5 * rate), 100)
     else:
-        spectrum, length = curves.spectra(source[:, None], rate), int(np.clip(5 * (rate or 0), 300, 2500))
+        spectrum = curves.spectra(source[:, None], rate)
+        length = int(np.clip(5 * (rate or 0), 300, 2500))
     real, rows = source.real, _close_up_rows(source.real, length)
-    thinned = real[:: len(real) // _DENSITY_SAMPLES + 1]
-    skewness, kurtosis = skewness_and_kurtosis(thinned)
+    decimated = real[:: len(real) // _DENSITY_SAMPLES + 1]
+    skewness, kurtosis = skewness_and_kurtosis(decimated)
     return Activity(
         curves.traces(real[:, None], _COLUMNS).y[:, 0].copy(),
         curves.traces(real[rows, None], _COLUMNS).y[:, 0].copy(),
         rows,
         spectrum,
-        curves.densities(thinned[:, None]),
+        curves.densities(decimated[:, None]),
         float(skewness),
         float(kurtosis),
     )
@@ -83,7 +85,8 @@ def _source_groups(model: Any, samples: np.ndarray) -> Iterator[np.ndarray]:
     if samples.size <= _HELD_VALUES or not model.is_linear or samples.dtype.kind == "c":
         yield np.ascontiguousarray(np.asarray(model.transform(samples)).T[:MAX_CARDS])
         return
-    unmixing, blocks = model.components_[:MAX_CARDS], slices(len(samples), _BLOCK_VALUES // samples.shape[1])
+    unmixing = model.components_[:MAX_CARDS]
+    blocks = slices(len(samples), _BLOCK_VALUES // samples.shape[1])
     for group in slices(len(unmixing), max(_HELD_VALUES // len(samples), 32)):
         sources = np.empty((group.stop - group.start, len(samples)))
         for rows in blocks:

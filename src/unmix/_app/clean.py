@@ -105,8 +105,9 @@ def clean(
         "reviewed": reviewed,
         "method": method,
         "parameters": parameters,
+        "diagnose": diagnose,
+        "verbose": verbose,
     }
-    options |= {"diagnose": diagnose, "verbose": verbose}
     if are_runs(recording):
         return clean_runs(recording, vars(settings.checked()) | options)
     return clean_one(recording, **vars(settings) | options)

@@ -9,26 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .._backend import Samples, select_columns
-from .._base import Separator
 from .._model_file import load_model
 from .._utils.progress import progress_bar
 from .._utils.validation import component_numbers
 from .._utils.wording import argument, quoted, transpose_it
 from ..eeg import Prepared, assess, default_highpass, prepare, stored_rank
-from ..io import (
-    BRAIN_TYPES,
-    Recording,
-    as_recording,
-    described,
-    interpolation,
-    with_bad_channels,
-)
+from ..io import Recording, as_recording, described, interpolation, with_bad_channels
 from .activity import Activities, activities
+from .channels import channels_to_clean, is_eeg_or_meg
 from .cleaned import Cleaning
 from .cleaning_settings import Settings
 from .comparison import compare_sample
 from .findings import Findings, examine
-from .fitting import fit, limit_components, part_to_fit, sample_notes, training_samples
+from .fitting import fit, limit_components, part_to_fit, require_fitted, sample_notes, training_samples
 from .methods import make_estimator
 from .review import plan_as_asked, review_note, with_review
 from .session_model import Session
@@ -43,21 +36,19 @@ class _Fit(NamedTuple):
 
     def on(self, samples: Samples, recording: Recording, channels: list[str]) -> list[str]:
         """Fit the model, or check that it takes these channels. Returns the fit's warnings."""
-        if self.channels is not None:
-            if self.channels != channels:
-                odd = [name for name in self.channels if name not in channels]
-                cause = (
-                    f"it takes {quoted(odd)} too" if odd else "its channels are others, or in another order"
-                )
-                raise ValueError(
-                    f"The model does not fit the channels to be cleaned in {recording.name}: {cause}."
-                )
+        if self.channels == channels:
             return []
+        if self.channels is not None:
+            extra = [name for name in self.channels if name not in channels]
+            why = f"it takes {quoted(extra)} too" if extra else "its channels are others, or in another order"
+            raise ValueError(f"The model does not fit the channels to be cleaned in {recording.name}: {why}.")
         if "n_components" not in self.parameters and len(samples) <= len(channels):
-            turned = f", or if its rows are the channels, {transpose_it()}" * (recording.kind != "biosignal")
+            advice = f"Ask for a few components with {argument('n_components')}"
+            if recording.kind != "biosignal":
+                advice += f", or if its rows are the channels, {transpose_it()}"
             raise ValueError(
                 f"{recording.name} has {len(samples)} good samples, too few for {len(channels)} channels. "
-                f"Ask for a few components with {argument('n_components')}{turned}."
+                f"{advice}."
             )
         return fit(self.model, samples, recording, channels)
 
@@ -92,8 +83,8 @@ def clean_one(
         raise ValueError(
             f"{type(fitting.model).__name__} is not linear, so its components cannot be subtracted."
         )
-    is_brain = recording.rate and recording.of_type(*BRAIN_TYPES).size
-    cleaning = (_clean_brain if is_brain else _clean_other)(recording, settings, fitting, diagnose, verbose)
+    clean = _clean_brain if is_eeg_or_meg(recording) else _clean_other
+    cleaning = clean(recording, settings, fitting, diagnose, verbose)
     if reviewed is not None and hasattr(model, "cleaning_"):
         cleaning.notes.append(review_note(model.cleaning_["removed"], cleaning.removed or []))
     return cleaning
@@ -101,24 +92,18 @@ def clean_one(
 
 def _earlier_model(model: Any, method: str, parameters: Mapping[str, Any] | None) -> Any:
     model = load_model(model) if isinstance(model, str | os.PathLike) else model
-    if not (isinstance(model, Separator) and model.__sklearn_is_fitted__()):
-        raise ValueError(f"This {type(model).__name__} is not a fitted model of unmix.")
+    require_fitted(model)
     its_own = (parameters or {}).items() <= model.get_params().items()  # the first command, typed again
     if method not in ("ICA", type(model).__name__) or not its_own:
         raise ValueError("With an earlier model nothing is fitted, so no method or parameter can be set.")
     return model
 
 
-def _to_clean(recording: Recording) -> np.ndarray:
-    brain = recording.of_type(*BRAIN_TYPES)
-    return brain if brain.size else np.arange(len(recording.channels))
-
-
 def _channels_of(model: Any, recording: Recording) -> list[str]:
-    """The names of a fitted model's channels. One without names is taken to be of all."""
+    """The names of a fitted model's channels. A model without names must take all channels to be cleaned."""
     if names := getattr(model, "cleaning_", {}).get("channels") or getattr(model, "channels_", None):
         return list(names)
-    if model.n_features_in_ != len(columns := _to_clean(recording)):
+    if model.n_features_in_ != len(columns := channels_to_clean(recording)):
         raise ValueError(
             f"The model takes {model.n_features_in_} channels, and {recording.name} has {len(columns)}."
         )
@@ -126,7 +111,7 @@ def _channels_of(model: Any, recording: Recording) -> list[str]:
 
 
 def _require_cleanable(recording: Recording, settings: Settings) -> None:
-    if len(_to_clean(recording)) < 2:
+    if len(channels_to_clean(recording)) < 2:
         raise ValueError(f"{recording.name} has one channel to clean, and separation needs at least two.")
     if recording.data.dtype.kind == "c":
         raise ValueError(f"{recording.name} is complex. Separate it, and use the model's remove.")
@@ -146,12 +131,13 @@ def _clean_other(
     recording: Recording, settings: Settings, fitting: _Fit, diagnose: bool, verbose: bool
 ) -> Cleaning:
     """Subtract the components that the user names from any recording."""
-    model, fitted, notes = fitting.model, _to_clean(recording), list(recording.notes)
+    model, fitted, notes = fitting.model, channels_to_clean(recording), list(recording.notes)
     highpass = settings.highpass or 0.0
     part = part_to_fit(recording, highpass)
     samples = training_samples(model, part, fitted, fitting.parameters, highpass)
     notes += sample_notes(recording, len(samples), highpass)
-    doubts = fitting.on(select_columns(samples, fitted), part, [recording.channels[j] for j in fitted])
+    names = [recording.channels[j] for j in fitted]
+    warnings = fitting.on(select_columns(samples, fitted), part, names)
     asked = settings.remove if settings.reviewed is None else settings.reviewed
     removed = component_numbers(asked, model.n_components_, "removed")
     notes += _left_alone(recording, fitted)
@@ -162,7 +148,7 @@ def _clean_other(
         )
     with progress_bar("Diagnosing", verbose):
         findings = examine(model, part, samples, fitted, diagnose=diagnose, notes=notes)
-    findings = replace(findings, recording=recording, removed=removed, warnings=doubts, highpass=highpass)
+    findings = replace(findings, recording=recording, removed=removed, warnings=warnings, highpass=highpass)
     return Cleaning(**vars(findings), settings=settings)
 
 
@@ -174,19 +160,19 @@ def _fit_brain(
     highpass = default_highpass(recording) if settings.highpass is None else settings.highpass
     with progress_bar("Preparing", verbose):
         prepared = prepare(recording, settings.mains or recording.mains, fitting.channels)
-        if settings.interpolate:  # fails now, if it must
+        if settings.interpolate:  # raises before the fit if it is impossible
             interpolation(recording, list(prepared.bad_channels))
         sample = prepared.to_fit(recording, highpass)
         if "n_components" not in fitting.parameters and len(sample.data) > len(sample.channels):
             limit_components(model, stored_rank(recording, prepared.fitted), len(sample.channels))
-    doubts = fitting.on(sample.data, sample, sample.channels)
+    warnings = fitting.on(sample.data, sample, sample.channels)
     notes = sample_notes(recording, len(sample.data), highpass, "The fit, the counts and the check rest")
     with progress_bar("Diagnosing", verbose and diagnose):
         findings = examine(model, sample, sample.data, diagnose=diagnose, notes=notes, labels=[])
         keeps_all = len(findings.samples) == len(sample.data)
         courses = None if keeps_all else activities(model, sample.data, recording, prepared.original.spans)
     findings = replace(
-        findings, recording=recording, fitted=prepared.fitted, warnings=doubts, highpass=highpass
+        findings, recording=recording, fitted=prepared.fitted, warnings=warnings, highpass=highpass
     )
     return prepared, findings, courses
 
@@ -212,6 +198,7 @@ def _clean_brain(
         )
     notes += _left_alone(recording, [*prepared.fitted, *bad])
     labels: Any = assessment.labels
+    reasons = {recording.channels[j]: reason for j, reason in prepared.bad_channels.items()}
     if settings.classes or plan.removed:
         marks = dict.fromkeys(recording.places[bad].tolist(), True) | dict.fromkeys(interpolated, False)
         recording = with_bad_channels(recording, marks)
@@ -221,10 +208,7 @@ def _clean_brain(
         plan=plan if prepared.is_all_of(recording) else replace(plan, change=None),
         evidence=assessment.evidence,
         unexamined=assessment.unexamined,
-        bad_channels={
-            (name := recording.channels[j]): session.reason(name, own)
-            for j, own in prepared.bad_channels.items()
-        },
+        bad_channels={name: session.reason(name, own) for name, own in reasons.items()},
         interpolated=interpolated,
         spans=prepared.original.spans,
         activities=courses,

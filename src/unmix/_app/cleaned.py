@@ -34,6 +34,7 @@ from .cleaning_settings import Settings
 from .comparison import Comparison
 from .components_table import fit_name, is_edited, read_bad, require_unedited, table_path, write_table
 from .earlier_output import is_report, replacement_notes
+from .file_names import model_path, report_path
 from .findings import Findings
 from .provenance import hashed_input, history_line, read_sidecar, same_inputs, sidecar_path, write_sidecar
 from .session_model import Session
@@ -112,11 +113,8 @@ class Cleaning(Findings):
                 record = self.provenance
             with progress_bar("Writing", verbose) as progress:
                 history = history_line(record) if self._changes_anything else ""
-                write(
-                    replace(self.recording, history=history),
-                    self._changes(progress),
-                    draft.folder / path.name,
-                )
+                recording = replace(self.recording, history=history)
+                write(recording, self._changes(progress), draft.folder / path.name)
             write_sidecar(draft.folder / sidecar_path(path).name, record, command)
             if model or applied:
                 self._model_with_settings().save(draft.folder / model_path(path).name)
@@ -143,32 +141,25 @@ class Cleaning(Findings):
         if self.plan is None:
             return super().components()
         labels: Any = self.labels
-        return [
+        lines = [
             *text.component_lines(labels, self.plan),
             *text.channel_lines(self.plan.found),
             *text.absence_lines(labels, self.plan, self.settings.classes, self.unexamined),
             *text.bad_channel_lines(self.bad_channels, self._interpolated_names),
-            *(
-                text.check_lines(self.plan.check, self.settings.classes)
-                if self.removed or self.plan.found
-                else ()
-            ),
         ]
+        if self.removed or self.plan.found:
+            lines.extend(text.check_lines(self.plan.check, self.settings.classes))
+        return lines
 
     def to_dict(self) -> dict[str, Any]:
         if self.plan is None:
             return super().to_dict()
         labels: Any = self.labels
+        subtracted = dict.fromkeys(self.plan.removed, "targeted") | dict.fromkeys(self.plan.whole, "whole")
         components = [
             label._asdict()
             | {"scores": {kind: found[k].score for kind, found in self.evidence.items()}}
-            | {
-                "subtracted": "whole"
-                if k in self.plan.whole
-                else "targeted"
-                if k in self.plan.removed
-                else None
-            }
+            | {"subtracted": subtracted.get(k)}
             for k, label in enumerate(labels)
         ]
         return super().to_dict() | {
@@ -294,21 +285,16 @@ def _without_gaps(block: np.ndarray) -> slice | np.ndarray | None:
     return None if not known.any() else slice(None) if known.all() else known
 
 
-def report_path(path: Path) -> Path:
-    return path.with_name(Path(path.name.removesuffix(".gz")).stem + ".report.html")
-
-
-def model_path(path: Path) -> Path:
-    """Where the fit of the cleaned recording at ``path`` is kept."""
-    return path.with_name(path.name + ".model.npz")
-
-
 def _earlier_companions(path: Path) -> list[Path]:
     """The report, the unedited table and the model of unmix that tell of the file at ``path``."""
-    found = [report_path(path)] if is_report(report_path(path)) else []
-    found += [table] if (table := table_path(path)).is_file() and not is_edited(table) else []
+    report, table, found = report_path(path), table_path(path), []
+    if is_report(report):
+        found.append(report)
+    if table.is_file() and not is_edited(table):
+        found.append(table)
     with suppress(OSError, ValueError):
-        found += [model_path(path)] if hasattr(load_model(model_path(path)), "cleaning_") else []
+        if hasattr(load_model(model_path(path)), "cleaning_"):
+            found.append(model_path(path))
     return found
 
 

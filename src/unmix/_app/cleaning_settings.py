@@ -53,7 +53,7 @@ class Settings:
             require_positive(self.mains, argument("mains"))
         words = self.artifacts.split(",") if isinstance(self.artifacts, str) else _as_list(self.artifacts)
         if words is not None:
-            words = ["_".join(str(word).lower().split()).replace("_", "-") for word in words]
+            words = ["-".join(str(word).lower().split()).replace("_", "-") for word in words]
             words = [*ARTIFACTS] if words == ["all"] else [] if words == ["none"] else words
             words = [require_choice(_ALSO_CALLED.get(w, w), argument("artifacts"), ARTIFACTS) for w in words]
         return replace(self, remove=_as_list(self.remove), keep=_as_list(self.keep), artifacts=words)
@@ -74,9 +74,8 @@ class Settings:
             earlier |= {"artifacts": None, "keep": None}
         elif self.artifacts is not None or self.keep is not None or self.subtract is not None:
             earlier["remove"] = None
-        return replace(
-            self, **{name: value for name, value in earlier.items() if getattr(self, name) is None}
-        )
+        unsaid = {name: value for name, value in earlier.items() if getattr(self, name) is None}
+        return replace(self, **unsaid)
 
     def to_dict(self) -> dict[str, Any]:
         """What was said, in plain types. A montage that is an object has no such form, and is left out."""

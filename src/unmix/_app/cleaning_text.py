@@ -94,10 +94,9 @@ def check_lines(check: Check, classes: list[str]) -> Iterator[str]:
         yield "The artefacts leave no time between them in which to measure what else changed."
     else:
         worst = int(check.changed.argmax())
-        most = f", and most in {check.channels[worst]!r} ({check.changed[worst]:.0%})" * bool(
-            check.changed[worst] > 0.005
-        )
-        much = " That is much: look at the traces." * (check.changed_overall > MUCH_CHANGED)
+        name, change = check.channels[worst], check.changed[worst]
+        most = f", and most in {name!r} ({change:.0%})" if change > 0.005 else ""
+        much = " That is much: look at the traces." if check.changed_overall > MUCH_CHANGED else ""
         yield f"Between artefacts the signal changed by {check.changed_overall:.0%}{most}.{much}"
     shares = [
         f"{NOUNS[kind]} {left.overall:.0%}"

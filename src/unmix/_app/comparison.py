@@ -100,11 +100,12 @@ def _size(kind: str, values: np.ndarray) -> float:
 
 
 def _at_artefacts(reader: _Reader, prepared: Prepared, plan: Plan) -> Iterator[Excerpt]:
-    """The worst second of each class, removed or not; then a usual stretch between artefacts."""
+    """The worst second of each class, removed or not; then a usual segment between artefacts."""
     repaired, moments, n = prepared.repaired, plan.moments, len(prepared.fitted)
     seconds, beats = reader.windows(1, len(moments.away)), np.zeros_like(moments.away)
     beats[moments.beats.astype(int)] = "heart" in plan.check.left
-    shown, reach = list[int](), _SECONDS * reader.rate / 2  # one jolt may be the worst of every class
+    shown: list[int] = []  # one jolt may be the worst of every class, and is shown once
+    reach = _SECONDS * reader.rate / 2
     masks = {"eye": moments.eye, "muscle": moments.muscle, "electrode": moments.electrode, "heart": beats}
     hidden_by = {
         "eye": moments.electrode | moments.muscle,
@@ -123,11 +124,11 @@ def _at_artefacts(reader: _Reader, prepared: Prepared, plan: Plan) -> Iterator[E
             worst = during[order[len(order) // 2 if kind == "heart" else -1]]  # all beats are alike
             shown.append(worst.start)
             yield reader.excerpt(kind, worst)
-    stretches = reader.windows(_SECONDS, _MOST_CANDIDATES)
-    clear = np.array([moments.away[stretch].mean() for stretch in stretches])
+    windows = reader.windows(_SECONDS, _MOST_CANDIDATES)
+    clear = np.array([moments.away[window].mean() for window in windows])
     if clear.max() > 0.5:
         clearest = np.flatnonzero(clear == clear.max())
-        yield reader.excerpt("quiet", stretches[clearest[len(clearest) // 2]])
+        yield reader.excerpt("quiet", windows[clearest[len(clearest) // 2]])
 
 
 def compare_sample(prepared: Prepared, plan: Plan, model: Any) -> Comparison:
@@ -152,7 +153,8 @@ def compare_sample(prepared: Prepared, plan: Plan, model: Any) -> Comparison:
     if plan.asked or not excerpts:
         change = quieter.most_changed()
         is_new = all(abs(change.first - other.first) > _SECONDS * reader.rate / 2 for other in excerpts)
-        excerpts = [change] * is_new + excerpts
+        if is_new:
+            excerpts.insert(0, change)
     return reader.compare(excerpts, n)
 
 

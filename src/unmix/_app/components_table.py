@@ -16,6 +16,7 @@ import numpy as np
 from .._utils.wording import argument, enumerated
 from ..eeg import Label
 from ..io import read_named_rows
+from .file_names import bare_name
 
 COLUMNS = ("component", "class", "score", "status", "fit")
 _CHECKSUM = re.compile(rb"-[0-9a-f]{8}$", re.MULTILINE)
@@ -25,8 +26,7 @@ _NUMBER = re.compile(r"(\d{1,9})(?:[.,]0*)?")  # a spreadsheet may add decimals
 
 def table_path(output: Path) -> Path:
     """``clean_components.tsv`` for ``clean.edf``. In a BIDS name, "components" takes the suffix's place."""
-    stem = Path(output.name.removesuffix(".gz")).stem
-    stem = re.sub(r"^(sub-.+)_(?:eeg|ieeg|meg)$", r"\1", stem)
+    stem = re.sub(r"^(sub-.+)_(?:eeg|ieeg|meg)$", r"\1", bare_name(output))
     return output.with_name(f"{stem}_components.tsv")
 
 
@@ -86,9 +86,8 @@ def _require_no_stray_copy(path: Path) -> None:
     copies = sorted(set(path.parent.glob(f"{glob.escape(path.stem)}[. (]*")) - {path})
     copies = [copy for copy in copies if copy.suffix != ".json"]  # in BIDS that describes the columns
     downloads = [copy for copy in copies if _DOWNLOADED_AGAIN.search(copy.name)]
-    if newer := [
-        copy for copy in downloads if is_edited(path) and copy.stat().st_mtime > path.stat().st_mtime
-    ]:
+    newer = [copy for copy in downloads if is_edited(path) and copy.stat().st_mtime > path.stat().st_mtime]
+    if newer:
         raise ValueError(f"{newer[0]} is newer than {path.name}. Give it that name, or move it away.")
     if copies and not is_edited(path):
         raise ValueError(

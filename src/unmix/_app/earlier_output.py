@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from .._utils.wording import quoted
+from .file_names import MODEL
 
-MODEL = "model.npz"
 _RECORD = "written_with"  # an array of the model file
 _HASHED_BYTES = 2**20
 
@@ -55,9 +55,8 @@ def replacement_notes(deleted: Collection[Path], spared: Collection[Path] = ()) 
     """Sentences on what was deleted, and on files that could be taken for the new output."""
     notes = []
     if deleted:
-        notes.append(
-            f"Deleted what else the earlier run wrote: {quoted([path.name for path in deleted], 40)}."
-        )
+        names = quoted([path.name for path in deleted], 40)
+        notes.append(f"Deleted what else the earlier run wrote: {names}.")
     if spared:
         notes.append(f"Not of this run, and left as they are: {quoted([path.name for path in spared])}.")
     return notes

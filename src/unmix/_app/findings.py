@@ -11,9 +11,11 @@ import numpy as np
 from .. import diagnostics
 from .._backend import Samples, spread_edges, spread_segments
 from .._utils.memory import release_freed_memory
+from .._utils.wording import counted
 from ..diagnostics import SAMPLES_PER_WEIGHT, Diagnosis
 from ..eeg import Label, label_components
-from ..io import BRAIN_TYPES, Recording
+from ..io import Recording
+from .channels import is_eeg_or_meg
 from .fitting import training_edges
 from .maps.summary import Summary, is_wide, summarize
 from .methods_paragraph import methods_paragraph
@@ -87,8 +89,11 @@ class Findings:
         return methods_paragraph(self.provenance, self.model)
 
     def _settings(self) -> dict[str, Any]:
-        aside = {"set_aside": [{"name": column.name, "role": column.role} for column in self.recording.aside]}
-        return {"channels": self.channels, **aside, "rate": self.recording.rate, "highpass": self.highpass}
+        rate, aside = self.recording.rate, self._set_aside()
+        return {"channels": self.channels, "set_aside": aside, "rate": rate, "highpass": self.highpass}
+
+    def _set_aside(self) -> list[dict[str, str]]:
+        return [{"name": column.name, "role": column.role} for column in self.recording.aside]
 
     def _removals(self) -> dict[str, Any] | None:
         return None
@@ -99,17 +104,18 @@ class Findings:
             return self.summary.headline()
         count, paths = self.model.n_components_, self.recording.paths
         if self.removed is not None:
-            share = len(self.removed) or "none"
-            return f"Removed {share} of {count} components from {self.recording.name}."
+            return f"Removed {len(self.removed) or 'none'} of {count} components from {self.recording.name}."
         several = self.recording.kind in ("audio", "images") and len(paths) > 1
+        origin = f"{len(paths)} files" if several else self.recording.name
         return (
-            f"{type(self.model).__name__} found {count} source{'s' * (count != 1)} in the "
-            f"{len(self.fitted)} channels of {f'{len(paths)} files' if several else self.recording.name}."
+            f"{type(self.model).__name__} found {counted(count, 'source')} in the "
+            f"{len(self.fitted)} channels of {origin}."
         )
 
     def components(self) -> list[str]:
         """A sentence for each component that was recognised or removed."""
-        lines, removed = self.summary.lines() if self.summary else [], self.removed or []
+        lines = self.summary.lines() if self.summary else []
+        removed = self.removed or []
         for k, label in enumerate(self.labels):
             what = f"{label.kind}: {label.reason}" if label else "as asked"
             if k in removed:
@@ -127,7 +133,7 @@ class Findings:
             "n_components": self.model.n_components_,
             "rate": self.recording.rate,
             "channels": self.channels,
-            "set_aside": [{"name": column.name, "role": column.role} for column in self.recording.aside],
+            "set_aside": self._set_aside(),
             "converged": getattr(self.model, "converged_", None),
             "source_models": list(map(str, getattr(self.model, "source_models_", ()))) or None,
             "labels": [label._asdict() if label else None for label in self.labels],
@@ -165,7 +171,7 @@ def _told_apart_by(model: Any) -> list[str]:
 
 def _kind_of(recording: Recording, labels: list[Label | None]) -> str | None:
     """What the recording is, in the terms of ``diagnose``. A table that holds a heartbeat is a biosignal."""
-    if any(labels) or (recording.rate and recording.of_type(*BRAIN_TYPES).size):
+    if any(labels) or is_eeg_or_meg(recording):
         return "biosignal"
     by_order = {"time": "series", "space": "image", "none": "unordered", "unknown": None}
     return {"audio": "sound", "biosignal": "biosignal"}.get(recording.kind, by_order[recording.row_order])
@@ -188,14 +194,14 @@ def examine(
     is_separation = fitted is None  # a cleaning names its channels
     n_values = _SUBSAMPLE_VALUES if is_separation and recording.kind != "biosignal" else _FEW_VALUES
     fitted = np.arange(samples.shape[1]) if fitted is None else fitted
-    n_rows = max(
-        min(n_values // len(fitted), _SUBSAMPLE_ROWS), SAMPLES_PER_WEIGHT * model.n_components_**2 + 8
-    )
-    X, diagnosis, notes = spread_segments(samples, n_rows)[:, fitted], None, list(notes or [])
-    notes.extend(_told_apart_by(model))
+    fewest_rows = SAMPLES_PER_WEIGHT * model.n_components_**2 + 8
+    n_rows = max(min(n_values // len(fitted), _SUBSAMPLE_ROWS), fewest_rows)
+    X = spread_segments(samples, n_rows)[:, fitted]
+    notes = [*(notes or []), *_told_apart_by(model)]
     summary = summarize(model, recording, X) if is_separation else None
     if labels is None:
         labels = label_components(model, recording, samples, fitted)
+    diagnosis = None
     if diagnose and model.is_linear and len(X) >= 10 and not (summary and is_wide(recording)):
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".* samples are few for")  # the diagnosis says so itself

@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import has_fit_parameter
 
-from .._backend import LazyRows, Samples, read_in_chunks, select_columns, spread_segments
+from .._backend import LazyRows, Samples, read_in_chunks, select_columns
 from .._base import Separator
 from .._utils.memory import release_freed_memory
 from .._utils.validation import require_finite
 from .._utils.wording import quoted
 from ..eeg import highpassed, shortened, stored_rank
 from ..io import Recording, bad_samples, good_segments
-from ..preprocessing import whiten
 
 
 def part_to_fit(recording: Recording, highpass: float) -> Recording:
-    """The recording, or pieces of a long one that is a biosignal or is to be filtered."""
+    """The recording, or segments of a long one that is a biosignal or is to be filtered."""
     return shortened(recording) if highpass or recording.kind == "biosignal" else recording
 
 
@@ -92,30 +91,15 @@ def fit(model: Any, samples: Samples, recording: Recording, channels: list[str],
     return [str(warning.message) for warning in caught if issubclass(warning.category, UserWarning)]
 
 
-def count_above_noise(pixels: np.ndarray) -> int:
-    """The number of spectral directions in which the signal has more power than the noise.
-
-    A band's noise is what the other bands cannot predict of it, as in Bioucas-Dias and Nascimento
-    (2008), *Hyperspectral subspace identification*, IEEE Trans. Geosci. Remote Sens. 46.
-    """
-    X = spread_segments(pixels, 2**17).astype(float)
-    X = X[:, np.ptp(X, axis=0) > 0]
-    (n_pixels, n_bands), rank = X.shape, whiten(X).shape[1]
-    if n_bands < 10 or 2 * rank <= n_bands:  # too few bands to predict one another, or no noise at all
-        return rank
-    correlation = np.corrcoef(X, rowvar=False) + 1e-10 * np.eye(n_bands)
-    noise = n_pixels / max(n_pixels - n_bands, 1) / np.linalg.inv(correlation).diagonal()
-    # A band that copies or interpolates others shows no noise of its own, and would stand above it.
-    measured = np.flatnonzero(noise > 1e-3 * np.median(noise))
-    power = np.linalg.eigvalsh((correlation / np.sqrt(noise * noise[:, None]))[np.ix_(measured, measured)])
-    noise_reaches = (1 + np.sqrt(n_bands / n_pixels)) ** 2
-    return int(np.clip(np.count_nonzero(power > 2 * noise_reaches), 1, rank))
+def require_fitted(model: Any) -> None:
+    """Refuse anything but a fitted estimator of unmix."""
+    if not (isinstance(model, Separator) and model.__sklearn_is_fitted__()):
+        raise ValueError(f"This {type(model).__name__} is not a fitted model of unmix.")
 
 
 def matched(model: Any, recording: Recording) -> tuple[Any, Recording]:
     """The model as one that takes plain arrays, and the recording with its channels in its order."""
-    if not (isinstance(model, Separator) and model.__sklearn_is_fitted__()):
-        raise ValueError(f"This {type(model).__name__} is not a fitted model of unmix.")
+    require_fitted(model)
     if (rate := getattr(model, "sample_rate", None)) and recording.rate not in (None, rate):
         raise ValueError(
             f"The model's filters are for {rate:g} Hz, and {recording.name} is sampled at "
@@ -126,10 +110,9 @@ def matched(model: Any, recording: Recording) -> tuple[Any, Recording]:
     vars(model).pop("feature_names_in_", None)
     if not names or not recording.named or names == recording.channels:
         if model.n_features_in_ != len(recording.channels):
-            counts = (
-                f"takes {model.n_features_in_} channels, and {recording.name} has {len(recording.channels)}"
-            )
-            raise ValueError(" ".join([f"The model {counts}.", *notes]))
+            takes, has = model.n_features_in_, len(recording.channels)
+            mismatch = f"The model takes {takes} channels, and {recording.name} has {has}."
+            raise ValueError(" ".join([mismatch, *notes]))
         if names and not recording.named:
             notes.append(f"The channels have no names, and were taken as {quoted(names)}.")
         return model, replace(recording, notes=notes)
@@ -150,7 +133,7 @@ def matched(model: Any, recording: Recording) -> tuple[Any, Recording]:
 
 
 def sources_of(model: Any, recording: Recording) -> Samples:
-    """The recording's sources. Where each row's are its own affair, they are computed as they are read."""
+    """The recording's sources. Those of a linear model are computed as they are read, except for a cube."""
     data = recording.data
     if recording.kind == "cube":
         present = pixels_with_data(recording)

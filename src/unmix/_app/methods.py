@@ -43,6 +43,5 @@ def with_parameters(estimator: Any, parameters: Mapping[str, Any], **offered: An
     name, known = type(estimator).__name__, estimator.get_params(deep=False)
     if unknown := [key for key in parameters if key not in known]:
         raise ValueError(f"{name} has no parameter {unknown[0]!r}. It has: {', '.join(known)}.")
-    return estimator.set_params(
-        **{key: value for key, value in offered.items() if key in known} | {**parameters}
-    )
+    taken = {key: value for key, value in offered.items() if key in known}
+    return estimator.set_params(**{**taken, **parameters})

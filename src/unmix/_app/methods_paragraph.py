@@ -55,8 +55,9 @@ def _choice(settings: Mapping[str, Any]) -> Iterator[str]:
 
 def _components(components: list[dict[str, Any]]) -> Iterator[str]:
     ways = {
-        "targeted": "For {}, only the estimated time course of the artefact was subtracted, "
-        "and the rest was kept.",
+        "targeted": (
+            "For {}, only the estimated time course of the artefact was subtracted, and the rest was kept."
+        ),
         "whole": "The whole time course of {} was subtracted.",
         "regressed": "The whole time course of {} was regressed out.",
     }
@@ -66,9 +67,8 @@ def _components(components: list[dict[str, Any]]) -> Iterator[str]:
         )
         shares = ", ".join(kinds if len(kinds) == 1 else (f"{count} {kind}" for kind, count in kinds.items()))
         if kinds:
-            yield sentence.format(
-                counted(kinds.total(), "component") + f" ({shares})" * ({*kinds} != {"other"})
-            )
+            which = "" if kinds.keys() == {"other"} else f" ({shares})"
+            yield sentence.format(counted(kinds.total(), "component") + which)
     if not components:
         yield "No component was removed."
 

@@ -92,12 +92,12 @@ def record(
 ) -> dict[str, Any]:
     """The record of a ``job``, such as "clean", in JSON's types. ``inputs`` are hashed already."""
     parameters = {name: value for name, value in model.get_params(False).items() if name != "verbose"}
+    environment = {"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES}
     return plain_json(
         {
             "software": "unmix",
             "version": __version__,
-            "environment": {"python": platform.python_version()}
-            | {name: version(name) for name in _LIBRARIES},
+            "environment": environment,
             "job": job,
             "inputs": inputs,
             "method": type(model).__name__,

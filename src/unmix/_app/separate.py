@@ -24,10 +24,10 @@ from ..io import (
     typed_if_possible,
     write_sources,
 )
-from .earlier_output import MODEL, record_output, recorded_output, replacement_notes
+from .earlier_output import record_output, recorded_output, replacement_notes
+from .file_names import MODEL, REPORT
 from .findings import Findings, examine
 from .fitting import (
-    count_above_noise,
     fit,
     limit_components,
     matched,
@@ -37,6 +37,7 @@ from .fitting import (
     sources_of,
     training_samples,
 )
+from .maps.bands import count_above_noise
 from .maps.summary import adapt_to_unordered_rows
 from .maps.volumes import VolumeSeparation, runs_of, separate_runs
 from .methods import make_estimator
@@ -95,9 +96,9 @@ class Separation(Findings):
                 from .report.page import write_report
 
                 with progress_bar("Report", verbose):
-                    write_report(draft.folder / "report.html", self, command=command)
+                    write_report(draft.folder / REPORT, self, command=command)
             record_output(draft.folder)
-        self.notes.extend(replacement_notes(draft.deleted, _strangers(folder, draft.files)))
+        self.notes.extend(replacement_notes(draft.deleted, _other_sources(folder, draft.files)))
         return draft.files
 
 
@@ -106,6 +107,23 @@ def _segment_labels(recording: Recording, column: str) -> np.ndarray:
         if column in (aside.name, str(aside.place)):
             return np.unique(list(aside.values), return_inverse=True)[1]
     raise ValueError(f"No column {column!r} is set aside. Read the file with {argument('ignore', column)}.")
+
+
+def _suitable_method(recording: Recording, parameters: Mapping[str, Any]) -> tuple[str, list[str]]:
+    """The name of the estimator to use if the user names none, and a note on why."""
+    n_channels, n_sources = recording.data.shape[1], parameters.get("n_components")
+    if recording.data.dtype.kind == "c":
+        name = "JointDiagonalizationBSS" if n_channels <= 12 else "FastICA"
+        return name, [f"The data is complex, which the default ICA does not take, so {name} was used."]
+    if isinstance(n_sources, int) and n_sources > n_channels:
+        name = "OvercompleteICA"
+        return name, [f"{n_sources} sources are more than the {n_channels} channels, so {name} was used."]
+    if recording.kind == "cube":
+        return "SimplexUnmixing", []
+    if plainly_from_a_room(recording, parameters):
+        why = "The channels differ by delays and echoes, as sound from a room does, so IVA was used."
+        return "IVA", [why]
+    return "ICA", []
 
 
 def separate(
@@ -145,29 +163,22 @@ def separate(
     """
     if runs := runs_of(recording):
         return separate_runs(runs, method, parameters, highpass, rate, verbose)
-    recording, parameters = typed_if_possible(as_recording(recording)).at_rate(rate), dict(parameters or {})
-    notes, (_, n_channels) = list(recording.notes), recording.data.shape
+    recording = typed_if_possible(as_recording(recording)).at_rate(rate)
+    parameters = dict(parameters or {})
+    notes, n_channels = list(recording.notes), recording.data.shape[1]
     if n_channels < 2:
         more = "Give one file for each channel, or a file with several." if not recording.aside else notes[-1]
         raise ValueError(f"{recording.name} has one signal, and separation needs at least two. {more}")
     if recording.kind == "audio" and method is None and not parameters and holds_one_sound(recording):
         raise ValueError(
             f"The channels of {recording.name} hold the same sound, apart from its level and faint noise. "
-            "That is a mono recording, and there is nothing to separate: it takes microphones in several "
-            "places."
+            "That is a mono recording, and there is nothing to separate: it takes microphones in "
+            "several places."
         )
     name = method or "ICA"
-    if method is None and recording.data.dtype.kind == "c":
-        name = "JointDiagonalizationBSS" if n_channels <= 12 else "FastICA"
-        notes.append(f"The data is complex, which the default ICA does not take, so {name} was used.")
-    elif method is None and isinstance(n := parameters.get("n_components"), int) and n > n_channels:
-        name = "OvercompleteICA"
-        notes.append(f"{n} sources are more than the {n_channels} channels, so {name} was used.")
-    elif method is None and recording.kind == "cube":
-        name = "SimplexUnmixing"
-    elif method is None and plainly_from_a_room(recording, parameters):
-        name = "IVA"
-        notes.append("The channels differ by delays and echoes, as sound from a room does, so IVA was used.")
+    if method is None:
+        name, reasons = _suitable_method(recording, parameters)
+        notes += reasons
     model = make_estimator(name, parameters, verbose=verbose, sample_rate=recording.rate)
     notes += adapt_to_unordered_rows(model, recording, parameters)
     highpass = default_highpass(recording) if highpass is None else highpass
@@ -176,7 +187,8 @@ def separate(
         samples: Samples = np.asarray(recording.data)[pixels_with_data(recording)]
         require_finite(np.asarray(samples), recording.channels, name=recording.name)
         if "n_components" not in parameters and len(samples) > n_channels and model.is_linear:
-            limit_components(model, count := count_above_noise(np.asarray(samples)), n_channels)
+            count = count_above_noise(np.asarray(samples))
+            limit_components(model, count, n_channels)
             notes.append(
                 f"{count} components stand above the noise. Their maps are contrasts, not abundances."
             )
@@ -186,7 +198,7 @@ def separate(
         notes += sample_notes(recording, len(samples), highpass)
 
     y = None if segments is None else _segment_labels(recording, segments)
-    doubts = fit(model, samples, part, recording.channels, y)
+    warnings = fit(model, samples, part, recording.channels, y)
     with progress_bar("Diagnosing", verbose):
         findings = examine(model, part, samples, notes=notes + count_note(model))
     from_a_room = recording.kind == "audio" and findings.diagnosis and findings.diagnosis.suggestion == "IVA"
@@ -199,10 +211,10 @@ def separate(
             )
         except ValueError as error:
             findings.notes.append(f"IVA would suit this sound better, but it declined. {error}")
-    return Separation(**vars(replace(findings, recording=recording, warnings=doubts, highpass=highpass)))
+    return Separation(**vars(replace(findings, recording=recording, warnings=warnings, highpass=highpass)))
 
 
-def _strangers(folder: Path, written: list[Path]) -> list[Path]:
+def _other_sources(folder: Path, written: list[Path]) -> list[Path]:
     """The files that are named like sources, and that this run has neither written nor deleted."""
     return [path for path in named_like_sources(folder) if path not in written]
 
@@ -213,7 +225,7 @@ def check_output(
     """Raise now, before any fit, whatever would keep ``Separation.save`` from writing."""
     nearest_folder(folder)
     sources = named_like_sources(folder, source_format(recording, format), len(recording.channels))
-    targets = [*sources, folder / MODEL, folder / SIDECAR, *[folder / "report.html"] * report]
+    targets = [*sources, folder / MODEL, folder / SIDECAR, *[folder / REPORT] * report]
     require_free([*targets, *recorded_output(folder)], recording.paths, overwrite)
 
 
@@ -236,9 +248,8 @@ def apply(
     model, recording = matched(model, recording)
     format = source_format(recording, format)
     made = record("apply", model, hashed_input(recording), {"channels": recording.channels})
+    recording = replace(recording, history=history_line(made))
     with staged(folder, recording.paths, overwrite) as draft:
-        notes = _write_sources(
-            model, replace(recording, history=history_line(made)), draft.folder, format, verbose
-        )
+        notes = _write_sources(model, recording, draft.folder, format, verbose)
         write_sidecar(draft.folder / SIDECAR, made)
-    return draft.files, recording.notes + notes + replacement_notes([], _strangers(folder, draft.files))
+    return draft.files, recording.notes + notes + replacement_notes([], _other_sources(folder, draft.files))

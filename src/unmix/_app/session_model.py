@@ -8,7 +8,7 @@ from ..eeg import NOT_IN_MODEL, Assessment, Label
 
 
 class Session(NamedTuple):
-    """It is saved with the model, so it has plain types only. That of any other model is empty."""
+    """What the runs of one fit share, in plain types to be saved. It is empty for a fit of one run."""
 
     inputs: list[dict[str, Any]]  # the runs' files, hashed
     evidence: dict[str, list[list[Any]]]  # as in an ``Assessment`` of the runs together
@@ -16,7 +16,8 @@ class Session(NamedTuple):
 
     @classmethod
     def of(cls, model: Any) -> "Session":
-        return cls(**getattr(model, "cleaning_", {}).get("session") or cls([], {}, {})._asdict())
+        saved = getattr(model, "cleaning_", {}).get("session")
+        return cls(**saved) if saved else cls([], {}, {})
 
     def labelled(self, assessment: Assessment) -> Assessment:
         """The assessment of one run, with the labels that all runs share."""
@@ -32,8 +33,8 @@ class Session(NamedTuple):
         return self.bad_channels.get(channel, own) if own == NOT_IN_MODEL else own
 
     def notes(self) -> list[str]:
+        if not self.inputs:
+            return []
         names = [run["name"] for run in self.inputs if run["name"]]
         which = f": {quoted(names)}" if names else ""
-        return [f"The fit and the labels are those of {len(self.inputs)} runs together{which}."] * bool(
-            self.inputs
-        )
+        return [f"The fit and the labels are those of {len(self.inputs)} runs together{which}."]

@@ -10,8 +10,9 @@ import typer
 
 from ... import __version__
 from .clean import clean
-from .commands import apply, demo, separate, test
+from .commands import apply, demo, separate
 from .conventions import PlainErrors
+from .dependence import test
 
 app = typer.Typer(
     cls=PlainErrors,

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from ..._utils.progress import progress_bar
+from ..file_names import model_path
 from ..methods import estimator_name
 from . import study, volumes
 from .conventions import (
@@ -157,7 +158,7 @@ def clean(
 
     with progress_bar("Loading libraries", on_terminal()):
         from .. import clean as cleaning
-        from ..cleaned import check_output, model_path
+        from ..cleaned import check_output
         from ..components_table import table_path
 
     check_output(output, original, report, overwrite, reviewed)

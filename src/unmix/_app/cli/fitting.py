@@ -7,10 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from ..methods import short_names
-from .conventions import (
-    show,
-    split,
-)
+from .conventions import show, split
 
 if TYPE_CHECKING:
     from ..findings import Findings
@@ -23,13 +20,11 @@ def _fitting(*names: str, help: str, metavar: str, **checks: Any) -> Any:
     )
 
 
-def _order(text: str | None) -> str | None:
+def _checked_components(text: str | None) -> str | None:
     value = None if text is None else _value(text)
-    if not (
-        value in (None, "auto")
-        or (type(value) is int and value > 0)
-        or (type(value) is float and 0 < value < 1)
-    ):
+    is_count = type(value) is int and value > 0
+    is_share = type(value) is float and 0 < value < 1
+    if not (is_count or is_share or value in (None, "auto")):
         raise typer.BadParameter(f"{text} is no count from 1, share between 0 and 1, or auto.")
     return text
 
@@ -44,7 +39,7 @@ Components = Annotated[
         "-n",
         help="How many sources; for most methods the rank. ICA also takes auto, or a share of the variance.",
         metavar="COUNT|auto|0.9",
-        callback=_order,
+        callback=_checked_components,
     ),
 ]
 Settings = Annotated[

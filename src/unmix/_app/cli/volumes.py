@@ -1,4 +1,4 @@
-"""The commands' way with NIfTI input."""
+"""The ``separate``, ``clean`` and ``apply`` commands, given NIfTI input."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -31,8 +31,10 @@ _FOR_RUNS = {
     "settings",
     "highpass",
     "rate",
+    "mask",
+    "smoothing",
+    "remove",
 }
-_FOR_RUNS |= {"mask", "smoothing", "remove"}
 
 
 def takes_runs(context: typer.Context, inputs: list[Path]) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._utils.linalg import unit_rows
-from ..._utils.wording import argument, enumerated
+from ..._utils.wording import argument, counted, enumerated
 from ...io import Recording, write_labelled
 
 _PURE = 0.9  # an abundance
@@ -52,7 +52,7 @@ class Materials:
     def headline(self) -> str:
         count, n_bands = self.model.endmembers_.shape
         return (
-            f"SimplexUnmixing found {count} material{'s' * (count != 1)} in the {n_bands} bands "
+            f"SimplexUnmixing found {counted(count, 'material')} in the {n_bands} bands "
             f"of {self.recording.name}."
         )
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..._backend import read_in_chunks
+from ..._utils.wording import counted
 from ...io import Recording, write_labelled
 from ..fitting import sources_of
 from .stability import stability_lines
@@ -53,7 +54,7 @@ class RankedRows:
     def headline(self) -> str:
         count, (n_rows, n_columns) = self.model.n_components_, self.recording.data.shape
         return (
-            f"{type(self.model).__name__} found {count} component{'s' * (count != 1)} in the {n_rows:,} rows "
+            f"{type(self.model).__name__} found {counted(count, 'component')} in the {n_rows:,} rows "
             f"and {n_columns} columns of {self.recording.name}."
         )
 

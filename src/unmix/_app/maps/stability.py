@@ -15,10 +15,8 @@ def stability_lines(stability: np.ndarray | None, rows: str) -> list[str]:
     count, unstable = len(stability), np.flatnonzero(stability < STABLE)
     how = f"from other starts and with the {rows} resampled"
     if not unstable.size:
-        return [
-            f"{'The component is' if count == 1 else f'All {count} components are'} stable: found again "
-            f"{how}."
-        ]
+        subject = "The component is" if count == 1 else f"All {count} components are"
+        return [f"{subject} stable: found again {how}."]
     return [
         f"{count - len(unstable) or 'None'} of the {count} components are stable: found again {how}.",
         f"Less stable, so interpret with care: {enumerated(unstable)}.",

@@ -43,13 +43,12 @@ def adapt_to_unordered_rows(model: Any, recording: Recording, given: Mapping[str
     suited: dict[str, Any] = {"time_structure": False, "signs": "skew"}
     if is_wide(recording) and not is_cube:
         suited |= {"consensus": True} | ({"n_components": "auto"} if model.keep == "strongest" else {})
-    model.set_params(**(suited := {name: value for name, value in suited.items() if name not in given}))
+    suited = {name: value for name, value in suited.items() if name not in given}
+    model.set_params(**suited)
     if "n_components" not in suited:
         return []
-    return [
-        f"The components are as many as stand above the noise; {argument('n_components')} sets another "
-        "number."
-    ]
+    option = argument("n_components")
+    return [f"The components are as many as stand above the noise; {option} sets another number."]
 
 
 def summarize(model: Any, recording: Recording, samples: np.ndarray) -> Summary | None:

@@ -14,10 +14,11 @@ import numpy as np
 from ..._utils.files import nearest_folder, require_free, staged
 from ..._utils.progress import progress_bar
 from ..._utils.validation import component_numbers, require_positive
-from ..._utils.wording import argument
+from ..._utils.wording import argument, counted
 from ...fmri import GroupICA, regress_out
 from ...io import Recording, Volumes, is_nifti, nifti_stem, with_comment, write_labelled
-from ..earlier_output import MODEL, record_output, recorded_output, replacement_notes
+from ..earlier_output import record_output, recorded_output, replacement_notes
+from ..file_names import MODEL, REPORT
 from ..methods import estimator_name, with_parameters
 from ..methods_paragraph import methods_paragraph
 from ..provenance import (
@@ -31,7 +32,7 @@ from ..provenance import (
 )
 from .stability import stability_lines
 
-MAPS, TIMECOURSES, MASK, REPORT = "maps.nii.gz", "timecourses.tsv", "mask.nii.gz", "report.html"
+MAPS, TIMECOURSES, MASK = "maps.nii.gz", "timecourses.tsv", "mask.nii.gz"
 
 
 def runs_of(source: Any) -> list[Volumes] | None:
@@ -48,18 +49,20 @@ def runs_of(source: Any) -> list[Volumes] | None:
     return list(map(Volumes.open, sources)) if any(map(is_nifti, sources)) else None
 
 
+def _input_images(runs: Sequence[Volumes], mask: Any) -> list[Volumes]:
+    return [*runs, Volumes.open(mask)] if is_nifti(mask) else list(runs)
+
+
 def _input_files(runs: Sequence[Volumes], mask: Any) -> list[Path]:
-    images = [*runs, *([Volumes.open(mask)] if is_nifti(mask) else [])]
-    return [image.file for image in images if image.file]
+    return [image.file for image in _input_images(runs, mask) if image.file]
 
 
 def _hashed(runs: Sequence[Volumes], mask: Any) -> list[dict[str, Any]]:
-    images = [*runs, *([Volumes.open(mask)] if is_nifti(mask) else [])]
     return [
         hashed_files([image.file])[0]
         if image.file and image.file.is_file()
         else hashed_samples(np.asarray(image.image.dataobj).reshape(-1, image.n_volumes))
-        for image in images
+        for image in _input_images(runs, mask)
     ]
 
 
@@ -142,10 +145,10 @@ class VolumeSeparation:
         count = self.model.n_components_
         if self.removed is not None:
             return f"Removed {len(self.removed) or 'none'} of {count} components from {self.name}."
+        method = "Spatial ICA" if len(self.runs) == 1 else "Group ICA"
+        n_voxels, n_volumes = self.model.mask_.sum(), sum(run.n_volumes for run in self.runs)
         return (
-            f"{'Spatial' if len(self.runs) == 1 else 'Group'} ICA found {count} map{'s' * (count != 1)} in "
-            "the "
-            f"{self.model.mask_.sum():,} voxels and {sum(run.n_volumes for run in self.runs):,} volumes "
+            f"{method} found {counted(count, 'map')} in the {n_voxels:,} voxels and {n_volumes:,} volumes "
             f"of {self.name}."
         )
 
@@ -186,9 +189,8 @@ class VolumeSeparation:
 
         path = Path(path)
         with staged(path.parent, self.input_files(), overwrite) as draft:
-            (draft.folder / path.name).write_text(
-                volume_page(self, command), encoding="utf-8", errors="replace"
-            )
+            page = volume_page(self, command)
+            (draft.folder / path.name).write_text(page, encoding="utf-8", errors="replace")
 
     def save(
         self,
@@ -292,9 +294,8 @@ def apply_to_runs(
         raise ValueError(f"{model_file} holds maps of fMRI, and takes NIfTI runs.")
     prefixes = [""] if len(runs) == 1 else [f"{stem}_" for stem in _stems(runs)]
     inputs = [model_file, *_input_files(runs, None)]
-    require_free(
-        [folder / f"{prefix}{name}" for prefix in prefixes for name in (MAPS, TIMECOURSES)], inputs, overwrite
-    )
+    targets = [folder / f"{prefix}{name}" for prefix in prefixes for name in (MAPS, TIMECOURSES)]
+    require_free(targets, inputs, overwrite)
     with staged(folder, inputs, overwrite) as draft:
         _write_own_components(model, runs, prefixes, draft.folder, verbose)
         hashed = [*_hashed(runs, None), *hashed_files([model_file])]
@@ -338,7 +339,7 @@ class VolumeCleaning(VolumeSeparation):
 
 
 def _report_beside(path: Path) -> Path:
-    return path.with_name(f"{nifti_stem(path.name)}.report.html")
+    return path.with_name(f"{nifti_stem(path.name)}.{REPORT}")
 
 
 def check_file(path: Path, runs: Sequence[Volumes], mask: Any, report: bool, overwrite: bool) -> None:
@@ -346,9 +347,8 @@ def check_file(path: Path, runs: Sequence[Volumes], mask: Any, report: bool, ove
     if not is_nifti(path):
         raise ValueError(f"The output keeps the input's format. Name it {path.with_suffix('.nii.gz')}.")
     nearest_folder(path.parent)
-    require_free(
-        [path, sidecar_path(path), *[_report_beside(path)] * report], _input_files(runs, mask), overwrite
-    )
+    targets = [path, sidecar_path(path), *[_report_beside(path)] * report]
+    require_free(targets, _input_files(runs, mask), overwrite)
 
 
 def clean_run(runs: list[Volumes], remove: int | Iterable[int] | None, **settings: Any) -> VolumeCleaning:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ... import _curves as curves
+from ...eeg import Label
 from ...io import BRAIN_TYPES, Recording
-from ..activity import MAX_CARDS as MAX_CARDS
 from ..activity import Activities, Activity, activities
+from ..channels import is_eeg_or_meg
 from ..cleaned import Cleaning
 from ..findings import Findings
 from ..fitting import sources_of
@@ -96,8 +97,7 @@ def _traces(found: Activities, k: int, gain: float, unit: str, recording: Record
 def shown_band(frequency: np.ndarray, recording: Recording) -> np.ndarray:
     """Which frequencies a spectrum shows. That of the brain leaves out the two ends, which are biased."""
     band = (frequency > 0) & (frequency <= _HIGHEST) & (frequency < frequency[-1])
-    is_brain = recording.rate and recording.of_type(*BRAIN_TYPES).size and band.sum() > 4
-    return band if is_brain else np.ones(len(frequency), bool)
+    return band if is_eeg_or_meg(recording) and band.sum() > 4 else np.ones(len(frequency), bool)
 
 
 def _spectrum(source: Activity, gain: float, unit: str, recording: Recording) -> axes.Plot:
@@ -115,11 +115,16 @@ def _density(source: Activity) -> axes.Plot:
 
 
 def _percent(share: float) -> str:
-    return (
-        "under 0.1%"
-        if abs(share) < 0.0005
-        else f"{axes.number(round(100 * share, 0 if abs(share) >= 0.1 else 1))}%"
-    )
+    if abs(share) < 0.0005:
+        return "under 0.1%"
+    decimals = 0 if abs(share) >= 0.1 else 1
+    return f"{axes.number(round(100 * share, decimals))}%"
+
+
+def _reason(label: Label | None) -> str:
+    if label is None:
+        return ""
+    return f"{label.reason[:1].upper()}{label.reason[1:]} (score {label.score:.2f})."
 
 
 def _add_courses(
@@ -139,10 +144,8 @@ def _add_courses(
 
 
 def _add_measures(cards: list[Card], findings: Findings, group: Group) -> None:
-    shares, residuals = (
-        explained_variances(findings, group.rows),
-        dipole_residuals(findings, group, len(cards)),
-    )
+    shares = explained_variances(findings, group.rows)
+    residuals = dipole_residuals(findings, group, len(cards))
     for k, card in enumerate(cards):
         card.measures = [f"variance explained {_percent(shares[k])}"]
         if residuals is not None:
@@ -157,6 +160,13 @@ def _add_verdicts(cards: list[Card], cleaning: Cleaning) -> None:
             card.perhaps, card.whole = cleaning.plan.doubtful.get(k, ""), k in cleaning.plan.whole
 
 
+def channel_axis(names: list[str], wavelengths: np.ndarray | None) -> tuple[np.ndarray, tuple[str, str]]:
+    """Where a chart draws each channel, and the labels of its two ends."""
+    if wavelengths is None:
+        return np.arange(len(names), dtype=float), (names[0], names[-1])
+    return wavelengths, (f"{min(wavelengths):g}", f"{max(wavelengths):g}")
+
+
 def _add_patterns(cards: list[Card], findings: Findings) -> None:
     A, recording, names = findings.model.mixing_[:, : len(cards)], findings.recording, findings.channels
     A = abs(A) if A.dtype.kind == "c" else A
@@ -164,16 +174,11 @@ def _add_patterns(cards: list[Card], findings: Findings) -> None:
         for card, image in zip(cards, curves.topomaps(A, positions, 64).images, strict=True):
             card.scalp = drawing.heat_map((image + 1) / 2, drawing.DIVERGING)
         return
-    x, ends, caption = np.arange(len(A), dtype=float), (names[0], names[-1]), "Pattern"
-    if recording.kind == "cube":
-        caption = "Spectrum"
-        if recording.wavelengths is not None:
-            x = recording.wavelengths
-            ends = f"{min(x):g}", f"{max(x):g}"
-    elif not shares_a_unit(findings):
-        A = A / np.maximum(
-            np.linalg.norm(findings.model.mixing_, axis=1, keepdims=True), np.finfo(float).tiny
-        )
+    x, ends = channel_axis(names, recording.wavelengths)
+    caption = "Spectrum" if recording.kind == "cube" else "Pattern"
+    if not shares_a_unit(findings):
+        norms = np.linalg.norm(findings.model.mixing_, axis=1, keepdims=True)
+        A = A / np.maximum(norms, np.finfo(float).tiny)
     for card, pattern in zip(cards, (A / abs(A).max(axis=0)).T, strict=True):
         if len(A) <= _MOST_BARS and recording.kind != "cube":
             card.bars = list(zip(names, pattern.tolist(), strict=True))
@@ -185,9 +190,8 @@ def _add_pictures(cards: list[Card], findings: Findings) -> None:
     maps = np.asarray(sources_of(findings.model, findings.recording))
     side = int(min(np.sqrt(_PICTURE_PIXELS / len(cards)), 640))
     for card in cards:
-        card.picture = drawing.picture(
-            maps[:, card.number].reshape(findings.recording.image_shape or ()), side
-        )
+        image = maps[:, card.number].reshape(findings.recording.image_shape or ())
+        card.picture = drawing.picture(image, side)
 
 
 def _add_sounds(cards: list[Card], findings: Findings) -> None:
@@ -212,9 +216,7 @@ def make_cards(findings: Findings, found: Activities, group: Group, trials: Tria
         Card(
             k,
             _shape(source) if label is None else label.kind,
-            ""
-            if label is None
-            else f"{label.reason[:1].upper()}{label.reason[1:]} (score {label.score:.2f}).",
+            _reason(label),
             bool(label),
             k in (findings.removed or []),
             trust_facts(findings, k),

@@ -1,4 +1,4 @@
-"""Small figures as SVG paths and data addresses. Hundreds of Matplotlib axes would take seconds."""
+"""Small figures as SVG paths and data URLs. Hundreds of Matplotlib axes would take seconds."""
 
 import base64
 import hashlib
@@ -15,7 +15,7 @@ from ..._utils.wording import printable
 from ...io import HEADROOM, to_levels
 
 WIDTH, HEIGHT = 1000, 100
-"""The box in which paths are drawn. The page segments it."""
+"""The box in which paths are drawn. The page stretches it."""
 
 DIVERGING = ((33, 102, 172), (146, 197, 222), (247, 247, 247), (244, 165, 130), (178, 24, 43))
 RISING = ((247, 251, 255), (158, 202, 225), (49, 130, 189), (8, 48, 107))
@@ -59,7 +59,7 @@ def path(x: np.ndarray, y: np.ndarray, low: float | None = None, high: float | N
     return "%.0f,%.1f " * len(x) % tuple(np.column_stack([across, down]).ravel().tolist())
 
 
-def _address(media_type: str, content: io.BytesIO) -> str:
+def _data_url(media_type: str, content: io.BytesIO) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content.getvalue()).decode()}"
 
 
@@ -76,7 +76,7 @@ def heat_map(shares: np.ndarray, colours: Colours, n_levels: int = 63) -> str:
     image, file = Image.fromarray(levels.astype(np.uint8)), io.BytesIO()
     image.putpalette(palette.astype(np.uint8).tobytes())
     image.save(file, "png", transparency=n_levels)
-    return _address("image/png", file)
+    return _data_url("image/png", file)
 
 
 def picture(values: np.ndarray, side: int) -> str:
@@ -84,18 +84,18 @@ def picture(values: np.ndarray, side: int) -> str:
     image = Image.fromarray(to_levels(values.clip(*np.nanquantile(values, [0.002, 0.998])), np.uint8))
     image.thumbnail((side, side))
     image.save(file := io.BytesIO(), "jpeg", quality=85)
-    return _address("image/jpeg", file)
+    return _data_url("image/jpeg", file)
 
 
 def photo(colour: np.ndarray, size: tuple[int, int]) -> str:
     """A JPEG of 8-bit ``(rows, columns, 3)``, resampled to this width and height."""
     image = Image.fromarray(colour).resize(size, Image.Resampling.BILINEAR)
     image.save(file := io.BytesIO(), "jpeg", quality=80)
-    return _address("image/jpeg", file)
+    return _data_url("image/jpeg", file)
 
 
 def sound(values: np.ndarray, rate: float, peak: float) -> str:
     """A WAV file in which ``peak`` is at full loudness."""
     gain = HEADROOM / (peak or 1)
     soundfile.write(file := io.BytesIO(), values * gain, round(rate), "PCM_16", format="WAV")
-    return _address("audio/wav", file)
+    return _data_url("audio/wav", file)

@@ -11,7 +11,7 @@ from ..maps.materials import Materials
 from ..maps.ranked_rows import RankedRows
 from ..maps.stability import STABLE
 from . import drawing
-from .cards import Chart, trust_facts
+from .cards import Chart, channel_axis, trust_facts
 
 _PICTURE_PIXELS = 3_000_000
 _MOST_TEXT_CARDS = 1024
@@ -39,6 +39,11 @@ def stability_card(k: int, stability: np.ndarray | None) -> MapCard:
     return MapCard(k, [f"stability {stability[k]:.2f}"], doubtful=bool(stability[k] < STABLE))
 
 
+def fit_call(model: Any, data: str = "X") -> str:
+    """The line of Python that repeats a fit."""
+    return f"unmix.{' '.join(repr(model).split())}.fit({data})"
+
+
 def render(**parts: Any) -> str:
     """The page, from the ``parts`` that maps.html names."""
     return drawing.template("maps.html").render(drawing=drawing, **parts)
@@ -46,29 +51,14 @@ def render(**parts: Any) -> str:
 
 def _material_cards(materials: Materials) -> list[MapCard]:
     model, recording = materials.model, materials.recording
-    x, ends = np.arange(len(recording.channels), dtype=float), (recording.channels[0], recording.channels[-1])
-    if recording.wavelengths is not None:
-        x, ends = (
-            recording.wavelengths,
-            (f"{min(recording.wavelengths):g}", f"{max(recording.wavelengths):g}"),
-        )
+    x, ends = channel_axis(recording.channels, recording.wavelengths)
     low, high = min(model.endmembers_.min(), 0), model.endmembers_.max()
     mean = drawing.path(x, materials.cover @ model.endmembers_, low, high)
-    cards = [
-        MapCard(
-            k,
-            [f"mean abundance {materials.cover[k]:.0%}", f"largest {materials.purest[k]:.0%}"],
-            charts=[
-                Chart(
-                    f"Spectrum, from {low:.3g} to {high:.4g}",
-                    drawing.path(x, spectrum, low, high),
-                    *ends,
-                    mean,
-                )
-            ],
-        )
-        for k, spectrum in enumerate(model.endmembers_)
-    ]
+    caption, cards = f"Spectrum, from {low:.3g} to {high:.4g}", []
+    for k, spectrum in enumerate(model.endmembers_):
+        facts = [f"mean abundance {materials.cover[k]:.0%}", f"largest {materials.purest[k]:.0%}"]
+        chart = Chart(caption, drawing.path(x, spectrum, low, high), *ends, mean)
+        cards.append(MapCard(k, facts, charts=[chart]))
     if recording.image_shape and len(recording.image_shape) == 2:
         maps = np.asarray(sources_of(model, recording)).reshape(*recording.image_shape, -1)
         step = int(np.ceil(np.sqrt(maps.size / _PICTURE_PIXELS)))
@@ -104,11 +94,8 @@ def summary_page(findings: Findings, command: str | None) -> str:
     """The page on a scene's materials, or on the components of a table."""
     summary, recording = findings.summary, findings.recording
     if isinstance(summary, Materials):
-        cards, noun, scale = (
-            _material_cards(summary),
-            "Material",
-            drawing.VIRIDIS if recording.image_shape else (),
-        )
+        cards, noun = _material_cards(summary), "Material"
+        scale = drawing.VIRIDIS if recording.image_shape else ()
         legend = "Abundances sum to one, whatever the shading. The grey spectrum is the mean of the whole."
     else:
         assert summary is not None
@@ -122,11 +109,11 @@ def summary_page(findings: Findings, command: str | None) -> str:
         name=recording.name,
         about=f"{recording.format} · {len(recording.data):,} {'pixels' if recording.image_shape else 'rows'}",
         findings=findings,
-        verdict=verdict or ["How far each component can be trusted was not assessed."],
+        verdict=verdict,
         noun=noun,
         legend=legend,
         scale=scale and ("0", scale, "1"),
         cards=cards,
         wide=False,
-        command=command or f"unmix.{' '.join(repr(findings.model).split())}.fit(X)",
+        command=command or fit_call(findings.model),
     )

@@ -21,7 +21,7 @@ from . import drawing
 from .cards import activities_of, make_cards
 from .cleaning import check_table, review_of, spectra, stacked_traces
 from .erp import trials_of
-from .maps import summary_page
+from .maps import fit_call, summary_page
 from .sensors import Group, groups_of
 
 _DEPENDENCE_ROWS = 4000
@@ -53,7 +53,7 @@ def _call(findings: Findings) -> str:
     """The Python that repeats a run."""
     model = findings.model
     if not isinstance(findings, Cleaning):
-        return f"unmix.{' '.join(repr(model).split())}.fit(X)"
+        return fit_call(model)
     record, said = findings.provenance, findings.settings.to_dict()
     if findings.settings.reviewed is not None:
         return "unmix.clean(recording, model=saved_model, reviewed=edited_table)"
@@ -80,21 +80,22 @@ def _page(findings: Findings, path: Path, command: str | None) -> str:
     if findings.summary is not None:
         return summary_page(findings, command)
     model, recording, positions = findings.model, findings.recording, findings.positions
-    cleaning, groups = findings if isinstance(findings, Cleaning) else None, groups_of(findings)
+    cleaning = findings if isinstance(findings, Cleaning) else None
+    groups = groups_of(findings)
     found = activities_of(findings)
     trials = trials_of(findings, len(found.sources)) if model.is_linear else None
     sensors = np.empty((0, 2)) if positions is None else positions[np.isfinite(positions).all(axis=1)]
     # Only a linear model can be given some of the samples alone.
     step = -(-len(findings.samples) // _DEPENDENCE_ROWS)
-    thinned = findings.samples[::step]
-    sources = model.transform(thinned) if model.is_linear else model.transform(findings.samples)[::step]
+    decimated = findings.samples[::step]
+    sources = model.transform(decimated) if model.is_linear else model.transform(findings.samples)[::step]
     return drawing.template("page.html").render(
         findings=findings,
         recording=recording,
         cards=make_cards(findings, found, groups[0], trials),
         groups=groups,
         trials=trials,
-        before=_dependence(thinned),
+        before=_dependence(decimated),
         after=_dependence(np.asarray(sources)),
         sensors=sensors.round(3).tolist(),
         radius=round(curves.map_radius(sensors), 3),
@@ -140,6 +141,5 @@ def write_report(
     path, inputs = Path(path), input_files(result.recording)
     require_free([path], inputs, overwrite)
     with staged(path.parent, inputs, overwrite) as draft:
-        (draft.folder / path.name).write_text(
-            _page(result, path, command), encoding="utf-8", errors="replace"
-        )
+        page = _page(result, path, command)
+        (draft.folder / path.name).write_text(page, encoding="utf-8", errors="replace")

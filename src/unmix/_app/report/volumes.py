@@ -7,9 +7,10 @@ from scipy import ndimage, signal
 
 from ... import _curves as curves
 from ...io import Grid, upright
+from ..activity import MAX_CARDS
 from . import drawing
-from .cards import MAX_CARDS, Chart
-from .maps import render, stability_card
+from .cards import Chart
+from .maps import fit_call, render, stability_card
 
 THRESHOLD, SATURATED = 3.0, 10.0  # z-scores
 _N_SLICES, _ACROSS = 12, 6
@@ -93,7 +94,7 @@ def volume_page(found: Any, command: str | None) -> str:
         name=found.name,
         about=f"NIfTI · {' x '.join(map(str, model.mask_.shape))} voxels",
         findings=found,
-        verdict=found.components() or ["How far each component can be trusted was not assessed."],
+        verdict=found.components(),
         noun="Component",
         legend=(
             "Axial slices from the bottom up, over the mean image; by the header, the front is up and the "
@@ -103,5 +104,5 @@ def volume_page(found: Any, command: str | None) -> str:
         scale=(f"z = {THRESHOLD:g}", _WARM, f"{SATURATED:g}"),
         cards=cards,
         wide=True,
-        command=command or f"unmix.{' '.join(repr(model).split())}.fit(runs)",
+        command=command or fit_call(model, "runs"),
     )

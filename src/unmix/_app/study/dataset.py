@@ -21,9 +21,8 @@ def require_no_other_dataset(output: Path) -> None:
     """Refuse to write into a BIDS data set that unmix did not make, such as the raw one."""
     if (output / _DESCRIPTION).exists():
         makers = read_json([output / _DESCRIPTION]).get("GeneratedBy")
-        if not isinstance(makers, list) or not any(
-            isinstance(m, dict) and m.get("Name") == "unmix" for m in makers
-        ):
+        makers = makers if isinstance(makers, list) else []
+        if not any(isinstance(maker, dict) and maker.get("Name") == "unmix" for maker in makers):
             raise FileExistsError(
                 f"{output} is another BIDS data set. Choose a folder of its own for the output, such as "
                 f"{output / 'derivatives' / 'unmix'}."
@@ -55,10 +54,8 @@ def _contents(job: Job, entries: list[Entry]) -> Iterator[tuple[Path, bytes | Pa
         found = find_sidecars(source) if entry.datatype else {}
         for sidecar in (path for ending in SHARED_SIDECARS for path in found.get(ending, [])):
             levels = entry.output(entry.datatype or "", "").parents
-            yield (
-                levels[min(relative(sidecar, source.parent).count("../"), len(levels) - 1)] / sidecar.name,
-                sidecar,
-            )
+            steps_up = min(relative(sidecar, source.parent).count("../"), len(levels) - 1)
+            yield levels[steps_up] / sidecar.name, sidecar
 
 
 def write_dataset_files(job: Job, entries: list[Entry]) -> None:

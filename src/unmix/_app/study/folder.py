@@ -110,10 +110,8 @@ def _after_earlier_runs(job: Job, entries: list[Entry]) -> Job:
             raise FileNotFoundError(
                 f"{job.output} holds no cleaning of these recordings, so nothing to review."
             )
-        job = replace(
-            job,
-            options={name: value for name, value in earlier[0].items() if name != "version"} | job.options,
-        )
+        options = {name: value for name, value in earlier[0].items() if name != "version"}
+        job = replace(job, options=options | job.options)
     ours = job.settings
     changed = sorted(
         {name for theirs in earlier for name in {*ours, *theirs} if ours.get(name) != theirs.get(name)}
@@ -122,11 +120,10 @@ def _after_earlier_runs(job: Job, entries: list[Entry]) -> Job:
         what = enumerated(
             ["the version of unmix" if name == "version" else argument(name) for name in changed]
         )
-        advice = (
-            "A review keeps the settings of the fit."
-            if job.reviewed
-            else (f"Give the same to resume, or pass {argument('overwrite', True)} to clean anew.")
-        )
+        if job.reviewed:
+            advice = "A review keeps the settings of the fit."
+        else:
+            advice = f"Give the same to resume, or pass {argument('overwrite', True)} to clean anew."
         raise FileExistsError(
             f"{job.output} holds results of other settings: they differ in {what}. {advice}"
         )
@@ -237,9 +234,8 @@ def clean_study(
             finally:
                 write_dataset_files(job, [e for e in entries if Record.load(job.output, e.key).output])
                 recordings = _compared([outcomes[source] for source in sorted(outcomes)])
-                write_index(
-                    job, recordings, [entry.source for entry in entries if entry.source not in outcomes]
-                )
+                unfinished = [entry.source for entry in entries if entry.source not in outcomes]
+                write_index(job, recordings, unfinished)
     return Study(output, recordings)
 
 

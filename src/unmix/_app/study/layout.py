@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from ..._utils.extras import require
 from ...io import DATATYPES, bids_name, eeg_file_kind
+from ..file_names import bare_name
 from ..provenance import read_sidecar, sidecar_path
 
 DESCRIPTION = "desc-clean"
@@ -57,7 +58,8 @@ class Entry(NamedTuple):
 
 def _files(root: Path, unlisted: list[OSError]) -> Iterator[tuple[Path, str]]:
     """Each file under ``root`` that may be a recording, with its ``eeg_file_kind``."""
-    is_bids, seen = (root / "dataset_description.json").exists() and any(root.glob("sub-*/")), set()
+    is_bids = (root / "dataset_description.json").exists() and any(root.glob("sub-*/"))
+    seen = set()
     for place, folders, files in os.walk(root, onerror=unlisted.append, followlinks=True):
         folder = Path(place)
         seen.add(folder.resolve())
@@ -125,7 +127,7 @@ def _bids_entry(source: Path) -> Entry | None:
 
 def _plain_entry(source: Path, expected: bool) -> Entry:
     """The subject is named after the session, and the task after the file."""
-    stem = Path(source.name.removesuffix(".gz")).stem
+    stem = bare_name(source)
     session = (*source.parent.parts, _RUN.sub("", stem))
     subject = _label(re.sub("^sub-", "", "".join(session)) or "unnamed")
     entities = f"sub-{subject}", f"task-{_label(stem)}"

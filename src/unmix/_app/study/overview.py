@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 from urllib.parse import quote
 
-from ..cleaned import report_path
 from ..cleaning_text import NOUNS
 from ..components_table import table_path
+from ..file_names import report_path
 from ..report.drawing import template
 from .job import Job, Outcome
 from .ledger import replace_file
@@ -18,11 +18,15 @@ def headline(outcomes: list[Outcome], n_unfinished: int = 0) -> str:
     """How many recordings are clean, need a look, and failed."""
     n_clean = sum(bool(outcome.output) for outcome in outcomes)
     n_failed = sum(outcome.status == "failed" for outcome in outcomes)
-    n_odd, total = sum(bool(outcome.needs_a_look) for outcome in outcomes), n_clean + n_failed + n_unfinished
+    n_odd = sum(bool(outcome.needs_a_look) for outcome in outcomes)
+    total = n_clean + n_failed + n_unfinished
     share = f"{n_clean} of {total}" if n_clean < total else total
     sentences = [f"Cleaned {share} recording{'s' * (total != 1)}."]
-    sentences += [f"{n_odd} need{'s' * (n_odd == 1)} a look."] * bool(n_odd)
-    return " ".join(sentences + [f"{n_failed} failed."] * bool(n_failed))
+    if n_odd:
+        sentences.append(f"{n_odd} need{'s' * (n_odd == 1)} a look.")
+    if n_failed:
+        sentences.append(f"{n_failed} failed.")
+    return " ".join(sentences)
 
 
 def _links(derivatives: Path, output: Path) -> dict[str, str]:

@@ -9,12 +9,8 @@ from rich import console, progress, table
 from ..._utils.wording import quoted
 from .job import Outcome, Step, Tell
 
-_SHARES = {
-    "reading": 0.05,
-    "fitting": 0.1,
-    "cleaning": 0.4,
-    "writing": 0.8,
-}  # of a recording's time, at their start
+# The share of a recording's time that has passed when each step starts.
+_SHARES = {"reading": 0.05, "fitting": 0.1, "cleaning": 0.4, "writing": 0.8}
 
 
 @contextmanager
@@ -43,11 +39,8 @@ def study_progress(sources: list[str], shown: bool) -> Iterator[Tell]:
             finished.add(news.source)
             shares[news.source] = 1
             if shown and not on_terminal:
-                print(
-                    f"{len(finished)} of {len(sources)}: {news.source!r} {news.status}",
-                    file=sys.stderr,
-                    flush=True,
-                )
+                line = f"{len(finished)} of {len(sources)}: {news.source!r} {news.status}"
+                print(line, file=sys.stderr, flush=True)
         bar.update(task, completed=sum(shares.values()), count=len(finished))
 
     with bar if on_terminal else nullcontext():

@@ -21,6 +21,7 @@ from ...io import (
     good_segments,
     is_one_of_several,
 )
+from ..channels import channels_to_clean, is_eeg_or_meg, marked_as_bad
 from ..clean_one import clean_one
 from ..cleaned import Cleaning
 from ..methods import make_estimator
@@ -61,12 +62,10 @@ class Run:
     @classmethod
     def of(cls, original: Recording, options: Mapping[str, Any]) -> "Run":
         recording = as_described(original, options)
-        marked = [column.name for column in recording.aside if column.role == "bad"]
-        is_brain = recording.rate and recording.of_type(*BRAIN_TYPES).size
-        bad = frozenset([*marked, *(bad_channels_of(recording) if is_brain else ())])
-        return cls(lambda: original, recording, bad)
+        found = bad_channels_of(recording) if is_eeg_or_meg(recording) else ()
+        return cls(lambda: original, recording, frozenset([*marked_as_bad(recording), *found]))
 
-    def set_down(self, again: Callable[[], tuple[Recording, Recording]]) -> "Run":
+    def unloaded(self, again: Callable[[], tuple[Recording, Recording]]) -> "Run":
         """The run without its samples in memory. ``again`` gives it as read, and as described."""
         data = self.recording.data
         rows = LazyRows((len(data), data.shape[1]), data.dtype, lambda rows: again()[1].data[rows])
@@ -74,8 +73,7 @@ class Run:
 
     def channels(self, without: frozenset[str]) -> list[str]:
         """The names of the channels to be cleaned, but for some."""
-        recording, brain = self.recording, self.recording.of_type(*BRAIN_TYPES)
-        names = [recording.channels[j] for j in brain] if brain.size else recording.channels
+        names = [self.recording.channels[j] for j in channels_to_clean(self.recording)]
         return [name for name in names if name not in without]
 
     def matches(self, other: "Run") -> bool:
@@ -109,26 +107,22 @@ def _joined(runs: Sequence[Run]) -> Recording:
     common = set(first.channels).intersection(*(recording.channels for recording in recordings)) - bad
     kept = [j for j, name in enumerate(first.channels) if name in common]
     names = [first.channels[j] for j in kept]
-    pieces = [
+    segments = [
         (recording.data, rows, kept if same else list(map(recording.channels.index, names)))
         for recording in recordings
         for same in [recording.channels == first.channels]  # where names may repeat
         for rows in good_segments(recording)
     ]
-    starts = [0, *accumulate(rows.stop - rows.start for _, rows, _ in pieces)]
+    starts = [0, *accumulate(rows.stop - rows.start for _, rows, _ in segments)]
     dtype = np.result_type(*(recording.data.dtype for recording in recordings))
 
     def read(wanted: slice) -> np.ndarray:
         block = np.empty((wanted.stop - wanted.start, len(kept)), dtype, order="F")
-        for k in range(
-            np.searchsorted(starts, wanted.start, "right") - 1, np.searchsorted(starts, wanted.stop)
-        ):
-            data, rows, columns = pieces[k]
-            start, stop, shift = (
-                max(starts[k], wanted.start),
-                min(starts[k + 1], wanted.stop),
-                rows.start - starts[k],
-            )
+        first_segment = np.searchsorted(starts, wanted.start, "right") - 1
+        for k in range(first_segment, np.searchsorted(starts, wanted.stop)):
+            data, rows, columns = segments[k]
+            start, stop = max(starts[k], wanted.start), min(starts[k + 1], wanted.stop)
+            shift = rows.start - starts[k]
             block[start - wanted.start : stop - wanted.start] = data[start + shift : stop + shift][:, columns]
         return block
 
@@ -154,10 +148,11 @@ def _rank_parameter(runs: Sequence[Run], joined: Recording, method: str) -> dict
         return {}
     rank = 0
     for recording in (run.recording for run in runs):
+        if len(recording.data) <= len(names):
+            return {}
         columns = np.flatnonzero(np.isin(recording.channels, names))
-        if len(recording.data) <= len(names) or (rank := max(rank, stored_rank(recording, columns))) >= len(
-            names
-        ):
+        rank = max(rank, stored_rank(recording, columns))
+        if rank >= len(names):
             return {}
     return {"n_components": min(rank, len(names) - len(bad_channels_of(joined)))}
 
@@ -173,10 +168,10 @@ class SharedFit:
     @classmethod
     def of(cls, runs: Sequence[Run], options: Mapping[str, Any]) -> "SharedFit":
         """Fit and label the components of the joined runs. ``options`` are those of ``clean``."""
-        joined, wanted = _joined(runs), ("method", "mains", "highpass", "diagnose", "verbose")
-        parameters = _rank_parameter(runs, joined, options.get("method", "ICA")) | (
-            options.get("parameters") or {}
-        )
+        joined = _joined(runs)
+        parameters = _rank_parameter(runs, joined, options.get("method", "ICA"))
+        parameters |= options.get("parameters") or {}
+        wanted = ("method", "mains", "highpass", "diagnose", "verbose")
         passed = {name: options[name] for name in wanted if name in options}
         whole = clean_one(joined, remove=[], parameters=parameters, **passed)
         model = copy.copy(whole.model)
@@ -205,9 +200,9 @@ def clean_runs(recordings: Sequence[Any], options: Mapping[str, Any]) -> list[Cl
     for number, run in enumerate(runs):
         if not run.matches(runs[0]):
             raise ValueError(
-                "Runs share a fit only if they have the same channels at the same rate, "
-                f"and number {number}, "
-                f"{run.recording!r}, differs from the first, {runs[0].recording!r}. Clean them one by one."
+                "Runs share a fit only if they have the same channels at the same rate, and "
+                f"number {number}, {run.recording!r}, differs from the first, {runs[0].recording!r}. "
+                "Clean them one by one."
             )
     groups, results = sharing_groups(runs), dict[Run, Cleaning]()
     if len(groups) > 1 and (options.get("remove") or options.get("keep")):

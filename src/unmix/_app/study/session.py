@@ -26,8 +26,9 @@ from ...io import (
     write_sidecars,
 )
 from ..clean_one import clean_one
-from ..cleaned import Cleaning, model_path, report_path
+from ..cleaned import Cleaning
 from ..components_table import is_edited, read_bad, table_path
+from ..file_names import model_path, report_path
 from .job import Job, Outcome, Status, Step, Tell
 from .layout import Entry
 from .ledger import Record, Stamps, holds, relative, same_files, stamps, state
@@ -63,7 +64,8 @@ class _Session:
         to_fit = []
         for entry in list(self.waiting):
             with self._attempt(entry):
-                to_fit += [entry] * self._needs_a_fit(entry)
+                if self._needs_a_fit(entry):
+                    to_fit.append(entry)
         runs = self._runs(to_fit)
         if runs:  # the finished runs are part of the fit too, and lose theirs if it is no longer the same
             runs |= self._runs([entry for entry in self.waiting if entry not in runs])
@@ -134,11 +136,10 @@ class _Session:
         except ValueError as error:
             raise error if entry.expected else _NoRecording(error) from None
         if not recording.of_type(*BRAIN_TYPES).size:
-            advice = (
-                f"If they are EEG, pass {argument('types', 'eeg')} or {argument('names=')}." * entry.expected
-            )
-            failure = ValueError if entry.datatype else _NoRecording
-            raise failure(f"No channel is known to be EEG or MEG. {advice}".strip())
+            message = "No channel is known to be EEG or MEG."
+            if entry.expected:
+                message += f" If they are EEG, pass {argument('types', 'eeg')} or {argument('names=')}."
+            raise ValueError(message) if entry.datatype else _NoRecording(message)
         return original
 
     def _read_and_described(self, entry: Entry) -> tuple[Recording, Recording]:
@@ -160,7 +161,7 @@ class _Session:
             return Run(lambda: original, original, frozenset())
         run = Run.of(original, self.options)
         self.n_held += 0 if is_lazy(original.data) else original.data.size
-        return run if self.n_held <= _MOST_HELD else run.set_down(partial(self.last_read, entry))
+        return run if self.n_held <= _MOST_HELD else run.unloaded(partial(self.last_read, entry))
 
     def _inputs(self, entries: Iterable[Entry]) -> Stamps:
         named = [Path(self.options[name]) for name in ("montage", "model") if name in self.options]
@@ -193,7 +194,8 @@ class _Session:
     ) -> None:
         self.tell(Step("cleaning", [entry.source]))
         result = fit.clean(run, self.options) if fit else clean_one(run.read(), **self.options)
-        result.notes.extend([FITTED_APART] * (is_apart and not fit))
+        if is_apart and not fit:
+            result.notes.append(FITTED_APART)
         self._write(entry, run.read(), result, inputs)
         self._end(entry, "cleaned")
 
@@ -253,9 +255,8 @@ class _Session:
         with staged(output.parent, input_files(original), True, superseded) as draft:
             path = draft.folder / output.name
             result.save(path, report=job.report, model=True, command=job.command)
-            write_sidecars(
-                path, result.recording, all_names(original), result.bad_channels, _described(result)
-            )
+            description = _description(result)
+            write_sidecars(path, result.recording, all_names(original), result.bad_channels, description)
             written = [file for file in sorted(draft.folder.iterdir()) if file.name != table.name]
             targets = [output.with_name(file.name) for file in written]
             own = self._require_own(entry, targets, input_files(original))
@@ -281,7 +282,7 @@ class _Session:
         self.records[entry].save(job.output, entry.key)
 
 
-def _described(result: Cleaning) -> dict[str, Any]:
+def _description(result: Cleaning) -> dict[str, Any]:
     """What the JSON sidecar says of the cleaning."""
     return {
         "Description": " ".join([result.headline(), *result.components()]),

@@ -10,15 +10,15 @@ import numpy as np
 from ..._utils.plain import plain_json
 from ..._utils.wording import argument
 from ...io import BRAIN_TYPES
+from ..channels import marked_as_bad
 from ..cleaned import Cleaning
 from ..cleaning_text import MUCH_CHANGED, NOUNS
 from ..session_model import Session
 
 Summary = dict[str, Any]
 
-_ROBUST_Z = (
-    3.5  # Iglewicz and Hoaglin's (1993) limit, in standard deviations as the median deviation gives them
-)
+# Iglewicz and Hoaglin's (1993) limit, in standard deviations as the median deviation gives them.
+_ROBUST_Z = 3.5
 _LEAST_OTHERS = 2
 _MOST_OTHERS = 200  # which fix a median well enough
 
@@ -27,17 +27,17 @@ def summarize(result: Cleaning) -> Summary:
     """What ``index.html`` has to know of a cleaning of EEG or MEG, in JSON's types."""
     recording, plan, labels = result.recording, result.plan, result.labels
     assert plan is not None
-    marked = [column.name for column in recording.aside if column.role == "bad"]
+    marked = marked_as_bad(recording)
     types = [recording.types[j] for j in result.fitted]
     kind = min(types, key=BRAIN_TYPES.index)
-    glance = result.samples[:: len(result.samples) // 2000 + 1, np.equal(types, kind)]
+    subsample = result.samples[:: len(result.samples) // 2000 + 1, np.equal(types, kind)]
     return plain_json(
         {
             "seconds": len(recording.data) / (recording.rate or 1),
             "rate": recording.rate,
             "n_channels": len(recording.of_type(*BRAIN_TYPES)) + len(marked),
             "type": [kind, recording.kind],  # a table has another unit
-            "amplitude": np.median(abs(glance - np.median(glance, axis=0))),
+            "amplitude": np.median(abs(subsample - np.median(subsample, axis=0))),
             "n_components": len(labels),
             "removed": result.removed,
             "components": dict(
@@ -131,11 +131,8 @@ def _reasons(summary: Summary, others: list[Summary]) -> Iterator[str]:
 def reasons_to_look(summaries: list[Summary]) -> list[list[str]]:
     """For each recording, the sentences that say why it needs a look. Most get none."""
     peers = summaries[:: len(summaries) // _MOST_OTHERS + 1]
-    return [
-        list(
-            _reasons(
-                summary, [peer for peer in peers if peer is not summary and peer["type"] == summary["type"]]
-            )
-        )
-        for summary in summaries
-    ]
+    reasons = []
+    for summary in summaries:
+        others = [peer for peer in peers if peer is not summary and peer["type"] == summary["type"]]
+        reasons.append(list(_reasons(summary, others)))
+    return reasons

@@ -81,9 +81,9 @@ class _Worker:
         lost = [source for source in self.unfinished if source in self.at_work_on] or self.unfinished
         for source in lost:
             tell(Outcome(source, "failed", _ENDED))
-        return (
-            [entry for entry in self.session if entry.source not in lost] if lost != self.unfinished else []
-        )
+        if lost == self.unfinished:
+            return []
+        return [entry for entry in self.session if entry.source not in lost]
 
     def end(self) -> None:
         self.process.terminate()
@@ -146,7 +146,7 @@ def dask_client(cluster: Any) -> Iterator[Any]:
 
 
 def on_dask(job: Job, sessions: list[list[Entry]], client: Any, tell: Tell) -> None:
-    """Clean each session as a task. Dask repeats that of a lost worker, and the ledger what is left of it."""
+    """Clean each session as a task. Dask repeats a lost worker's task, which skips what is finished."""
     distributed = require("distributed", "dask")
     tasks = {client.submit(_on_a_dask_worker, job, session, pure=False): session for session in sessions}
     try:
