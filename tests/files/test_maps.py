@@ -160,3 +160,25 @@ def test_cleaning_takes_out_the_component_that_separate_numbered(run, refused):
         (["-o", "c.nii", "--remove", 0, "--mains", 50], "--mains does not go with NIfTI"),
     ]:
         assert message in refused("clean", "bold.nii.gz", *options)
+
+
+def test_a_replaced_run_keeps_no_report_of_the_earlier_cleaning():
+    save_run("bold.nii.gz")
+    cleaning = unmix.clean("bold.nii.gz", 0, parameters={"n_components": 3})
+    cleaning.save("clean.nii.gz", report=True)
+    cleaning.save("clean.nii.gz", overwrite=True)
+    assert not Path("clean.report.html").exists() and "clean.report.html" in cleaning.notes[-1]
+    Path("clean.report.html").write_text("My own notes")
+    cleaning.save("clean.nii.gz", overwrite=True)
+    assert Path("clean.report.html").read_text() == "My own notes"
+
+
+@pytest.mark.parametrize("option", ["--set ", "--set="])
+def test_the_record_names_no_folder_of_a_mask_that_is_set(run, option):
+    save_run("Doe/bold.nii.gz")
+    affine = nibabel.load("Doe/bold.nii.gz").affine
+    nibabel.Nifti1Image(HEAD.astype(np.uint8), affine).to_filename("Doe/head.nii.gz")
+    words = f"{option}mask=Doe/head.nii.gz".split()
+    run("separate", "Doe/bold.nii.gz", "-o", "out", "-n", 3, "--no-report", *words)
+    record = Path("out/provenance.json").read_text()
+    assert "mask=head.nii.gz" in record and "Doe" not in record

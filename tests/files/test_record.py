@@ -135,3 +135,10 @@ def test_the_methods_paragraph_tells_what_was_done():
 def test_the_citation_names_this_version():
     citation = yaml.safe_load((Path(__file__).parents[2] / "CITATION.cff").read_text())
     assert citation["version"] == unmix.__version__
+
+
+def test_no_screening_is_claimed_where_no_channel_is_eeg(mixture):
+    cleaning = unmix.clean(mixture.X, [0], artifacts="eye", rate=100, diagnose=False)
+    assert cleaning.provenance["settings"]["artifacts"] == []
+    assert "screened" not in cleaning.methods_paragraph()
+    assert any("no artefact was looked for" in note for note in cleaning.notes)

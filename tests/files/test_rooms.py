@@ -10,6 +10,7 @@ import pytest
 import soundfile
 from scipy.signal import fftconvolve
 
+import unmix
 from unmix._app.rooms import plainly_from_a_room
 from unmix.io import read
 
@@ -51,3 +52,11 @@ def test_only_delays_make_a_room(heard, voices):
     assert plainly_from_a_room(read("room.wav"), {"n_components": 2})
     for parameters in {"n_components": 6}, {"orthogonal": True}:
         assert not plainly_from_a_room(read("room.wav"), parameters)
+
+
+def test_the_fit_that_follows_ica_is_high_passed_as_asked(heard):
+    found = unmix.separate("room.wav", parameters={"time_structure": False}, highpass=100)
+    direct = unmix.separate("room.wav", method="IVA", highpass=100)
+    assert "stayed dependent" in found.notes[0] and found.notes[1:] == direct.notes
+    assert found.provenance["settings"]["highpass"] == 100
+    np.testing.assert_allclose(found.sources, direct.sources, atol=1e-8)

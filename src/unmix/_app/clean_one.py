@@ -141,7 +141,7 @@ def _clean_other(
     asked = settings.remove if settings.reviewed is None else settings.reviewed
     removed = component_numbers(asked, model.n_components_, "removed")
     notes += _left_alone(recording, fitted)
-    if asked is None:
+    if asked is None or settings.artifacts:
         notes.append(
             f"No channel is known to be EEG or MEG, so no artefact was looked for. If they are EEG, pass "
             f"{argument('types', 'eeg')} or {argument('names=')}; else choose with {argument('remove=')}."

@@ -194,8 +194,12 @@ class Cleaning(Findings):
         return self.settings.reviewed is not None and read_bad(table, self.model) == self.settings.reviewed
 
     def _settings(self) -> dict[str, Any]:
-        used = {"artifacts": self.settings.classes, "subtract": self.settings.subtract or "targeted"}
-        return self.settings.to_dict() | super()._settings() | (used if self.plan else {})
+        settings = self.settings.to_dict() | super()._settings()
+        if self.plan:
+            settings |= {"artifacts": self.settings.classes, "subtract": self.settings.subtract or "targeted"}
+        elif self.settings.artifacts:  # without EEG or MEG, none was looked for
+            settings["artifacts"] = []
+        return settings
 
     def _removals(self) -> dict[str, Any]:
         components = [

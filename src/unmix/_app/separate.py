@@ -206,9 +206,8 @@ def separate(
         shared = {key: value for key, value in parameters.items() if key == "n_components"}
         why = "ICA's outputs stayed dependent at a lag, as sound from a room does, so IVA was used."
         try:
-            return separate(
-                replace(recording, notes=[*notes, why]), method="IVA", parameters=shared, verbose=verbose
-            )
+            noted = replace(recording, notes=[*recording.notes, why])
+            return separate(noted, method="IVA", parameters=shared, highpass=highpass, verbose=verbose)
         except ValueError as error:
             findings.notes.append(f"IVA would suit this sound better, but it declined. {error}")
     return Separation(**vars(replace(findings, recording=recording, warnings=warnings, highpass=highpass)))

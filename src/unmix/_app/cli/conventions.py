@@ -93,7 +93,8 @@ def command_line(context: typer.Context) -> str:
     words = context.meta["unmix.arguments"]
 
     def shortened(before: str, word: str) -> str:
-        joined = re.match(r"--[\w-]+=|-o(?=.)", word)
+        prefix = r"[\w-]+=" if before == "--set" else r"--set=[\w-]+=|--[\w-]+=|-o(?=.)"
+        joined = re.match(prefix, word)
         option, value = (joined[0], word[joined.end() :]) if joined else ("", word)
         is_path = (option or before).rstrip("=") in ("-o", "--output") or os.path.lexists(Path(value).parent)
         return option + (Path(value).name or value) if is_path else word

@@ -17,7 +17,7 @@ from ..._utils.validation import component_numbers, require_positive
 from ..._utils.wording import argument, counted
 from ...fmri import GroupICA, regress_out
 from ...io import Recording, Volumes, is_nifti, nifti_stem, with_comment, write_labelled
-from ..earlier_output import record_output, recorded_output, replacement_notes
+from ..earlier_output import is_report, record_output, recorded_output, replacement_notes
 from ..file_names import MODEL, REPORT
 from ..methods import estimator_name, with_parameters
 from ..methods_paragraph import methods_paragraph
@@ -330,11 +330,14 @@ class VolumeCleaning(VolumeSeparation):
         """Write the cleaned run as NIfTI. With ``report``, ``NAME.report.html`` goes beside it."""
         path = Path(path)
         check_file(path, self.runs, self.model.mask, report, overwrite)
-        with staged(path.parent, self.input_files(), overwrite) as draft:
+        earlier = _report_beside(path)
+        stale = [earlier] if overwrite and path.exists() and is_report(earlier) else []
+        with staged(path.parent, self.input_files(), overwrite, stale) as draft:
             with_comment(self.image, history_line(self.provenance)).to_filename(draft.folder / path.name)
             write_sidecar(draft.folder / sidecar_path(path).name, self.provenance, command)
             if report:
                 self.write_report(draft.folder / _report_beside(path).name, command=command)
+        self.notes.extend(replacement_notes(draft.deleted))
         return draft.files
 
 
