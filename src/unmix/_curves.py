@@ -21,7 +21,7 @@ def drawable(S: np.ndarray) -> np.ndarray:
 
 
 def traces(S: np.ndarray, n_columns: int) -> Curves:
-    """The sources against the sample number. Long ones keep the extremes of each of ``n_columns`` runs."""
+    """The sources against the sample number. Long ones keep their extremes in ``n_columns`` segments."""
     if len(S) <= 2 * n_columns:
         return Curves(np.arange(len(S)), S)
     starts = np.arange(n_columns) * len(S) // n_columns

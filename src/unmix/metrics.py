@@ -87,7 +87,8 @@ def _correlation(S: np.ndarray, Y: np.ndarray, own: bool) -> np.ndarray | None:
 
 def _rescaled(sources: ArrayLike, name: str) -> np.ndarray:
     """The columns in units of their largest values, if they are finite and vary."""
-    samples = finite_samples(table := as_table(sources), allow_complex=True, name=name)
+    table = as_table(sources)
+    samples = finite_samples(table, allow_complex=True, name=name)
     if (constant := np.flatnonzero(~varies(samples))).size:
         raise ValueError(f"In {name}, {describe_channel(constant[0], channel_names(table))} is constant.")
     return samples / abs(samples).max(axis=0)
@@ -133,15 +134,16 @@ def sir(estimated: ArrayLike, true: ArrayLike) -> np.ndarray:
     The matched estimate is regressed on all true sources. The ratio compares the power of its own
     source's part with that of the others' parts; what no source explains is left out.
     """
-    gram, correlation = np.hsplit(both := _with_truth(estimated, true, own=True), [len(both)])
+    both = _with_truth(estimated, true, own=True)
+    gram, correlation = np.hsplit(both, [len(both)])
     if np.linalg.matrix_rank(gram, hermitian=True) < len(gram):
         raise ValueError(
             "In true, one source is a mixture of the others, so their parts cannot be told apart."
         )
     gains = np.linalg.solve(gram, correlation[:, _match(correlation).order])
-    leaks = gains - np.diag(gains.diagonal())
+    crosstalk = gains - np.diag(gains.diagonal())
     with np.errstate(divide="ignore"):
-        return 10 * np.log10(abs(gains.diagonal()) ** 2 / abs(np.vecdot(leaks.T, (gram @ leaks).T)))
+        return 10 * np.log10(abs(gains.diagonal()) ** 2 / abs(np.vecdot(crosstalk.T, (gram @ crosstalk).T)))
 
 
 def mutual_information_reduction(W: ArrayLike, X: ArrayLike) -> float:

@@ -11,9 +11,8 @@ from sklearn.utils.estimator_checks import check_estimator
 
 import unmix
 from unmix import FOBI, FastICA, Infomax, KernelICA, ProjectionPursuit
-from unmix._methods import kernel_ica
-from unmix._methods import pair_sweep as pair_histogram
-from unmix._methods.projection_pursuit import INDICES
+from unmix._methods import kernel_ica, pair_histograms
+from unmix._methods.projection_indices import INDICES
 from unmix._moments.scatter import fourth_moment_noise, fourth_moment_scatter
 from unmix._utils.linalg import inverse_root
 from unmix.datasets import make_mixing, make_mixture
@@ -181,15 +180,15 @@ def test_binned_kernel_contrasts_converge_to_the_gram_matrices(width, kappa, nod
 
 def test_pair_histogram_stays_in_bounds():
     values, counters = 256 * np.array([-1e9, -2, -0.5, 2, 1e9], np.float32), np.zeros((5, 5), np.int64)
-    pair_histogram._count.py_func(values, values, np.float32(1), np.float32(0), counters)
-    pair_histogram._share_out.py_func(counters, mass := np.zeros((5, 5)))
+    pair_histograms._count.py_func(values, values, np.float32(1), np.float32(0), counters)
+    pair_histograms._share_out.py_func(counters, mass := np.zeros((5, 5)))
     assert mass.sum() == pytest.approx(5) and mass[1:3, 1:3] == pytest.approx(0.25) and not counters.any()
 
 
 def test_pair_histogram_keeps_the_mass_and_mean_of_a_crowded_cell():
     pair = np.full((1, 2, 2_000_000), 0.0996, np.float32)
-    nodes = pair_histogram.even_nodes(0.1, 1)
-    mass = pair_histogram.rotated_histograms(pair, np.zeros((1, 1)), nodes)[0, 0] / 2_000_000
+    nodes = pair_histograms.even_nodes(0.1, 1)
+    mass = pair_histograms.rotated_histograms(pair, np.zeros((1, 1)), nodes)[0, 0] / 2_000_000
     assert mass.sum() == pytest.approx(1) and nodes @ mass @ nodes == pytest.approx(0.0996**2, rel=0.004)
 
 

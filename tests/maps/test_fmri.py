@@ -11,6 +11,7 @@ import unmix
 from benchmarks.map_data import HEAD, as_run, correlations, make_networks, make_small_run
 from unmix import GroupICA
 from unmix.fmri import regress_out
+from unmix.fmri._masking import find_mask
 from unmix.fmri._preparation import slow_drifts, standardized
 from unmix.io import Volumes
 
@@ -150,6 +151,21 @@ def test_regressing_out_takes_one_part_and_leaves_the_rest():
     cleaned = values_of(regress_out(as_run(values), courses, [0]))
     np.testing.assert_allclose(cleaned[1:], rest[1:], atol=1e-4)
     np.testing.assert_array_equal(cleaned[0, 0, 0], values[0, 0, 0].astype("f4"))
+
+
+def test_regressing_out_refuses_what_would_give_a_wrong_run(subjects):
+    run, courses = subjects[0]
+    with pytest.raises(ValueError, match="lower highpass"):
+        regress_out(run, courses, [0], highpass=100)  # a period in seconds, as FSL takes it
+    with pytest.raises(ValueError, match="t_r must be a positive number"):
+        regress_out(run, courses, [0], t_r=-2)
+    with pytest.raises(ValueError, match="timecourses contains NaN"):
+        regress_out(run, courses * np.nan, [0])
+
+
+def test_an_array_mask_holds_its_positive_voxels_as_an_image_does(subjects):
+    mask = np.where(HEAD, 0.5, 0)
+    assert np.array_equal(find_mask([Volumes.open(subjects[0][0])], mask), HEAD)
 
 
 def test_the_model_file(subjects, tmp_path):

@@ -87,9 +87,8 @@ def complex_fastica(Z: np.ndarray, *, max_iter: int, tol: float, progress: Progr
         W, n_iter = solution.estimate, n_iter + solution.n_iter
         rotated = _rotated(Z, W) if n_rotations < _MOST_ROTATIONS else None
         if n_iter >= max_iter or (solution.converged and rotated is None):
-            return replace(
-                solution, n_iter=n_iter, status=solution.status if rotated is None else Status.OUT_OF_STEPS
-            )
+            status = solution.status if rotated is None else Status.OUT_OF_STEPS
+            return replace(solution, n_iter=n_iter, status=status)
         if rotated is not None:
             W, n_rotations, previous = rotated, n_rotations + 1, np.inf
         elif solution.residual > previous / 2:

@@ -12,7 +12,8 @@ from .._utils.progress import Progress, silent
 from .._utils.validation import require_choice, require_count, require_positive
 from ..independence import density_difference, select_bandwidth
 from ..preprocessing import Whitened
-from .pair_sweep import Profile, by_angle, even_nodes, minimize_dependence, rotated_histograms, rotation
+from .pair_histograms import even_nodes, rotated_histograms
+from .pair_sweep import Profile, by_angle, minimize_dependence, rotation
 
 _VALUES_PER_PAIR = 20  # of the contrast, in a whole search
 _NODES_PER_WIDTH = 2
@@ -92,7 +93,7 @@ def least_squares_profile(
     return profile
 
 
-def _is_few(centres: Any, width: float) -> bool:
+def _can_batch_fits(centres: Any, width: float) -> bool:
     """Whether the fits of many angles can be held at once."""
     return np.ndim(centres) == 0 and require_count(centres, "centres") <= _MOST_CENTRES and width > _NARROWEST
 
@@ -101,7 +102,7 @@ def _width(Z: np.ndarray, W: np.ndarray, measure: str, bandwidth: str | float) -
     """One width for every pair and angle, or their contrasts could not be compared."""
     if not isinstance(bandwidth, str):
         return require_positive(bandwidth, "bandwidth")
-    if bandwidth == "rot":  # it looks at the shape alone
+    if bandwidth == "rot":  # it needs only the numbers of rows and columns
         return rule_of_thumb(Z[:, :2], ORDERS[measure])
     pairs = (Z @ W[k : k + 2].T for k in range(0, len(W) - 1, 2))
     return float(np.median([select_bandwidth(pair, bandwidth, measure) for pair in pairs]))
@@ -129,7 +130,8 @@ def minimize_density_difference(
         if estimator in ("auto", "binned"):
             return binned_profile(measure, width)
         centres = options["centres"]
-        if estimator in ("ls-paired", "ls-grid") and options["mode"] == "kde" and _is_few(centres, width):
+        fits_kde = estimator in ("ls-paired", "ls-grid") and options["mode"] == "kde"
+        if fits_kde and _can_batch_fits(centres, width):
             regularization = require_positive(options["regularization"], "regularization")
             return least_squares_profile(measure, width, estimator == "ls-grid", centres, regularization)
         return by_angle(lambda Y: density_difference(Y, measure, estimator, width, **options))

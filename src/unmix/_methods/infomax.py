@@ -38,9 +38,12 @@ from .._optimize import (
 from .._utils.progress import Progress, silent
 from ..preprocessing import Whitened
 
-_FOLD = 16
-_EARLY_STEPS = 12  # these move far
+_FOLD = 16  # the rows whose product shares one logarithm
+_EARLY_STEPS = 12  # these move far, so each measures the curvature
 _MOST_FLIPS = 12  # a nearly Gaussian source may ask for the other k at each optimum, for ever
+_START_STEPS = 15
+_GROWTH = 8  # from one subsample to the next
+_COARSE_TOL = 0.1  # times a subsample's sampling error
 
 _PICARD = DescentOptions(memory=7, step_sizes=tuple(0.5**k for k in range(10)), try_gradient=True)
 
@@ -145,11 +148,6 @@ def infomax(
             return replace(solution, n_iter=n_iter)
 
 
-_START_STEPS = 15
-_GROWTH = 8
-_COARSE_TOL = 0.1  # times a subsample's sampling error
-
-
 class Infomax(LinearSeparator):
     """Maximum likelihood with a fixed source density: the usual ICA of EEG research.
 
@@ -223,9 +221,8 @@ class Infomax(LinearSeparator):
         solve = partial(infomax, extended=bool(self.extended), as_picard=exact, progress=progress)
         W, tol = self._start(data, levels[0]), self.tol / 10 if exact else self.tol
         for level in levels[:-1]:
-            W = solve(
-                level, W, max_iter=self.max_iter, tol=max(tol, _COARSE_TOL / len(level) ** 0.5)
-            ).estimate
+            coarse_tol = max(tol, _COARSE_TOL / len(level) ** 0.5)
+            W = solve(level, W, max_iter=self.max_iter, tol=coarse_tol).estimate
         found = solve(Z, W, max_iter=self.max_iter, tol=tol)
         if found.status is Status.STALLED and isinstance(Z, np.ndarray) and not exact:
             # Single precision resolves the gradient to about 1e-5 only.

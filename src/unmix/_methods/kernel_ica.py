@@ -4,8 +4,6 @@ The outputs are binned linearly on a grid that is fine beside the kernel. One fa
 nodes' Gram matrix then serves every output at every angle, in place of an incomplete Cholesky
 factorisation for each, and a sample costs only its place in a two-way histogram. Binning acts as
 independent noise of a tenth of the kernel's width, which lowers a contrast by a few percent.
-
-Kernel ICA.
 """
 
 from functools import lru_cache
@@ -17,11 +15,14 @@ from .._optimize import Solution
 from .._utils.progress import Progress
 from .._utils.validation import require_choice, require_positive
 from ..preprocessing import Whitened
-from .pair_sweep import even_nodes, minimize_dependence, rotated_histograms
+from .pair_histograms import even_nodes, rotated_histograms
+from .pair_sweep import minimize_dependence
 
 _NODES_PER_WIDTH = 4
 _REACH = 6.0  # deviations
 _NEGLIGIBLE = 0.02  # times the regularization: the share of the largest eigenvalue that is lost under it
+_LEAST_WIDTH, _MOST_WIDTH = 0.1, 10
+_LEAST_REGULARIZATION = 1e-6
 
 
 @lru_cache(maxsize=4)
@@ -56,10 +57,6 @@ class KernelContrast:
         if self.contrast == "kgv":
             return -np.linalg.slogdet(self._eye - squares)[1] / 2
         return -np.log1p(-np.sqrt(abs(np.linalg.eigvals(squares)).max(axis=-1))) / 2
-
-
-_LEAST_WIDTH, _MOST_WIDTH = 0.1, 10
-_LEAST_REGULARIZATION = 1e-6
 
 
 class KernelICA(LinearSeparator):

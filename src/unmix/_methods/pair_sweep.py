@@ -12,74 +12,9 @@ from .._backend import slices
 from .._ica.escape import screen_pairs
 from .._ica.start import rough_fastica
 from .._optimize import Solution, Status
-from .._utils.jit import kernel
 from .._utils.progress import Progress, silent
 from .._utils.threads import parallel_map
 from .._utils.wording import argument
-
-_CHUNK = 512
-_MOST_COUNTED = 2**16 - _CHUNK  # or a counter's fields would overflow
-
-
-@kernel
-def _count(x: np.ndarray, y: np.ndarray, cos: np.float32, sin: np.float32, counters: np.ndarray) -> None:
-    """Add the rotated points to the square ``counters``. The unit is 1/256 of a cell, and 0 the middle.
-
-    A counter holds, in 16, 24 and 24 bits, the number of its points and their summed places in the cell.
-    """
-    size, flat = np.uint32(len(counters)), counters.reshape(-1)
-    middle, last = np.float32(128 * size - 127.5), np.float32(256 * size - 257)
-    cells, marks = np.empty(_CHUNK, np.uint32), np.empty(_CHUNK, np.int64)
-    for start in range(0, len(x), _CHUNK):
-        xs, ys = x[start : start + _CHUNK], y[start : start + _CHUNK]
-        for t in range(len(xs)):  # vectorises only while it is a loop of its own
-            u = np.int64(np.int32(min(max(middle + cos * xs[t] + sin * ys[t], np.float32(0)), last)))
-            v = np.int64(np.int32(min(max(middle + cos * ys[t] - sin * xs[t], np.float32(0)), last)))
-            cells[t], marks[t] = (u >> 8) * size + (v >> 8), 1 | (u & 255) << 16 | (v & 255) << 40
-        for t in range(len(xs)):
-            flat[cells[t]] += marks[t]
-
-
-@kernel
-def _share_out(counters: np.ndarray, mass: np.ndarray) -> None:
-    """Move each cell's points to its four corners, by their mean place: linear binning, but cheaper."""
-    for i in range(len(counters) - 1):
-        cells, upper, lower = counters[i], mass[i], mass[i + 1]
-        for j in range(len(cells) - 1):
-            count = cells[j] & 0xFFFF
-            if count:
-                down, across = (cells[j] >> 16 & 0xFFFFFF) / 256, (cells[j] >> 40 & 0xFFFFFF) / 256
-                both, cells[j] = down * across / count, 0
-                upper[j] += count - down - across + both
-                upper[j + 1] += across - both
-                lower[j] += down - both
-                lower[j + 1] += both
-
-
-@kernel
-def _bin_rotated(
-    pairs: np.ndarray, cos: np.ndarray, sin: np.ndarray, counters: np.ndarray, mass: np.ndarray
-) -> None:
-    for p in range(len(pairs)):
-        for start in range(0, pairs.shape[2], _MOST_COUNTED):
-            x, y = pairs[p, 0][start : start + _MOST_COUNTED], pairs[p, 1][start : start + _MOST_COUNTED]
-            for a in range(cos.shape[1]):
-                _count(x, y, cos[p, a], sin[p, a], counters)
-                _share_out(counters, mass[p, a])
-
-
-def even_nodes(step: float, reach: float) -> np.ndarray:
-    """Nodes ``step`` deviations apart. Outputs are clipped at their ends, which keeps them independent."""
-    return step * np.arange(-(count := np.ceil(reach / step)), count + 1)
-
-
-def rotated_histograms(pairs: np.ndarray, angles: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """The number of samples at each node, ``(n_pairs, n_angles, n_nodes, n_nodes)``, in single precision."""
-    mass, step = np.zeros((*angles.shape, len(nodes), len(nodes)), np.float32), nodes[1] - nodes[0]
-    cos, sin = ((256 / step * part(angles)).astype(np.float32) for part in (np.cos, np.sin))
-    _bin_rotated(np.ascontiguousarray(pairs, np.float32), cos, sin, np.zeros(mass.shape[2:], np.int64), mass)
-    return mass
-
 
 Profile = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """Maps pairs of outputs ``(n_pairs, 2, n_samples)`` and angles ``(n_pairs, n_angles)`` to their contrasts."""
@@ -87,7 +22,7 @@ Profile = Callable[[np.ndarray, np.ndarray], np.ndarray]
 N_ANGLES = 12
 MAX_COMPONENTS = 256
 
-_REACH = 0.05  # radians between the three points of a parabola: above a contrast's roughness
+_SPACING = 0.05  # radians between the three points of a parabola: above a contrast's roughness
 _MOST_PARABOLAS = 6
 _USUAL_SWEEPS = 6  # most searches end by then, and are spared the sum over all pairs
 _BATCH_ROWS = 2**16
@@ -100,8 +35,8 @@ _SUSPECT = 40  # a chi-square(25) passes this 3% of the time
 
 def rotation(angles: np.ndarray | float) -> np.ndarray:
     """The matrices that rotate a pair of axes by these ``angles``, in radians."""
-    turn = np.exp(1j * np.asarray(angles))[..., None] * np.array([1, 1j])
-    return turn.view(float).reshape(*turn.shape, 2)
+    rows = np.exp(1j * np.asarray(angles))[..., None] * np.array([1, 1j])  # (cos, sin) and (-sin, cos)
+    return rows.view(float).reshape(*rows.shape, 2)
 
 
 def by_angle(contrast: Callable[[np.ndarray], float]) -> Profile:
@@ -127,9 +62,9 @@ def best_angles(profile: Profile, pairs: np.ndarray, n_angles: int) -> np.ndarra
         even = (np.arange(n_angles) - n_angles // 2) * np.pi / (2 * n_angles)
         angles = even[profile(pairs, angles[:, None] + even).argmin(axis=1)]
     for _ in range(_MOST_PARABOLAS):
-        values = profile(pairs, angles[moving, None] + (-_REACH, 0, _REACH))
+        values = profile(pairs, angles[moving, None] + (-_SPACING, 0, _SPACING))
         moves = np.array([_vertex(*three) for three in values.tolist()])
-        angles[moving] += moves * _REACH
+        angles[moving] += moves * _SPACING
         if not (far := abs(moves) >= 1).any():
             break
         pairs, moving = pairs[far], moving[far]
@@ -176,12 +111,14 @@ def sweep_pairs(
 
     largest, lowest, best = np.inf, np.inf, W
     for n_iter in range(1, max_iter + 1):
-        largest, wanted = 0.0, np.ones(len(rounds), bool) if among is None else among(Y.T)[*every_pair.T]
+        largest = 0.0
+        wanted = np.ones(len(rounds), bool) if among is None else among(Y.T)[*every_pair.T]
         for number in sorted(set(rounds[wanted].tolist())):
             pairs = every_pair[wanted & (rounds == number)]
             if len(pairs := pairs[unsettled[*pairs.T]]):
                 rotations = each(rotate, pairs)
-                moved, unsettled[*pairs.T] = pairs[rotations >= tol].ravel(), False
+                unsettled[*pairs.T] = False
+                moved = pairs[rotations >= tol].ravel()
                 unsettled[moved] = unsettled[:, moved] = True
                 largest = max(largest, float(rotations.max()))
         progress(f"largest rotation {largest:.1e}")
@@ -214,16 +151,16 @@ def minimize_dependence(
     if n > MAX_COMPONENTS:
         raise ValueError(
             f"This method visits every pair, and takes at most {MAX_COMPONENTS} components; the data has "
-            f"{n:,}. "
-            f"Set {argument('n_components')}, or use ICA."
+            f"{n:,}. Set {argument('n_components')}, or use ICA."
         )
     if n == 1:
         return Solution(np.eye(1), n_iter=1)
     # Among many sources, mixtures are too nearly normal for any pair to show a direction.
     W = rough_fastica(Z[:_START_ROWS], tol=1e-3, summary=np.mean) if n > 2 else np.eye(n)
+    profile = profile_for(first, W)
     W = sweep_pairs(
         first,
-        profile := profile_for(first, W),
+        profile,
         W,
         among=(lambda Y: screen_pairs(Y) > _SUSPECT) if n > 3 else None,
         max_iter=min(max_iter, _MOST_SCANS) if n > 2 else 1,

@@ -2,98 +2,25 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from .._backend import Samples, add_up, cache_chunks, sum_chunks
+from .._backend import Samples
 from .._base import LinearSeparator
-from .._density.gaussian import NORMAL_ENTROPY, NORMAL_LOG_COSH
-from .._ica.densities import OutputEntropy
 from .._ica.solver import minimize_mutual_information
-from .._ica.start import cube, log_cosh, newton_update, worst_of
+from .._ica.start import worst_of
 from .._optimize import Solution, Status
 from .._utils.linalg import orthonormal_rows, unit_rows
 from .._utils.progress import Progress, silent
 from .._utils.validation import Names, require_choice
 from .._utils.wording import argument
-from ..information import efficiency
 from ..preprocessing import Whitened
 from .pair_sweep import N_ANGLES, best_angles, by_angle, rotation, sweep_pairs
+from .projection_indices import INDICES, Index, fisher_index, non_gaussian_rows
 
+MAX_ANGLE_SEARCH = 128
 _RIVALS = 3  # deflation climbs from so many of the best directions that are left
 _MOST_DAMPING = 300
-
-
-Index = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
-"""Maps unit rows w to their values and to rows T: across w, T is the gradient; along it, the curvature."""
-
-_DITHER = 0.05
-_LOG_COSH_TO_NATS = 79.047  # Hyvarinen (1998): one over twice the variance that 1 and y^2 leave unexplained
-
-
-def _square(Y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return np.multiply(Y, Y, out=Y), np.zeros(Y.shape[1])
-
-
-def cumulant_index(Z: np.ndarray, skewness: bool = True, kurtosis: bool = True) -> Index:
-    """kappa3^2 / 12 + kappa4^2 / 48, or either term."""
-    Z = Z.astype(float)  # one heavy tail would drown the other rows' gains in single precision
-    terms = [(_square, 3, 1 / 12)] * skewness + [(cube, 4, 1 / 48)] * kurtosis
-
-    def term(W: np.ndarray, power: Callable, order: int, weight: float) -> tuple[np.ndarray, np.ndarray]:
-        T = newton_update(Z, power, W)
-        kappa = np.vecdot(T, W)
-        return weight * kappa**2, 2 * order * weight * kappa[:, None] * T
-
-    return lambda W: add_up(term(W, *each) for each in terms)
-
-
-def _log_cosh_sums(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
-    sizes = (abs(Z[rows] @ W.T) for rows in cache_chunks(Z))
-    return add_up((size + np.log(0.5 + 0.5 * np.exp(-2 * size))).sum(axis=0) for size in sizes)
-
-
-def log_cosh_index(Z: np.ndarray) -> Index:
-    """The squared distance of E log cosh y from its value for a normal."""
-    Z = Z.astype(float)
-
-    def index(W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        excess = sum_chunks(partial(_log_cosh_sums, W=W), Z) / len(Z) - NORMAL_LOG_COSH
-        return _LOG_COSH_TO_NATS * excess**2, 2 * _LOG_COSH_TO_NATS * excess[:, None] * newton_update(
-            Z, log_cosh, W
-        )
-
-    return index
-
-
-def negentropy_index(Z: np.ndarray) -> Index:
-    """Negentropy by the default solver's spline densities, on float32 samples."""
-    outputs = OutputEntropy(Z)
-
-    def index(W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        fisher = np.maximum(*outputs.move(W).score_moments())
-        return NORMAL_ENTROPY - outputs.entropies(), fisher[:, None] * W - outputs.gradient()
-
-    return index
-
-
-def fisher_index(n_samples: int) -> Callable[[np.ndarray], float]:
-    """The Fisher information of a standardized sample. It has no usable gradient.
-
-    A trace of fixed noise is added, or a discrete or sparse source would make it infinite at every angle.
-    """
-    noise = _DITHER * np.random.default_rng(0).standard_normal(n_samples)
-    return lambda y: float(efficiency(y + noise))
-
-
-INDICES: dict[str, Callable[[np.ndarray], Index]] = {
-    "negentropy": negentropy_index,
-    "cumulant": cumulant_index,
-    "skewness": partial(cumulant_index, kurtosis=False),
-    "kurtosis": partial(cumulant_index, skewness=False),
-    "logcosh": log_cosh_index,
-}
 
 
 @dataclass(frozen=True)
@@ -187,7 +114,8 @@ class AngleSearch(Strategy):
 
     def alone(self, W: np.ndarray, row: int) -> Solution:
         W, value = np.roll(W, -row, axis=0), self.values(W[[row]])[0]
-        Y, largest, of_first = W @ self.Z.T, np.inf, by_angle(lambda Y: -self._value(Y[:, 0]))
+        Y, largest = W @ self.Z.T, np.inf
+        of_first = by_angle(lambda pair: -self._value(pair[:, 0]))
         for n_iter in range(1, self.max_iter + 1):
             largest = 0.0
             for pair in ([0, other] for other in range(1, len(W))):
@@ -226,17 +154,8 @@ def pursue(search: Strategy, *, deflation: bool, count: int) -> Solution:
         return _deflate(search, solution.estimate, count)
     if count == len(W):
         return solution
-    return replace(
-        solution, estimate=solution.estimate[np.argsort(-search.values(solution.estimate))[:count]]
-    )
-
-
-def non_gaussian_rows(Z: np.ndarray, W: np.ndarray) -> np.ndarray:
-    """Which rows have more negentropy than a search finds among as many Gaussian channels."""
-    return len(Z) * negentropy_index(Z)(W)[0] > 16 + 2.4 * Z.shape[1]
-
-
-MAX_ANGLE_SEARCH = 128
+    best = np.argsort(-search.values(solution.estimate))[:count]
+    return replace(solution, estimate=solution.estimate[best])
 
 
 class ProjectionPursuit(LinearSeparator):
@@ -304,8 +223,8 @@ class ProjectionPursuit(LinearSeparator):
         if data.shape[1] > MAX_ANGLE_SEARCH:
             raise ValueError(
                 f"This index is searched pair by pair, for at most {MAX_ANGLE_SEARCH} components, "
-                "and the data has "
-                f"{data.shape[1]}. Set {argument('n_components')}, or use index='negentropy'."
+                f"and the data has {data.shape[1]}. Set {argument('n_components')}, "
+                "or use index='negentropy'."
             )
         # The start is already at the sources, which is where the Fisher information has its maxima.
         index, n_angles = (self.index, N_ANGLES) if callable(self.index) else (fisher_index(data.shape[0]), 1)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from .._backend import slices
-from .._utils.validation import component_numbers
+from .._utils.validation import component_numbers, require_finite
 from ..io import Volumes
-from ._preparation import slow_drifts
+from ._preparation import drifts_of
 
 
 def regress_out(
@@ -39,9 +39,10 @@ def regress_out(
             f"{volumes.name} has {volumes.n_volumes} volumes, and the time courses have shape "
             f"{timecourses.shape}. They need a row for each volume."
         )
+    require_finite(timecourses, name="timecourses")
     chosen = component_numbers(remove, timecourses.shape[1])
     timecourses = timecourses - timecourses.mean(axis=0)
-    drifts = slow_drifts(volumes.n_volumes, t_r or volumes.t_r, highpass)
+    drifts = drifts_of(volumes, t_r, highpass)
     estimator = np.linalg.pinv(np.hstack([timecourses, drifts.T]))[chosen]
 
     values = np.empty((*volumes.grid.shape, volumes.n_volumes), np.float32, order="F")

@@ -20,10 +20,9 @@ from .._utils.wording import argument
 from ..io import Grid, Volumes, image_on, is_nifti
 from ._dual_regression import Components, maps_of, timecourses_of, z_scores
 from ._masking import find_mask, require_grid, unmask
-from ._preparation import Prepared, prepare, slow_drifts
+from ._preparation import Prepared, drifts_of, prepare
 from ._reduction import GroupPCA, Spectrum
 
-_FEWEST_VOLUMES = 5  # beyond the drifts
 _REGISTER = "Register all runs to one space, and resample them to one grid."
 
 
@@ -105,12 +104,11 @@ class GroupICA(BaseEstimator):
     def fit(self, runs: Any, y: Any = None) -> Self:
         """Find the maps of ``runs``: one or several paths of 4D NIfTI files, or nibabel images."""
         runs, asked = _listed(runs), require_order("auto" if self.n_components is None else self.n_components)
-        for name in ("smoothing_fwhm", "highpass", "t_r"):
-            if getattr(self, name):
-                require_positive(getattr(self, name), name)
+        if self.smoothing_fwhm:
+            require_positive(self.smoothing_fwhm, "smoothing_fwhm")
         for run in runs:
             require_grid(run, runs[0].grid, runs[0].name, _REGISTER)
-            self._drifts(run)
+            drifts_of(run, self.t_r, self.highpass)  # refuses a run that is too short, before any is read
         mask = find_mask(runs, self.mask)
         with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
             if len(runs) == 1:
@@ -128,10 +126,8 @@ class GroupICA(BaseEstimator):
         self._separate(prepared.data, spectrum, spectrum.order(asked, prepared.data.shape[1]))
         timecourses = timecourses_of(prepared, self.components_)
         self.timecourses_: np.ndarray | None = timecourses
-        self.z_maps_, self.mean_image_ = (
-            maps_of(prepared, timecourses),
-            prepared.mean_image.astype(np.float32),
-        )
+        self.z_maps_ = maps_of(prepared, timecourses)
+        self.mean_image_ = prepared.mean_image.astype(np.float32)
 
     def _fit_group(self, runs: list[Volumes], mask: np.ndarray, asked: Any, progress: Progress) -> None:
         group = GroupPCA(asked, int(mask.sum()), len(runs))
@@ -146,20 +142,8 @@ class GroupICA(BaseEstimator):
         self._separate(group.rows, Spectrum.of(group.rows), round(np.median(group.orders)))
         self.timecourses_, self.z_maps_, self.mean_image_ = None, z_scores(self.components_), mean_image
 
-    def _drifts(self, run: Volumes) -> np.ndarray:
-        if run.n_volumes == 1:
-            raise ValueError(f"{run.name} is a single volume. A run is one 4D file with all of its volumes.")
-        drifts = slow_drifts(run.n_volumes, self.t_r or run.t_r, self.highpass)
-        if run.n_volumes - len(drifts) < _FEWEST_VOLUMES:
-            advice = f" Check its repetition time, or lower {argument('highpass')}." * (len(drifts) > 2)
-            raise ValueError(
-                f"{run.name} has {run.n_volumes} volumes, of which its mean and drifts take {len(drifts)}, "
-                f"and at least {_FEWEST_VOLUMES} must be left.{advice}"
-            )
-        return drifts
-
     def _prepare(self, run: Volumes, mask: np.ndarray) -> Prepared:
-        return prepare(run, mask, self.smoothing_fwhm or 0, self._drifts(run))
+        return prepare(run, mask, self.smoothing_fwhm or 0, drifts_of(run, self.t_r, self.highpass))
 
     def _separate(self, rows: np.ndarray, spectrum: Spectrum, count: int) -> None:
         """ICA of the strongest principal components of ``rows``."""

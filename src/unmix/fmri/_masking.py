@@ -34,7 +34,7 @@ def _brain(volumes: np.ndarray) -> np.ndarray:
 
 
 def _given_mask(mask: Any, run: Volumes) -> np.ndarray:
-    image = Volumes.open(run.like(mask.astype(np.uint8)) if isinstance(mask, np.ndarray) else mask)
+    image = Volumes.open(run.like((mask > 0).astype(np.uint8)) if isinstance(mask, np.ndarray) else mask)
     require_grid(image, run.grid, run.name, "Resample the mask to the run.")
     if image.n_volumes > 1:
         raise ValueError(f"The mask {image.name} has {image.n_volumes} volumes, and must have one.")

@@ -8,10 +8,13 @@ from scipy import ndimage
 
 from .._backend import slices
 from .._utils.threads import parallel_map
+from .._utils.validation import require_positive
+from .._utils.wording import argument
 from ..io import Volumes
 from ._reduction import Spectrum
 
 _FWHM = np.sqrt(8 * np.log(2))  # of a Gaussian of unit deviation
+_FEWEST_VOLUMES = 5  # beyond the drifts
 _CHUNK_VALUES = 2**18
 _SPECTRUM_VOXELS = 2**14
 _PRIOR_FREEDOM = 2
@@ -25,10 +28,26 @@ def slow_drifts(n_volumes: int, t_r: float | None, highpass: float) -> np.ndarra
     Without a repetition time, the three slowest stand for a curved trend.
     """
     count = 1 if not highpass else 3 if t_r is None else int(2 * n_volumes * t_r * highpass) + 1
-    cosines = np.cos(
-        np.pi / n_volumes * np.outer(np.arange(min(count, n_volumes)), np.arange(n_volumes) + 0.5)
-    )
+    half_cycles, times = np.arange(min(count, n_volumes)), np.arange(n_volumes) + 0.5
+    cosines = np.cos(np.pi / n_volumes * np.outer(half_cycles, times))
     return cosines / np.linalg.norm(cosines, axis=1, keepdims=True)
+
+
+def drifts_of(run: Volumes, t_r: float | None, highpass: float) -> np.ndarray:
+    """The ``slow_drifts`` of a run, if they leave enough of it. ``t_r`` overrules its header."""
+    for name, value in ("highpass", highpass), ("t_r", t_r):
+        if value:
+            require_positive(value, name)
+    if run.n_volumes == 1:
+        raise ValueError(f"{run.name} is a single volume. A run is one 4D file with all of its volumes.")
+    drifts = slow_drifts(run.n_volumes, t_r or run.t_r, highpass)
+    if run.n_volumes - len(drifts) < _FEWEST_VOLUMES:
+        advice = f" Check its repetition time, or lower {argument('highpass')}." if len(drifts) > 2 else ""
+        raise ValueError(
+            f"{run.name} has {run.n_volumes} volumes, of which its mean and drifts take {len(drifts)}, "
+            f"and at least {_FEWEST_VOLUMES} must be left.{advice}"
+        )
+    return drifts
 
 
 class _Smoother:

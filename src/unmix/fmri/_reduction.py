@@ -6,7 +6,7 @@ import numpy as np
 
 from ..preprocessing import count_for
 
-_LEAST_ROOM = 20  # patterns that are kept between runs
+_FEWEST_KEPT = 20  # patterns, from one run to the next
 _RESOLVED = 1e-6  # of the largest eigenvalue: what sums in single precision can tell from zero
 
 
@@ -52,6 +52,6 @@ class GroupPCA:
         values = spectrum.values[: max(2 * self.orders[-1], spectrum.order("auto", n_voxels))]
         weights = np.minimum(values / values[: self.orders[-1]][-1], self.heaviest)
         self.rows = np.vstack([self.rows, spectrum.patterns(data, len(values), np.sqrt(weights))])
-        if len(self.rows) > (room := max(3 * max(self.orders), _LEAST_ROOM)):
+        if len(self.rows) > (kept := max(3 * max(self.orders), _FEWEST_KEPT)):
             joint = Spectrum.of(self.rows)
-            self.rows = joint.patterns(self.rows, room, np.sqrt(joint.values[:room]))
+            self.rows = joint.patterns(self.rows, kept, np.sqrt(joint.values[:kept]))

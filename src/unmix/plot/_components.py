@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 from .. import _curves as curves
 from .._utils.validation import Names, as_table, channel_names, finite_samples
 
+_MOST_LABELS = 32
+
 
 def axes_or_new(ax: Axes | None) -> Axes:
     """``ax``, or else the axes of a new figure."""
@@ -21,9 +23,6 @@ def axes_or_new(ax: Axes | None) -> Axes:
     from matplotlib import pyplot
 
     return pyplot.subplots(layout="constrained")[1]
-
-
-_MOST_LABELS = 32
 
 
 def _columns(S: ArrayLike) -> np.ndarray:

@@ -64,10 +64,8 @@ def density_difference(
         values = values.reshape(*values.shape[:-1], _POINTS, _POINTS)
     else:
         (x, y), values = function.axes, function.difference
-    ax, label = (
-        axes_or_new(ax),
-        function.measure.upper() + ("" if component == () else f", entry {component}"),
-    )
+    ax = axes_or_new(ax)
+    label = function.measure.upper() + ("" if component == () else f", entry {component}")
     values = values[component]
     if values.ndim > 2:
         lengths = np.linalg.norm(values.reshape(-1, len(x), len(y)), axis=0)

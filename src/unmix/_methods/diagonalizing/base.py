@@ -19,6 +19,7 @@ from ..._utils.validation import require_count
 from ..._utils.wording import argument, enumerated
 from ...jointdiag import NotUniqueWarning
 from ...preprocessing import Whitened
+from .sampling_noise import Verdict
 from .statistics import Measured, Statistic, judge
 
 MAX_COMPONENTS = 1024
@@ -48,10 +49,10 @@ def chosen_windows(n_windows: int | None, shape: tuple[int, int], most: int) -> 
 
 @dataclass(frozen=True, kw_only=True)
 class Judged(Solution):
-    """A solution with unit rows, its matrices, and for each pair the collinearity and if it stays mixed."""
+    """A solution with unit rows, the matrices that it makes diagonal, and which pairs they tell apart."""
 
     sets: list[MatrixSet]
-    verdict: tuple[np.ndarray, np.ndarray]
+    verdict: Verdict
 
 
 class DiagonalizingSeparator(LinearSeparator):

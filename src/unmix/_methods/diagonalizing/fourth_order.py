@@ -1,6 +1,7 @@
 """Estimators on fourth moments: FOBI, with its form for any two scatter matrices, and JADE."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,17 @@ def _whitened_scatter(scatter: Scatter, Z: np.ndarray, matrix: np.ndarray) -> np
     if callable(scatter):
         return _symmetric(np.atleast_2d(scatter(Z.copy())), Z.shape[1])
     return matrix @ _symmetric(scatter, matrix.shape[1]) @ matrix.T
+
+
+@dataclass(frozen=True, kw_only=True)
+class _ScatterSolution(Solution):
+    """An unmixing matrix, and the two scatter matrices that it makes diagonal."""
+
+    scatters: tuple[np.ndarray, np.ndarray]
+
+
+def _proportional(first: np.ndarray, second: np.ndarray) -> bool:
+    return np.allclose(first * np.vdot(first, second), second * np.vdot(first, first), rtol=1e-12, atol=0)
 
 
 class FOBI(DiagonalizingSeparator):
@@ -93,27 +105,21 @@ class FOBI(DiagonalizingSeparator):
         self.outliers = outliers
         self.scatters = scatters
 
-    def _solve(self, data: Whitened, progress: Progress) -> Solution:  # type: ignore[override]
+    def _solve(self, data: Whitened, progress: Progress) -> _ScatterSolution:  # type: ignore[override]
         if not isinstance(self.scatters, tuple | list | np.ndarray) or len(self.scatters) != 2:
             raise ValueError(
                 f"scatters must be a pair, such as ('cauchy', 'covariance'), not {self.scatters!r}."
             )
         Z = data.in_order()
         first, second = (_whitened_scatter(scatter, Z, data.whitening.matrix) for scatter in self.scatters)
-        if len(first) > 1 and np.allclose(
-            first * np.vdot(first, second), second * np.vdot(first, first), rtol=1e-12, atol=0
-        ):
+        if len(first) > 1 and _proportional(first, second):
             raise ValueError("The two scatter matrices are proportional, so they single out no direction.")
-        unmixing = two_scatter_unmixing(first, second)
-        self._scatters = first, second
-        return Solution(unmixing)
+        return _ScatterSolution(two_scatter_unmixing(first, second), scatters=(first, second))
 
-    def _describe(self, data: Whitened, solution: Solution, order: np.ndarray) -> None:
+    def _describe(self, data: Whitened, solution: _ScatterSolution, order: np.ndarray) -> None:  # type: ignore[override]
         unmixing = unit_rows(solution.estimate)[order]
-        first, second = (np.vecdot(unmixing @ scatter, unmixing) for scatter in self._scatters)
-        del self._scatters
+        first, second = (np.vecdot(unmixing @ scatter, unmixing) for scatter in solution.scatters)
         self.eigenvalues_, self.mixed_groups_ = second / first, []
-        self.__dict__.pop("identifiable_", None)
         if {scatter for scatter in self.scatters if isinstance(scatter, str)} == _USUAL:
             N, fourth = data.shape[0], np.maximum(first, second)  # the variances are 1
             noise = fourth_moment_noise(data.in_order(slice(0, N, N // _NOISE_ROWS + 1)) @ unmixing.T, N)
@@ -173,9 +179,8 @@ class JADE(DiagonalizingSeparator):
 
     def _statistics(self, data: Whitened) -> list[Statistic]:
         is_complex = data.whitening.mean.dtype.kind == "c"
-        require_room(
-            4, data.shape[1], is_complex, f", or use {'FastICA' if is_complex else 'ICA or FastICA'}"
-        )
+        advice = ", or use FastICA" if is_complex else ", or use ICA or FastICA"
+        require_room(4, data.shape[1], is_complex, advice)
         return [Lagged([0]), FourthCumulants()]
 
     def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:

@@ -16,6 +16,7 @@ from ..._utils.validation import require_choice
 from ...preprocessing import Whitened
 from .base import DiagonalizingSeparator, Judged, chosen_lags, chosen_windows
 from .higher_order import CrossCumulants, FourthCumulants, ThirdCumulants
+from .sampling_noise import Verdict
 from .statistics import Lagged, Statistic, Windowed
 
 _FIRST_CHOICE = (
@@ -156,11 +157,11 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
                 statistics.append(self._covariances(name, shape))
                 continue
             order = 3 if "third" in name else 4
-            statistics += (cumulants := self._cumulants(name, shape[0], order))
+            cumulants = self._cumulants(name, shape[0], order)
+            statistics += cumulants
             n_sets[order] += len(cumulants)
-            require_room(
-                order, shape[1], is_complex, ", leave the cumulants out, or use FastICA", n_sets[order]
-            )
+            advice = ", leave the cumulants out, or use FastICA"
+            require_room(order, shape[1], is_complex, advice, n_sets[order])
         return statistics
 
     def _statistics(self, data: Whitened) -> list[Statistic]:
@@ -169,7 +170,7 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
     def _solve(self, data: Whitened, progress: Progress) -> Judged:
         found = super()._solve(data, progress)
         for names in _SECOND_LOOKS if self.statistics is None else ():
-            for group in linked_groups(found.verdict[1]):
+            for group in linked_groups(found.verdict.confused):
                 if len(group) <= _LARGEST_GROUP:
                     found = self._look_again(data, found, group, names, progress)
         return found
@@ -186,11 +187,11 @@ class JointDiagonalizationBSS(DiagonalizingSeparator):
         if len(statistics) == 1:
             return found
         again = self._judged([statistic.measure(Z) for statistic in statistics], progress)
-        if not again.converged or again.verdict[1].sum() >= confused[among].sum():
+        if not again.converged or again.verdict.confused.sum() >= confused[among].sum():
             return found
         W[group] = unit_rows(again.estimate @ white)
         collinearity[among], confused[among] = again.verdict
-        return replace(found, estimate=W, verdict=(collinearity, confused))
+        return replace(found, estimate=W, verdict=Verdict(collinearity, confused))
 
     def _diagonalize(self, sets: list[MatrixSet], progress: Progress) -> Solution:
         return solve_mixed(MatrixSet.joined(sets), max_iter=self.max_iter, tol=self.tol, progress=progress)

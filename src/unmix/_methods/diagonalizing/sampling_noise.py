@@ -53,6 +53,13 @@ class Spread(NamedTuple):
         return cls(length, overlap, correlations, energy, diagonal_energy, symmetric, scatter)
 
 
+class Verdict(NamedTuple):
+    """For each pair of outputs: its collinearity, and whether chance could explain that distance from 1."""
+
+    collinearity: np.ndarray
+    confused: np.ndarray
+
+
 def energies(terms: np.ndarray, symmetric: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """A spread's ``energy`` and ``diagonal_energy``, from terms ``(..., n, n)``.
 
@@ -125,8 +132,8 @@ def _confused(distance: np.ndarray, along: np.ndarray, across: np.ndarray, exact
             size[group] = len(group)
 
 
-def resolve_pairs(spreads: Sequence[Spread]) -> tuple[np.ndarray, np.ndarray]:
-    """The collinearity of each pair of outputs, and whether chance could explain its distance from 1.
+def resolve_pairs(spreads: Sequence[Spread]) -> Verdict:
+    """Which pairs of outputs have signatures (their diagonal entries in all matrices) that differ.
 
     Two signatures of length one lie sqrt(2 (1 - collinearity)) apart. If the sources are alike, that
     difference is noise. It is then no longer than all of that noise, plus a few deviations of its part along
@@ -144,4 +151,4 @@ def resolve_pairs(spreads: Sequence[Spread]) -> tuple[np.ndarray, np.ndarray]:
     along = share * angle * distance**2 + _opposed(spreads, P, Q, length)
     confused = _confused(distance, along, share * across, rho > 1 - _EXACT)
     np.fill_diagonal(rho, 0)
-    return rho, confused
+    return Verdict(rho, confused)

@@ -10,10 +10,10 @@ import numpy as np
 from ..._backend import equal_slices, slices
 from ..._diagonalizers.matrices import MatrixSet, congruent, hermitian_part, map_stack, symmetric_part
 from ..._moments.covariances import lagged_sums, require_lags
-from .sampling_noise import N_SEGMENTS, Spread, energies, resolve_pairs
+from .sampling_noise import N_SEGMENTS, Spread, Verdict, energies, resolve_pairs
 
 _SILENCE = 1e-8  # of its mean: the floor of a variance in a window
-_LEAST_RUN = 8
+_SHORTEST_PART = 8  # samples that share one mean
 _TERM_VALUES = 2**22
 _KEPT_VALUES = 2**24
 
@@ -106,7 +106,7 @@ class Windowed:
         """``(n_windows, n_terms, n, n)``: each covariance as a sum over parts of its window."""
         length, n, n_terms = len(Z) // self.n_windows, Z.shape[1], max(-(-N_SEGMENTS // self.n_windows), 2)
         windows = Z[: self.n_windows * length].reshape(-1, length, n)
-        n_means = max(min(self.n_means, length // _LEAST_RUN), 1)
+        n_means = max(min(self.n_means, length // _SHORTEST_PART), 1)
         part = np.arange(length) * n_means // length
         averages = (part == np.arange(n_means)[:, None]) / np.bincount(part)[:, None]
         sums = np.empty((self.n_windows, n_terms, n, n), Z.dtype)
@@ -127,7 +127,7 @@ class Windowed:
         def spreads(W: np.ndarray) -> list[Spread]:
             terms = _of_outputs(sums, W, self.pseudo)
             d = terms.diagonal(0, 2, 3).sum(axis=1)
-            correlations = _gathered(terms * d.conj()[:, None, None])
+            correlations = _sum_by_segment(terms * d.conj()[:, None, None])
             energy, on_diagonal = energies(terms, self.pseudo)
             if not self.pseudo:
                 on_diagonal = on_diagonal + _opposed_in_windows(terms.diagonal(0, 2, 3).real)
@@ -137,7 +137,7 @@ class Windowed:
         return Measured(MatrixSet.of(part(sums.sum(axis=1)), symmetric=self.pseudo), spreads)
 
 
-def _gathered(terms: np.ndarray) -> np.ndarray:
+def _sum_by_segment(terms: np.ndarray) -> np.ndarray:
     """The parts of all windows, added up by segment."""
     in_order = terms.reshape(-1, *terms.shape[2:])
     return np.add.reduceat(in_order, np.arange(N_SEGMENTS) * len(in_order) // N_SEGMENTS)
@@ -155,9 +155,9 @@ class Variances(Windowed):
             terms = _of_outputs(sums, W, pseudo=False)
             variances = terms.diagonal(0, 2, 3).sum(axis=1).real
             d = variances + _SILENCE
-            weights = _audible(variances)[:, None]
+            weights = _window_weights(variances)[:, None]
             precision = weights / d
-            correlations = _gathered(terms * precision[:, None, :, None])
+            correlations = _sum_by_segment(terms * precision[:, None, :, None])
             unit = np.sqrt(np.sqrt(weights) / d)[:, None]
             terms *= unit[..., None] * unit[..., None, :]
             energy, on_diagonal = energies(terms)
@@ -169,16 +169,18 @@ class Variances(Windowed):
 
 def definite_and_weighted(covariances: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The matrices of ``Variances``, lifted to be positive definite, and their weights."""
-    return covariances + _SILENCE * np.eye(covariances.shape[1]), _audible(covariances.diagonal(0, 1, 2).real)
+    return covariances + _SILENCE * np.eye(covariances.shape[1]), _window_weights(
+        covariances.diagonal(0, 1, 2).real
+    )
 
 
-def _audible(variances: np.ndarray) -> np.ndarray:
+def _window_weights(variances: np.ndarray) -> np.ndarray:
     """Weights for the windows: equal, but none for one in which all is silent, as it says nothing."""
     power = variances.mean(axis=1) + np.finfo(float).tiny
     weights = power / (power + 1000 * _SILENCE)
     return weights / weights.sum()
 
 
-def judge(statistics: Sequence[Measured], W: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def judge(statistics: Sequence[Measured], W: np.ndarray) -> Verdict:
     """The collinearity of each pair of outputs of ``W`` under these statistics, and if it stays mixed."""
     return resolve_pairs([spread for statistic in statistics for spread in statistic.spreads(W)])

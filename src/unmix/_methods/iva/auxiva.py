@@ -20,6 +20,7 @@ RIDGE = 1e-5  # well above the rounding of single precision
 
 
 def unit_each(rows: np.ndarray) -> np.ndarray:
+    """Rows ``[..., :, f]``, scaled to length one at each frequency."""
     return rows * (rows * rows.conj()).real.sum(axis=-2, keepdims=True) ** -0.5
 
 

@@ -27,8 +27,7 @@ from .stft import convolve, impulse_responses
 MAX_SOURCES = 16
 _USUAL_RATE = 16_000
 _MOST_OUTLIERS = 1e-3
-# Above these values of `smoothness`, frames of half and a quarter the length separate the tuning rooms
-# better.
+# Above this `smoothness`, frames of half and of a quarter the length do better in the tuning rooms.
 _DRY, _ANECHOIC = 0.88, 0.945
 
 
@@ -137,9 +136,8 @@ class IVA(Separator):
 
     def _solve(self, framing: Framing, progress: Progress) -> tuple[RoomSolution, int]:
         """The solution and its frame length. Where echoes are short, so are the frames, to have more."""
-        reference = int(
-            np.count_nonzero(framing.data.whitening.deviation[: self.reference])
-        )  # among the live
+        earlier_channels = framing.data.whitening.deviation[: self.reference]
+        reference = int(np.count_nonzero(earlier_channels))  # its number among those that are not constant
         settings = self.n_components, reference, self.max_iter, self.tol, progress
         solution = solve(framing, *settings)
         dryness = smoothness(solution.patterns)
@@ -156,7 +154,7 @@ class IVA(Separator):
         if data.shape[1] > MAX_SOURCES:
             data = whiten(X, MAX_SOURCES, outliers=self.outliers, names=names)
         if len(rows := data.outlier_rows) > _MOST_OUTLIERS * len(X):
-            # So many are sounds in a quiet recording, unless they are padding.
+            # So many outliers are the sounds of a quiet recording, and are restored. Only padding stays out.
             rows = rows[(X[rows] == padding_row(X[rows], most=1)).all(axis=1)]
             restored = X.copy()
             restored[rows] = data.X[rows]

@@ -19,7 +19,7 @@ _MANY_FRAMES = 48  # from here on, more overlap adds little
 _MOST_FRAMES = 512  # and from here on, nor do more frames
 _SILENT = 1e-3  # of the mean power
 _CORE_HERTZ = 7000  # the band that a recording at 16 kHz holds unharmed by its anti-aliasing filter
-_RUN, _MOST_RUNS = 64, 32  # of consecutive frames, in which the sources are counted
+_SEGMENT, _MOST_SEGMENTS = 64, 32  # of consecutive frames, in which the sources are counted
 
 
 def rounded_length(longest: float, rate: float) -> int:
@@ -106,9 +106,9 @@ class Framing:
         return min(max(n_bins, 2 * int(np.searchsorted(power, power[-1] / 2))), Z.shape[3])
 
     def band_to_count(self, n_bins: int) -> Band:
-        """The principal components of runs of frames, at some of the first ``n_bins`` frequencies."""
-        runs = slices(len(self._audible), _RUN)
-        chosen = stratified_rows(len(runs), _MOST_RUNS)
-        centres = np.concatenate([self._audible[runs[run]] for run in chosen])
-        step = ceil(n_bins * len(chosen) / (_MOST_RUNS * _RUN))  # more frames need fewer frequencies
+        """The principal components of segments of frames, at some of the first ``n_bins`` frequencies."""
+        segments = slices(len(self._audible), _SEGMENT)
+        chosen = stratified_rows(len(segments), _MOST_SEGMENTS)
+        centres = np.concatenate([self._audible[segments[k]] for k in chosen])
+        step = ceil(n_bins * len(chosen) / (_MOST_SEGMENTS * _SEGMENT))  # more frames need fewer frequencies
         return Band.whitened(self._stft(centres, slice(0, n_bins, step)), self.microphones, principal=True)

@@ -69,7 +69,7 @@ class NoisyICA(MixingFirstSeparator):
     noise_share_ : ndarray of shape (n_channels,)
         The noise's share, from 0 to 1, of what the other channels cannot predict of each channel.
     unbiased_components_ : ndarray of shape (n_components_, n_channels)
-        The inverse of ``mixing_`` that lets least noise through: no source leaks into another.
+        The inverse of ``mixing_`` that lets least noise through: it has no crosstalk.
     error_covariance_ : ndarray of shape (n_components_, n_components_)
         The covariance of that noise.
     identifiable_ : ndarray of bool, shape (n_components_,)
@@ -119,9 +119,8 @@ class NoisyICA(MixingFirstSeparator):
     def _check_count(self, n: int, rank: int) -> None:
         if n > (most := rank * (rank - 1) // 2):
             raise ValueError(
-                f"The data has rank {rank} (n_features={self.n_features_in_}), "
-                "where noise can be told apart from "
-                f"at most {most} source(s), not {n}. Record at least {n + 1} channels, or use ICA."
+                f"The data has rank {rank} (n_features={self.n_features_in_}), where noise can be told apart "
+                f"from at most {most} source(s), not {n}. Record at least {n + 1} channels, or use ICA."
             )
         if self.route == "likelihood" and n > MAX_LIKELIHOOD_SOURCES:
             raise ValueError(

@@ -9,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._backend import stratified_order
-from ..._backend.transform import transform_rows
+from ..._backend import stratified_order, transform_rows
 from ..._base import Separator
 from ..._utils.progress import progress_bar
 from ..._utils.threads import own_threads
@@ -39,9 +38,9 @@ class NoisyNonlinearICA(Separator):
     Parameters
     ----------
     function : callable
-        ``function(S, theta)`` maps ``(n_rows, n_components)`` to ``(n_rows, n_channels)``, row by row. It
-        must
-        be smooth and one-to-one where the sources lie, and hold any gain and offset among its parameters.
+        ``function(S, theta)`` maps ``(n_rows, n_components)`` to ``(n_rows, n_channels)``, row by row.
+        It must be smooth and one-to-one where the sources lie, and hold any gain and offset among its
+        parameters.
     theta : array
         A first guess, of any shape and up to 256 numbers. It settles the order and signs of the sources.
     n_components : int, optional
@@ -101,9 +100,8 @@ class NoisyNonlinearICA(Separator):
     def fit(self, X: ArrayLike, y: Any = None) -> Self:
         """Estimate theta, the noise and the densities from ``X``, ``(n_samples, n_channels)``."""
         samples, theta = self._samples_to_fit(X), self._first_theta()
-        n = require_count(
-            samples.shape[1] if self.n_components is None else self.n_components, "n_components"
-        )
+        asked = samples.shape[1] if self.n_components is None else self.n_components
+        n = require_count(asked, "n_components")
         with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
             data = self._whiten_all(samples, channel_names(X), MAX_CHANNELS)
             self._check_problem(theta, n, data.shape)
@@ -196,9 +194,8 @@ class NoisyNonlinearICA(Separator):
 
     def _mixing(self, shape: tuple[int, ...]) -> Mixing:
         def mix(S: np.ndarray, theta: np.ndarray) -> np.ndarray:
-            X = self._call(
-                S.reshape(len(S), -1).T.copy("F"), theta.reshape(shape).copy()
-            )  # it may write to them
+            rows = S.reshape(len(S), -1).T
+            X = self._call(rows.copy("F"), theta.reshape(shape).copy())  # the function may write to them
             return self._standardized(X).reshape(-1, *S.shape[1:])
 
         return mix

@@ -36,10 +36,9 @@ _NON_GAUSSIAN = 15  # nats: half the 1% point of a chi-square with the 15 degree
 
 
 def blocks(model: Model, n_samples: int) -> list[slice]:
-    """Runs of samples whose nodes fit in the cache."""
-    return slices(
-        n_samples, max(_BLOCK_VALUES // (N_NODES * (model.densities[0].size + len(model.noise))), 64)
-    )
+    """Chunks of samples whose nodes fit in the cache."""
+    values_per_sample = N_NODES * (model.densities[0].size + len(model.noise))
+    return slices(n_samples, max(_BLOCK_VALUES // values_per_sample, 64))
 
 
 def _standardized(free: np.ndarray) -> np.ndarray:
@@ -58,9 +57,11 @@ class Likelihood(Objective):
         self.mix, self.X, self.start, self.n_parameters = mix, X, start, n_parameters
         self._reached: list[float] = []  # the log likelihoods of the accepted steps
         self.centre, self.prior = start.copy(), _PRIOR * (np.arange(len(start)) >= n_parameters)
-        self._split(self.centre)[1][:], self._split(self.prior)[1][:] = np.log(_LEAST_NOISE), _NOISE_PRIOR
+        self._split(self.centre)[1][:] = np.log(_LEAST_NOISE)
+        self._split(self.prior)[1][:] = _NOISE_PRIOR
 
     def _split(self, x: np.ndarray) -> list[np.ndarray]:
+        """Views of theta, of the logarithms of the noise, and of the densities' free numbers."""
         return np.split(x, [self.n_parameters, self.n_parameters + len(self.X)])
 
     def model(self, x: np.ndarray) -> Model:
@@ -192,7 +193,7 @@ def maximize_likelihood(
     likelihood = Likelihood(mix, X, best.start, len(theta))
     found = climb(likelihood, x, tol)
     rough = found.status is Status.STALLED and found.residual < _QUADRATURE * X.shape[1]
-    likelihood.loss(x := likelihood.with_gaussian_sources(found.estimate))
-    return Solution(
-        likelihood.model(x), found.n_iter, found.residual, Status.CONVERGED if rough else found.status
-    ), likelihood
+    status = Status.CONVERGED if rough else found.status
+    x = likelihood.with_gaussian_sources(found.estimate)
+    likelihood.loss(x)  # which leaves the log likelihood and the information at x
+    return Solution(likelihood.model(x), found.n_iter, found.residual, status), likelihood

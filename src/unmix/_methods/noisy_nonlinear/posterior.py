@@ -79,7 +79,8 @@ def best_sources(mix: Mixing, model: Model, X: np.ndarray) -> np.ndarray:
         residuals = X - mix(S, model.theta)
         return residuals, _squared_misfit(residuals, model.noise) + np.square(S).sum(axis=0) / _SPREAD
 
-    (residuals, cost), size, moving = evaluate(S, X), np.ones(X.shape[1]), np.arange(X.shape[1])
+    residuals, cost = evaluate(S, X)
+    size, moving = np.ones(X.shape[1]), np.arange(X.shape[1])
     for _ in range(_MOST_STEPS):
         _, weighted, covariance = _linearized(mix, model, S[:, moving])
         downhill = np.einsum("tji,it->jt", weighted, residuals[:, moving]) - S[:, moving] / _SPREAD
@@ -129,9 +130,8 @@ class Posterior:
         density = self._shares.sum(axis=1)
         self._shares /= density[:, None]
 
-        log_weights = (largest + np.log(density)).sum(axis=0) - _squared_misfit(
-            self._residuals, model.noise
-        ) / 2
+        log_prior = (largest + np.log(density)).sum(axis=0)
+        log_weights = log_prior - _squared_misfit(self._residuals, model.noise) / 2
         log_weights += np.square(points).sum(axis=0) / 2
         peak = log_weights.max(axis=0)
         self.weights = np.exp(np.maximum(log_weights - peak, -50))
@@ -141,7 +141,7 @@ class Posterior:
         fitted = peak + np.log(total / len(self.weights)) + volume
         stray = np.log(_STRAY) - np.log(np.pi * (1 + X * X)).sum(axis=0)
         self.log_likelihood = np.logaddexp(fitted, stray)
-        self._belonging = np.exp(fitted - self.log_likelihood)
+        self._inlier_probability = np.exp(fitted - self.log_likelihood)
 
     def expect(self, values: np.ndarray) -> np.ndarray:
         """The posterior mean of ``values`` at the nodes, ``(..., n_nodes, n_samples)``."""
@@ -185,7 +185,7 @@ class Posterior:
         along = np.linalg.inv(self._weighted @ J + 1e-6 * np.eye(J.shape[2])) @ self._weighted
         across = (self._by_theta - J @ along @ self._by_theta) / np.sqrt(noise)[:, None]
         distances = _finite(self._X - self._mix(self._modes, theta)).T / np.sqrt(noise)
-        across *= self._belonging[:, None, None]
+        across *= self._inlier_probability[:, None, None]
         rows = across.reshape(-1, len(theta))
         return np.einsum("tip,ti->pt", across, distances), rows.T @ rows
 
@@ -208,4 +208,4 @@ class Posterior:
         for row, velocity, step, other in zip(by_theta, velocities, self._steps, others, strict=True):
             change = self._mix(self.nodes + step * velocity[:, None], other) - self._images
             row += np.einsum("ikt,ikt->t", pull, _finite(change)) / step
-        return np.vstack([by_theta, by_noise, *by_weight, *by_mean, *by_variance]) * self._belonging
+        return np.vstack([by_theta, by_noise, *by_weight, *by_mean, *by_variance]) * self._inlier_probability

@@ -95,7 +95,7 @@ class OnlineICA(LinearSeparator):
             stream.extend(samples)
             stream.finish()
         if not stream.trackers:
-            self._whiten(samples, channel_names(X))  # which says what is wrong
+            self._whiten(samples, channel_names(X))  # no batch fit succeeded: this raises the reason
         self.n_samples_seen_ = len(samples)
         self._publish(stream)
         return self

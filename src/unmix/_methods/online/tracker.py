@@ -10,14 +10,14 @@ from .memory import Memory
 from .source_models import SourceModels
 
 HOP = 256
-_PIECE = 32  # samples, in which a channel is judged to be flat
+_SEGMENT = 32  # samples, in which a channel is judged to be flat
 # Powers, relative to the usual ones.
 _FLAT = 1e-4  # of a channel's steps: 40 dB down, which a live electrode or microphone does not reach
 _SILENT = 0.1  # of every output: what is left is then mostly the sensors' noise
 _BURST = 6.0  # of three quarters of the outputs: independent sources do not all swell at once
 _LARGEST = 400.0  # deviations: twice what a single spike in the longest window can have
 _MOST_OUTLIERS = 0.25
-_SELDOM = 0.25  # of the pieces; a channel that is flat more often, such as a trigger, is never called dead
+_SELDOM = 0.25  # of the segments; a channel that is flat more often, such as a trigger, is never dead
 _SHORTEST_MEMORY = 32  # samples for each output: with fewer, sampling error alone would cost over -17 dB
 # Sources that swell and fade show themselves in episodes, and the memory must span several. With a shorter
 # one, components of real EEG follow whatever is active, and lose their identity.
@@ -27,8 +27,8 @@ _FEWEST_HOPS = 4  # in the mean, the covariance and the histograms
 
 
 def _step_power(X: np.ndarray) -> np.ndarray:
-    """``[piece, channel]``: the mean square of the differences between consecutive samples."""
-    return np.square(np.diff(X.reshape(-1, _PIECE, X.shape[1]), axis=1)).mean(axis=1)
+    """``[segment, channel]``: the mean square of the differences between consecutive samples."""
+    return np.square(np.diff(X.reshape(-1, _SEGMENT, X.shape[1]), axis=1)).mean(axis=1)
 
 
 def _inliers(Y: np.ndarray) -> np.ndarray:
@@ -88,7 +88,7 @@ class Tracker:
             time_constant = half_life / np.log(2) / HOP
             memory = Memory.after_fit(h, n_hops, time_constant, adaptive=False)
 
-        steps = _step_power(np.resize(X, (max(len(X) // _PIECE, 1) * _PIECE, len(scale))))
+        steps = _step_power(np.resize(X, (max(len(X) // _SEGMENT, 1) * _SEGMENT, len(scale))))
         usual = np.median(steps, axis=0)
         usual[(steps <= _FLAT * usual).mean(axis=0) > _SELDOM] = 0
         return cls(

@@ -4,8 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from ..._backend import RowMap, like, to_numpy
-from ..._backend.transform import transform_rows
+from ..._backend import RowMap, like, to_numpy, transform_rows
 from ..._base import MixingFirstSeparator
 from ..._ica.estimator import ICA
 from ..._utils.linalg import unit_rows
@@ -103,17 +102,14 @@ class OvercompleteICA(MixingFirstSeparator):
         require_choice(self.recovery, "recovery", _RECOVERIES)
         if self.n_components is None or len(X) < X.shape[1]:
             return self._plain()._whiten(X, names)
-        n, data = (
-            require_count(self.n_components, "n_components"),
-            whiten(X, outliers=self.outliers, names=names),
-        )
+        n = require_count(self.n_components, "n_components")
+        data = whiten(X, outliers=self.outliers, names=names)
         if n <= (rank := data.shape[1]):
             return self._plain()._whiten(X, names)
         if rank > MAX_RANK:
             raise ValueError(
                 f"The data has rank {rank}, and more sources than the rank are sought only up to rank "
-                f"{MAX_RANK}. "
-                f"Ask for at most {rank} components."
+                f"{MAX_RANK}. Ask for at most {rank} components."
             )
         if rank == 1 or n > MAX_SOURCES:
             raise ValueError(
@@ -123,7 +119,8 @@ class OvercompleteICA(MixingFirstSeparator):
         return data
 
     def _solve(self, data: Whitened, progress: Progress) -> Patterns:
-        (N, rank), n, search = data.shape, self.n_components, Search(data, self.max_iter, self.tol, progress)
+        (N, rank), n = data.shape, self.n_components
+        search = Search(data, self.max_iter, self.tol, progress)
         if n is not None and n > rank:
             return search.given(n)
         plain: Any = self._plain()._solve(data, progress)

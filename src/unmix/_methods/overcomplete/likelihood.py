@@ -18,7 +18,7 @@ from ..._utils.linalg import unit_rows
 from ..._utils.progress import Progress
 from .foobi import Patterns
 
-MOST_SOURCES = 9
+MAX_LIKELIHOOD_SOURCES = 9
 _NOISE = 1e-3  # in every whitened direction, which keeps the likelihood of exact zeros finite
 _PARALLEL = np.cos(np.radians(10))  # two such columns are one source, whose law two Gaussians do not fit
 _NOISE_KURTOSIS = 0.5  # a source with less stands in for Gaussian noise
@@ -30,8 +30,7 @@ class ScaleMixture:
     """Minus the log likelihood of whitened samples, as a function of the sources and of Gaussian noise.
 
     A source is a row: its pattern when loud, the log odds of that, and the log of its variance when quiet.
-    The
-    noise is a root of its covariance. Whitening magnifies it unevenly, and it must not pass for a source.
+    The noise is a root of its covariance. Whitening magnifies it unevenly, and it must not pass for a source.
     """
 
     def __init__(self, Z: np.ndarray) -> None:
@@ -48,12 +47,8 @@ class ScaleMixture:
         loud = np.array(list(product([False, True], repeat=len(sources))))
         variances = np.where(loud, 1, quiet)
         log_weights = log_expit(np.where(loud, odds, -odds)).sum(axis=1)
-        return (
-            loud,
-            variances,
-            log_weights,
-            A * variances[:, None] @ A.T + noise @ noise.T + _NOISE * np.eye(self.m),
-        )
+        covariances = A * variances[:, None] @ A.T + noise @ noise.T + _NOISE * np.eye(self.m)
+        return loud, variances, log_weights, covariances
 
     def _expectations(self, forms: np.ndarray, rows: slice) -> tuple[float, np.ndarray]:
         chances = forms @ self.pairs[:, rows]
@@ -61,9 +56,8 @@ class ScaleMixture:
         chances -= peak
         np.exp(np.maximum(chances, -60, out=chances), out=chances)  # subnormal numbers are slow
         total = chances.sum(axis=0)
-        return (peak + np.log(total)).sum(dtype=float), (chances @ (self.pairs[:, rows] / total).T).astype(
-            float
-        )
+        moments = chances @ (self.pairs[:, rows] / total).T
+        return (peak + np.log(total)).sum(dtype=float), moments.astype(float)
 
     def __call__(self, x: np.ndarray) -> tuple[float, np.ndarray]:
         sources, noise = self.unpack(x)
@@ -120,7 +114,7 @@ def growing_fits(
     """
     loss, sources, before = ScaleMixture(Z), _as_sources(A), np.inf
     noise = 0.1 * np.eye(len(A))
-    while len(sources) <= MOST_SOURCES:
+    while len(sources) <= MAX_LIKELIHOOD_SOURCES:
         found = loss.fit(np.append(sources, noise), max_iter=max_iter, tol=tol, progress=progress)
         (sources, noise), after = loss.unpack(found.estimate), loss(found.estimate)[0]
         loud, quiet = expit(sources[:, -2]), np.exp(sources[:, -1])

@@ -84,7 +84,8 @@ def _add_peaks(U: np.ndarray, peaks: list[Peak]) -> None:
         for anchor in anchors[np.argsort(-excess)[: np.count_nonzero(excess > _SIGNIFICANT)]]:
             if _is_new(anchor, angle, peaks):
                 direction = _centred_on_peak(U, anchor, angle)
-                peaks += [(direction, angle)] * _is_new(direction, angle, peaks)
+                if _is_new(direction, angle, peaks):
+                    peaks.append((direction, angle))
 
 
 def peaks_in_time(Z: np.ndarray) -> np.ndarray:

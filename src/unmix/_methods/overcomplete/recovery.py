@@ -10,6 +10,7 @@ from ..._backend import slices
 from ..._ica.time_structure import middle
 from ..._utils.linalg import solve_each, unit_rows
 from ..._utils.threads import parallel_map
+from ..iva.stft import hann
 
 _REWEIGHTINGS = 30
 _LOCAL_REWEIGHTINGS = 6
@@ -47,7 +48,7 @@ def sparsest_sources(A: np.ndarray, Z: np.ndarray) -> np.ndarray:
 
 def _window(length: int) -> np.ndarray:
     """The Hann window, scaled so that its squares add up to 1 over the frames."""
-    return np.sin(np.pi / length * np.arange(length)) ** 2 * np.sqrt(8 / 3 / _OVERLAP)
+    return hann(length) * np.sqrt(8 / 3 / _OVERLAP)
 
 
 def _spectra(Z: np.ndarray, length: int, hop: int) -> np.ndarray:

@@ -20,11 +20,11 @@ from .foobi import (
     foobi,
     most_sources,
 )
-from .likelihood import MOST_SOURCES, growing_fits
+from .likelihood import MAX_LIKELIHOOD_SOURCES, growing_fits
 from .peaks import peaks_in_time, peaks_of_directions, point_of_rest
 from .recovery import coefficients, is_coloured, single_source_points, sparsest_frame_length, sparsest_sources
 
-_PARTS = 8  # of the samples, whose differences show the sampling error
+_N_SUBSAMPLES = 8  # their differences show the sampling error
 _FITTED_ROWS = 50_000
 _SEGMENT_VALUES = 2**22
 _FIRST_ROWS = 4096
@@ -67,7 +67,7 @@ class Search:
 
     def _by_cumulants(self, n: int | None) -> Patterns | None:
         """None if the sources are to be counted, and no more than the rank stand out."""
-        chunks = np.array_split(self.data.shuffled(), 1 if n else _PARTS)
+        chunks = np.array_split(self.data.shuffled(), 1 if n else _N_SUBSAMPLES)
         parts = np.array([fourth_cumulant_matrix(chunk) for chunk in chunks])
         values, matrices = eigenmatrices(parts.mean(axis=0))
         if (n := n or count_eigenvalues(values, matrices, parts)) == self.data.shape[1]:
@@ -115,13 +115,13 @@ class Search:
         samples, peaks, length, rest = self._sparsest_samples()
         if peaks.shape[1] >= n:
             return replace(self._by_peaks(samples, peaks[:, :n]), frame_length=length, rest=rest)
-        if found and (settled or n > MOST_SOURCES or not _is_heavy_tailed(samples)):
+        suits_likelihood = n <= MAX_LIKELIHOOD_SOURCES and _is_heavy_tailed(samples)
+        if found and (settled or not suits_likelihood):
             return found
-        if n > MOST_SOURCES or not _is_heavy_tailed(samples):
+        if not suits_likelihood:
             raise ValueError(
                 f"The data has rank {rank}, from which at most {most_sources(rank)} sources can be "
-                "identified, "
-                f"not {n}. More must be sparse, and only {peaks.shape[1]} are ever active alone."
+                f"identified, not {n}. More must be sparse, and only {peaks.shape[1]} are ever active alone."
             )
         start = peaks if peaks.shape[1] >= rank else np.eye(rank)
         found = self._by_likelihood(samples, start * np.sqrt(rank / start.shape[1]), n)

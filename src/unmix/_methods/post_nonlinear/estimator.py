@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ..._backend import subsample
-from ..._backend.transform import transform_rows
+from ..._backend import subsample, transform_rows
 from ..._base import Separator
 from ..._ica.estimator import ICA
 from ..._optimize import Solution, Status
@@ -99,12 +98,8 @@ class PostNonlinearICA(Separator):
         with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
             data = self._whiten_all(samples, channel_names(X), MAX_CHANNELS)
             samples = subsample(samples, _MOST_ROWS)
-            # Padding would pass for a flat stretch of each distortion.
-            moving = (
-                samples
-                if (padding := padding_row(samples)) is None
-                else samples[(samples != padding).any(axis=1)]
-            )
+            padding = padding_row(samples)  # it would pass for a flat part of each distortion
+            moving = samples if padding is None else samples[(samples != padding).any(axis=1)]
             n, straight, ica = self.n_components or data.shape[1], None, None
             if n == data.shape[1] == np.count_nonzero(data.whitening.deviation):
                 with warnings.catch_warnings(action="ignore"):  # if this model is chosen, the fit warns of it

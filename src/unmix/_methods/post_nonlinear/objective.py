@@ -2,9 +2,8 @@
 
 Taleb and Jutten (1999), *Source separation in post-nonlinear mixtures*, IEEE Transactions on Signal
 Processing 47. The samples u are a first guess at the undistorted channels, of about unit variance. Each g is
-a
-positive combination of ramps, one for each cell of u, so the covariance of the ramps gives all second moments
-without a pass over the samples.
+a positive combination of ramps, one for each cell of u, so the covariance of the ramps gives all second
+moments without a pass over the samples.
 """
 
 from dataclasses import replace

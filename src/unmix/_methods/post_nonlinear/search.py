@@ -89,7 +89,7 @@ def fit_distortions(
     return Model(tables, B, A, fit.search)
 
 
-def _like(x: np.ndarray, sample: np.ndarray) -> np.ndarray:
+def _table_like(x: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """The table that gives ``x`` the law of ``sample``, standardized. It rises even where that has ties."""
     standard = (sample - sample.mean()) / (sample.std() or 1)
     return score_table(x, lambda p: np.quantile(standard, p) + 1e-3 * ndtri(p))
@@ -101,7 +101,7 @@ def _first_guesses(X: np.ndarray) -> Iterator[list[np.ndarray]]:
     Two channels are also tried with every pattern of skewness.
     """
     yield [score_table(x) for x in X.T]
-    yield [_like(x, x) for x in X.T]
+    yield [_table_like(x, x) for x in X.T]
     yield [score_table(np.unique(x), lambda p: np.log(p / (1 - p)) * 0.55) for x in X.T]
     if X.shape[1] == 2:
         skewed = (
@@ -118,7 +118,7 @@ def _implied(model: Model, X: np.ndarray) -> list[np.ndarray]:
     """The tables that give each channel the law that it would have if the outputs were independent."""
     rng, outputs = np.random.default_rng(0), model.outputs(X).T
     channels = np.hstack([model.mixing @ decouple(outputs, rng) for _ in range(_TESTED_ROWS // len(X) + 1)])
-    return [_like(x, sample) for x, sample in zip(X.T, channels, strict=True)]
+    return [_table_like(x, sample) for x, sample in zip(X.T, channels, strict=True)]
 
 
 def _candidates(

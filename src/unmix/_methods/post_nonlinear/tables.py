@@ -58,5 +58,6 @@ def backward(table: np.ndarray, y: np.ndarray) -> np.ndarray:
 def each_channel(
     function: Callable[[np.ndarray, np.ndarray], np.ndarray], tables: list[np.ndarray], block: np.ndarray
 ) -> np.ndarray:
+    """``forward`` or ``backward`` of each column of ``block``, by its own table."""
     columns = np.ascontiguousarray(block.T, float)
     return np.array([function(table, x) for table, x in zip(tables, columns, strict=True)]).T

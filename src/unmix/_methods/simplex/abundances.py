@@ -4,8 +4,6 @@ Block principal pivoting, from Kim and Park (2011), *Fast nonnegative matrix fac
 active-set-like method and comparisons*, SIAM J. Sci. Comput. 33.
 """
 
-from itertools import count
-
 import numpy as np
 
 from ..._backend import slices
@@ -22,13 +20,12 @@ def _pivot(gram: np.ndarray, right: np.ndarray) -> np.ndarray:
     amounts = np.linalg.solve(gram, right)
     waiting = np.flatnonzero((amounts < 0).any(axis=0))
     free = amounts[:, waiting] > 0
-    for step in count():
-        if not waiting.size or step == _MOST_STEPS:
+    for step in range(_MOST_STEPS):
+        if not waiting.size:
             break
         r = right[:, waiting]
-        amounts[:, waiting] = b = solve_each(
-            np.where(free & free[:, None], gram[:, :, None], identity), r * free
-        )
+        gram_of_free = np.where(free & free[:, None], gram[:, :, None], identity)
+        amounts[:, waiting] = b = solve_each(gram_of_free, r * free)
         wrong = np.where(free, b < 0, gram @ b - r < -1e-12 * abs(r).max(axis=0))
         if step >= _BLOCK_STEPS:
             wrong &= wrong.cumsum(axis=0) == 1

@@ -109,10 +109,10 @@ class SimplexUnmixing(Separator):
             data = whiten(samples, 1 if wide else None, outliers=self.outliers, names=channel_names(X))
             rows = subsample(np.flatnonzero(~data.outlier_mask), _FITTED_PIXELS)
             pixels = samples[rows].astype(float)
-            pixels = (
-                pixels[pixels.any(axis=1)] if self.shading else pixels
-            )  # black says nothing of a material
-            unit, weights = abs(pixels).max(), band_weights(pixels / abs(pixels).max())
+            if self.shading:  # a black pixel then says nothing of its materials
+                pixels = pixels[pixels.any(axis=1)]
+            unit = abs(pixels).max()
+            weights = band_weights(pixels / unit)
             pixels *= weights / unit
 
             shading = self.shading and _lie_in_a_cone(pixels) and (asked or 0) <= pixels.shape[1]

@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import entr
 
-from ..._backend import map_rows, stratified_rows
-from ..._backend.transform import transform_rows
+from ..._backend import map_rows, stratified_rows, transform_rows
 from ..._base import Separator, conventional_order
 from ..._optimize import Solution, Status
 from ..._utils.progress import progress_bar
@@ -136,11 +135,11 @@ class TimeContrastiveICA(Separator):
             start = first_weights(linear_unmixing(Z[rows], labels[rows], n), labels.max() + 1, width, rng)
             training = train(Z, labels, start, n_steps=self.max_iter, rng=rng, progress=progress)
             weights, identifiable = finish_separation(training.weights, Z[rows], labels[rows])
-            self.identifiable_ = identifiable[self._adopt(weights, Z, data.whitening)]
+            order = self._adopt(weights, Z, data.whitening)
+            self.identifiable_ = identifiable[order]
             self._report(training, labels, varied_enough(features(weights, Z[rows]), labels[rows], n))
-        self._record(
-            data, Solution(None, self.max_iter, training.gain, Status.at_end(training.gain, self.tol))
-        )
+        status = Status.at_end(training.gain, self.tol)
+        self._record(data, Solution(None, self.max_iter, training.gain, status))
         return self
 
     def transform(self, X: ArrayLike) -> np.ndarray:

@@ -46,7 +46,8 @@ def _forward(weights: Weights, inputs: np.ndarray) -> list[np.ndarray]:
     layers = [inputs]
     for name in ("first", "second"):
         layer = np.empty((len(weights[name]) + 1, inputs.shape[1]), inputs.dtype)
-        sums, layer[-1] = np.matmul(weights[name], layers[-1], out=layer[:-1]), 1
+        layer[-1] = 1
+        sums = np.matmul(weights[name], layers[-1], out=layer[:-1])
         np.maximum(sums, _LEAK * sums, out=sums)
         layers.append(layer)
     return [*layers[1:], weights["last"] @ layers[-1] + weights["skip"] @ inputs]
