@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import unmix
-from unmix.io import bad_samples
+from unmix.io import bad_samples, described, interpolation
 
 STEM = "sub-01_task-rest"
 
@@ -76,6 +76,26 @@ def test_electrodes_are_placed_in_their_coordinate_system(recording, system, axe
         json.dumps({"EEGCoordinateSystem": system, "EEGCoordinateUnits": "mm"})
     )
     assert unmix.read(recording).positions == pytest.approx(by_name.positions * [-1, 1], abs=1e-3)
+
+
+@pytest.mark.parametrize("source", ["sidecar", "montage", "file"])
+@pytest.mark.parametrize("bad", ["X2", "C3"])  # as on a cap from A1 to D32, this C3 is not the standard's
+def test_a_marked_channel_is_interpolated_at_its_measured_position(make_eeg, source, bad):
+    raw = make_eeg()[0].crop(0, 2).set_montage("spherical_1005")
+    truth = mne.io.RawArray(np.eye(len(raw.ch_names)), raw.info.copy())
+    truth.info["bads"], place = ["Fz"], raw.ch_names.index("Fz")
+    expected = np.delete(truth.interpolate_bads(origin=(0, 0, 0)).get_data("Fz")[0], place)
+
+    raw.rename_channels({name: bad if name == "Fz" else f"E{j}" for j, name in enumerate(raw.ch_names)})
+    places = {channel["ch_name"]: np.add(channel["loc"][:3], [0, 0, 0.04]) for channel in raw.info["chs"]}
+    montage = mne.channels.make_dig_montage(places, coord_frame="head")
+    raw.set_montage(montage if source == "file" else None).save(f"{STEM}_eeg.fif")
+    table(f"{STEM}_channels.tsv", ("name", "status"), (bad, "bad"))
+    if source == "sidecar":
+        table("sub-01_electrodes.tsv", ("name", *"xyz"), *((name, *xyz) for name, xyz in places.items()))
+        Path("sub-01_coordsystem.json").write_text(json.dumps({"EEGCoordinateSystem": "CapTrak"}))
+    read = described(unmix.read(f"{STEM}_eeg.fif"), montage=montage if source == "montage" else None)
+    assert interpolation(read, [])[place][1] == pytest.approx(expected, abs=1e-3)
 
 
 @pytest.mark.parametrize(

@@ -92,9 +92,8 @@ def _positions(electrodes: Path, system: dict[str, Any]) -> dict[str, np.ndarray
         cells = [
             [row[axis].replace("n/a", "nan").replace(",", ".") or "nan" for axis in "xyz"] for row in rows
         ]
-        places = np.array(cells, float).reshape(-1, 3) / _PER_METRE.get(
-            system.get("EEGCoordinateUnits", ""), 1
-        )
+        places = np.array(cells, float).reshape(-1, 3)
+        places /= _PER_METRE.get(system.get("EEGCoordinateUnits", ""), 1)
     if axes in _NOSE_FIRST:
         places = places[:, [1, 0, 2]] * [-1, 1, 1]
     return {row["name"]: place for row, place in zip(rows, places, strict=True) if np.isfinite(place).all()}
@@ -113,8 +112,7 @@ def _events(path: Path) -> list[Annotation]:
 class Sidecars:
     """What the sidecars of one recording say.
 
-    A reader asks ``types``, ``unusable`` and ``measured`` before it sorts the channels. ``completed`` adds
-    the rest to its result.
+    A reader asks about the channels before it sorts them. ``completed`` adds the rest to its result.
     """
 
     files: dict[str, list[Path]]
@@ -149,9 +147,7 @@ class Sidecars:
     def unusable(self, names: Sequence[str], own: dict[int, str]) -> dict[int, str]:
         """The reasons to leave channels out, by place, given those of the file."""
         absent = [name for name in self.channels if name not in names]
-        if lost := [
-            n for n, status in zip(absent, self._column(absent, "status"), strict=True) if status == "bad"
-        ]:
+        if lost := [name for name in absent if self._column([name], "status") == ["bad"]]:
             table = self.files["channels.tsv"][0].name
             raise Unreadable(f"{table} marks {quoted(lost)} as bad, and the channels are {quoted(names)}.")
         status = self._column(names, "status")
@@ -169,13 +165,15 @@ class Sidecars:
             measured[place] = self.positions.get(names[place], np.nan)
         return measured
 
+    def electrodes(self, names: Sequence[str], types: Sequence[str]) -> dict[int, np.ndarray]:
+        """The positions that electrodes.tsv gives the EEG channels, by place."""
+        eeg = (place for place, kind in enumerate(types) if kind == "eeg")
+        return {place: self.positions[names[place]] for place in eeg if names[place] in self.positions}
+
     def amendments(self, names: Sequence[str], own: Sequence[str]) -> Amendments:
         """What an MNE object or a FIF file of these channels is to be told."""
-        types, stated, status = (
-            self.types(names, own),
-            self._column(names, "type"),
-            self._column(names, "status"),
-        )
+        types = self.types(names, own)
+        stated, status = self._column(names, "type"), self._column(names, "status")
         return Amendments(
             types={j: types[j] for j, word in enumerate(stated) if word in _TYPES or types[j] != own[j]},
             bad={j: word == "bad" for j, word in enumerate(status) if word in ("good", "bad")},
@@ -189,9 +187,8 @@ class Sidecars:
             for mark in _events(self.files["events.tsv"][0]):
                 if (round(mark.onset * rate), round(mark.duration * rate), mark.text) not in known:
                     marks.append(mark)
-        mains = read_json(self.files.get(f"{bids_name(recording.paths[0])[1]}.json", [])).get(
-            "PowerLineFrequency"
-        )
+        datatype = bids_name(recording.paths[0])[1]
+        mains = read_json(self.files.get(f"{datatype}.json", [])).get("PowerLineFrequency")
         notes = [f"Read the BIDS sidecars {quoted([paths[0].name for paths in self.files.values()])}."]
         names = {*recording.channels, *(column.name for column in recording.aside)}
         if absent := [name for name in self.channels if name not in names]:

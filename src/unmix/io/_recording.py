@@ -167,6 +167,10 @@ class Recording:
         The BIDS sidecars that were read.
     mains : float or None
         The mains frequency in Hz, if a sidecar gives it.
+    electrodes : dict
+        The EEG positions ``(x, y, z)`` that a sidecar gives, by place in the file, bad channels included.
+    amendments : Amendments
+        What sidecars, the user or a cleaning say of the channels beyond their file.
     history : str
         A line that writing adds to the file's own history, where its format has one.
     origin : object
@@ -195,6 +199,7 @@ class Recording:
     history: str = ""
     sidecars: tuple[Path, ...] = ()
     mains: float | None = None
+    electrodes: Mapping[int, np.ndarray] = field(default_factory=dict)
 
     @property
     def name(self) -> str:

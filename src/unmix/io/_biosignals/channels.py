@@ -14,6 +14,9 @@ from .._channel_names import LEADS, electrode_of, is_electrode, types_of_columns
 from .._clocks import JUDGED_VALUES, wraps
 from .._recording import BRAIN_TYPES, Annotation, Options, Recording, sort_out
 
+HEAD_CENTRE = (0.0, 0.0, 0.04)
+"""That of a usual head, in metres from the point between the ears, as MNE has it."""
+
 _RENAMED = {"t3": "t7", "t4": "t8", "t5": "p7", "t6": "p8"}
 
 Reader = Callable[[slice, Sequence[int]], np.ndarray]
@@ -32,14 +35,18 @@ def standard_place(name: str) -> np.ndarray:
     return _standard_places().get(_RENAMED.get(electrode, electrode), np.full(3, np.nan))
 
 
+def sphere_centre(points: np.ndarray) -> np.ndarray:
+    """The centre of the sphere that fits these points ``(n_points, 3)`` by least squares."""
+    design = np.column_stack([2 * points, np.ones(len(points))])
+    return np.linalg.lstsq(design, (points**2).sum(axis=1))[0][:3]
+
+
 def _from_above(places: np.ndarray) -> np.ndarray:
     """Points near a sphere, flattened so that the angle from the top becomes the radius."""
-    fit = np.linalg.lstsq(np.column_stack([2 * places, np.ones(len(places))]), (places**2).sum(axis=1))[0]
-    x, y, z = (places - fit[:3]).T
+    x, y, z = (places - sphere_centre(places)).T
     across = np.hypot(x, y)
-    return (
-        np.column_stack([x, y]) * (np.arctan2(across, z) / (np.pi / 2) / np.maximum(across, 1e-12))[:, None]
-    )
+    radius = np.arctan2(across, z) / (np.pi / 2)
+    return np.column_stack([x, y]) * (radius / np.maximum(across, 1e-12))[:, None]
 
 
 def scalp_positions(
@@ -90,6 +97,7 @@ def assemble(
         fields["amendments"] = sidecars.amendments(names, types)
         types, unusable = sidecars.types(names, types), sidecars.unusable(names, unusable)
         measured = sidecars.measured(names, types, measured)
+        fields["electrodes"] = sidecars.electrodes(names, types)
     brain = any(kind in BRAIN_TYPES for kind in types)
     found = [
         unusable.get(j, "trigger" if kind == "stim" else kind)

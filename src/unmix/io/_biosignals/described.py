@@ -19,6 +19,7 @@ from .fif import samples_of
 
 _TYPES = (*BRAIN_TYPES, *LEADS, "misc")
 
+Positions = dict[int, np.ndarray]
 ForChannels = str | Sequence[str] | Mapping[str, str]
 """One word for all signals, one for each, or a mapping from some channels' names or numbers."""
 
@@ -100,31 +101,38 @@ def _montage(montage: Any) -> Any:
         raise ValueError(f"The montage {str(montage)!r} is no file, and none of MNE's: {known}.") from error
 
 
-def _placed(recording: Recording, montage: Any) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """The positions that a montage gives the EEG, from above and by place: by name, or else in its order."""
+def _placed(recording: Recording, montage: Any, bad: Mapping[int, str]) -> tuple[np.ndarray, Positions]:
+    """The positions that a montage gives the EEG, from above and by place: by name, or else in its order.
+
+    The ``bad`` channels, whose names are given by place, are set aside but may have to be interpolated.
+    """
     in_head = require("mne", "eeg").channels.transform_to_head
     known = {name.lower(): place for name, place in in_head(montage).get_positions()["ch_pos"].items()}
     eeg, nowhere = recording.of_type("eeg"), np.full(3, np.nan)
     names = [recording.channels[j] for j in eeg]
     measured = np.full((len(recording.channels), 3), np.nan)
+
+    def position_of(name: str) -> np.ndarray:
+        return known.get(name.lower(), known.get(electrode_of(name), nowhere))
+
     for j, name in zip(eeg, names, strict=True):
-        measured[j] = known.get(name.lower(), known.get(electrode_of(name), nowhere))
+        measured[j] = position_of(name)
+    by_place = {place: position_of(name) for place, name in bad.items()}
     if 2 * np.isfinite(measured[:, 0]).sum() <= len(eeg):
         if len(known) != len(eeg):
             raise ValueError(
                 f"The montage fits the {len(eeg)} EEG channels of {recording.name} ({quoted(names, 4)}) "
-                "neither "
-                f"by name nor by number: it has {len(known)} ({quoted(montage.ch_names, 4)})."
+                f"neither by name nor by number: it has {len(known)} ({quoted(montage.ch_names, 4)})."
             )
-        measured[eeg] = list(known.values())
+        measured[eeg], by_place = list(known.values()), {}
     # The whole montage shows where the head is, which a few electrodes would not.
     count = len(recording.channels)
     types, everywhere = [*recording.types, *["eeg"] * len(known)], np.vstack([measured, *known.values()])
     positions = scalp_positions([""] * len(types), types, everywhere)
     if positions is None:
         raise ValueError("The montage has too few positions, or they all lie in one plane.")
-    by_place = {int(recording.places[j]): measured[j] for j in eeg if np.isfinite(measured[j]).all()}
-    return positions[:count], by_place
+    by_place |= dict(zip(recording.places[eeg].tolist(), measured[eeg], strict=True))
+    return positions[:count], {place: xyz for place, xyz in by_place.items() if np.isfinite(xyz).all()}
 
 
 def described(
@@ -148,17 +156,17 @@ def described(
     stated = {} if types is None else _by_place(recording, types, "types")
     typed |= {place: require_choice(kind.lower(), "types", _TYPES) for place, kind in stated.items()}
 
-    recording = _readmitted(
-        typed_by_name(recording), [place for place in typed if typed[place] in _TYPES[:-1]]
-    )
+    signals = [place for place, kind in typed.items() if kind in (*BRAIN_TYPES, *LEADS)]
+    recording = _readmitted(typed_by_name(recording), signals)
     places = recording.places.tolist()
     channels = [after[place] for place in places]
     kinds = recording.types or [type_by_name(name) for name in channels]
     kinds = [typed.get(place, kind) for place, kind in zip(places, kinds, strict=True)]
-    positions, measured = recording.positions, dict[int, np.ndarray]()
+    positions, measured = recording.positions, Positions()
     recording = replace(recording, channels=channels, types=kinds)
     if montage is not None:
-        positions, measured = _placed(recording, _montage(montage))
+        bad = {column.place: after[column.place] for column in recording.aside if column.role == "bad"}
+        positions, measured = _placed(recording, _montage(montage), bad)
     elif (by_name := scalp_positions(channels, kinds)) is not None and (renamed or positions is None):
         positions = by_name
     known = recording.amendments
@@ -172,14 +180,20 @@ def _is_untyped(recording: Recording, place: int) -> bool:
     return kinds.get(place) not in BRAIN_TYPES
 
 
+def is_placed_by_name(recording: Recording) -> bool:
+    """Whether most EEG channels have standard names, and the user gave no montage."""
+    standard = [np.isfinite(standard_place(recording.channels[j])).all() for j in recording.of_type("eeg")]
+    return bool(standard and np.mean(standard) >= 0.6 and not recording.amendments.positions)
+
+
 def sensor_directions(recording: Recording) -> np.ndarray:
     """Unit vectors from the head's centre to each signal's sensor: right, front and up. NaN where unknown.
 
     Without a montage from the user, standard names come first: no sphere can be fitted to a few positions.
     """
     directions, eeg = np.full((len(recording.channels), 3), np.nan), recording.of_type("eeg")
-    named = np.array([standard_place(recording.channels[j]) for j in eeg]).reshape(-1, 3)
-    if eeg.size and np.isfinite(named).all(axis=1).mean() >= 0.6 and not recording.amendments.positions:
+    if is_placed_by_name(recording):
+        named = np.array([standard_place(recording.channels[j]) for j in eeg])
         directions[eeg] = named / np.linalg.norm(named, axis=1, keepdims=True)
     elif recording.positions is not None:
         radius = np.hypot(*recording.positions.T)

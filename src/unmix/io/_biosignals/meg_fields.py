@@ -4,8 +4,8 @@ import numpy as np
 
 from ..._utils.extras import require
 from .._recording import Recording
+from .channels import HEAD_CENTRE
 
-_CENTRE = (0.0, 0.0, 0.04)  # of a usual head, in metres from the point between the ears, as MNE has it
 _BRAIN_RADIUS = 0.08
 _GRID_STEP = 10.0  # mm
 
@@ -21,19 +21,14 @@ def meg_lead_fields(recording: Recording, columns: np.ndarray) -> np.ndarray | N
     names = [info["ch_names"][place] for place in recording.places[columns]]
     with mne.use_log_level("error"):
         grid = mne.setup_volume_source_space(
-            pos=_GRID_STEP, sphere=(*_CENTRE, _BRAIN_RADIUS), mindist=0, exclude=_GRID_STEP / 2
+            pos=_GRID_STEP, sphere=(*HEAD_CENTRE, _BRAIN_RADIUS), mindist=0, exclude=_GRID_STEP / 2
         )
+        head = mne.make_sphere_model(HEAD_CENTRE, None)
         try:
-            forward = mne.make_forward_solution(
-                info,
-                None,
-                grid,
-                mne.make_sphere_model(_CENTRE, None),
-                eeg=False,
-                ignore_ref=not info["comps"],
-            )["sol"]
+            model = mne.make_forward_solution(info, None, grid, head, eeg=False, ignore_ref=not info["comps"])
         except RuntimeError:  # unknown coils
             return None
+    forward = model["sol"]
     if not set(names) <= set(forward["row_names"]):
         return None
     fields = forward["data"][[forward["row_names"].index(name) for name in names]]
