@@ -84,6 +84,16 @@ def test_bad_channels_and_stretches_are_kept_from_the_fit(make_eeg):
     np.testing.assert_array_equal(np.isnan(cleaned.get_data()), np.isnan(raw.get_data()))
 
 
+def test_an_empty_lead_does_not_keep_the_eeg_from_being_cleaned(make_eeg):
+    raw, _ = make_eeg(leads=True)
+    raw.annotations.append(10, 1, "BAD_movement")  # so that the recording is cleaned chunk by chunk
+    raw["ECG", :] = 0.0
+    expected = clean(raw).to_mne().get_data("eeg")
+    assert (expected - raw.get_data("eeg")).std() > 1e-6
+    raw["ECG", :] = np.nan
+    np.testing.assert_allclose(clean(raw).to_mne().get_data("eeg"), expected, atol=1e-9)
+
+
 def test_epochs(make_eeg):
     raw, brain = make_eeg()
     cleaned = clean(mne.make_fixed_length_epochs(raw, 4)).to_mne()

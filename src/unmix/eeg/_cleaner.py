@@ -70,7 +70,8 @@ class Cleaner:
         """The change of the rows that a chunk keeps, of shape ``(n_cleaned_channels, n_rows)``."""
         read, kept, _ = chunk
         X = self.units.normalized(np.asarray(recording.data[read]), self.columns)
-        change = np.zeros_like(X[: self.repair.n_brain])
+        change, leads = np.zeros_like(X[: self.repair.n_brain]), X[self.repair.n_brain :]
+        leads[np.isnan(leads).all(axis=1)] = 0  # as in the sample; an empty lead is no gap in the EEG
         for stretch in finite_stretches(X):
             repaired = self.repair(Signals.whole(X[:, stretch], recording.rate or 1))
             change[:, stretch] = self.total(repaired, self.estimates(repaired))
@@ -141,14 +142,11 @@ def learn_cleaner(
     signals, artefacts = prepared.repaired.signals, _repairs(prepared.repaired, n, artifacts)
     slow, heart, muscle = {}, None, None
     for kind in ("eye", "electrode"):
+        is_examined = kind in artifacts and kind not in assessment.unexamined
         # A lead or the temples would show again what is to be spared.
-        beyond = kind == "eye" and kind in {*artifacts} - {
-            *assessment.unexamined,
-            *(labels[k].kind for k in spared),
-        }
-        if learned := learn_slow_artefacts(
-            components, [k for k in chosen if labels[k].kind == kind], beyond, confined
-        ):
+        beyond = kind == "eye" and is_examined and all(labels[k].kind != kind for k in spared)
+        own = [k for k in chosen if labels[k].kind == kind]
+        if learned := learn_slow_artefacts(components, own, beyond, confined):
             slow[kind], estimate = learned
             artefacts[kind] = estimate + artefacts.get(kind, 0)
     if "heart" in artifacts and (finder := assessment.beat_finder) is not None:
