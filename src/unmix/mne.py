@@ -66,10 +66,8 @@ def fit_ica(
     mne = require("mne", "eeg")
     if not isinstance(instance, mne.io.BaseRaw | mne.BaseEpochs):
         raise TypeError(f"fit_ica takes an mne.io.Raw or mne.Epochs, not {type(instance).__name__}.")
-    is_raw, decim = (
-        isinstance(instance, mne.io.BaseRaw),
-        1 if decim is None else require_count(decim, "decim"),
-    )
+    is_raw = isinstance(instance, mne.io.BaseRaw)
+    decim = 1 if decim is None else require_count(decim, "decim")
     with mne.use_log_level("error"):
         chosen = _picked(instance, picks)
         if is_raw:
@@ -93,9 +91,8 @@ def fit_ica(
         model.set_params(n_components=n_components)
     elif model.n_components is None and len(X) > X.shape[1]:
         # Projections and Maxwell filtering lower the rank in ways that only the header records exactly.
-        stated = sum(
-            mne.compute_rank(chosen, rank="info", proj=_has_active(chosen), verbose="error").values()
-        )
+        ranks = mne.compute_rank(chosen, rank="info", proj=_has_active(chosen), verbose="error")
+        stated = sum(ranks.values())
         if stated < X.shape[1] and picks is None and stated < whiten(X).shape[1]:
             model.set_params(n_components=stated)
     # Every type of channel gets the same say in a reduction. Powers of two keep the values' rounding.
@@ -175,6 +172,7 @@ def _count_explaining(X: np.ndarray, types: list[str], fraction: float) -> int:
 
 
 def _has_active(instance: Any) -> bool:
+    """Whether it has SSP projectors, and all have been applied."""
     projections = instance.info["projs"]
     return bool(projections) and all(projection["active"] for projection in projections)
 

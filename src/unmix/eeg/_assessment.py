@@ -10,8 +10,8 @@ import numpy as np
 from .._backend import Samples, spread_segments
 from .._utils.threads import parallel_map
 from ..io import Recording
+from . import _beats as beats
 from . import _muscle as muscle
-from ._beats import BeatFinder, detect_heart, label_beating, learn_beats
 from ._components import Components
 from ._eye_detector import detect_eyes
 from ._labels import ARTIFACTS, DOUBTFUL, Label, support
@@ -36,7 +36,7 @@ class Assessment:
     components: Components
     evidence: dict[str, list[Label]]
     unexamined: dict[str, str]
-    beat_finder: BeatFinder | None
+    beat_finder: beats.BeatFinder | None
     frames: list[muscle.Frames]
     levels: muscle.Levels | None
 
@@ -84,9 +84,8 @@ def _detect_line(components: Components, repaired: Repaired) -> list[Label]:
         return [Label("line", "no line noise was found", 0.0)] * len(components)
     every = slice(None, None, repaired.line.shape[1] // 4000 + 1)
     noise = (components.filters @ repaired.line[:, every]).var(axis=1)
-    rest = components.slow_courses.var(axis=1) + (components.filters @ components.sharp.values[:, every]).var(
-        axis=1
-    )
+    sharp_courses = components.filters @ components.sharp.values[:, every]
+    rest = components.slow_courses.var(axis=1) + sharp_courses.var(axis=1)
     # Under strong line noise every component is mostly that. One that is named so holds much of it, and
     # little else.
     weights = np.square(components.patterns).sum(axis=0)
@@ -103,7 +102,12 @@ def _obstacles(sample: Sample) -> dict[str, str]:
     signals, obstacles = sample.signals, {}
     if signals.seconds < _LEAST_SECONDS:
         return dict.fromkeys(ARTIFACTS, f"there are fewer than {_LEAST_SECONDS} s of good data")
-    least_rates = {"eye": _LEAST_RATE, "electrode": _LEAST_RATE, "heart": 50, "muscle": muscle.LEAST_RATE}
+    least_rates = {
+        "eye": _LEAST_RATE,
+        "electrode": _LEAST_RATE,
+        "heart": beats.LEAST_RATE,
+        "muscle": muscle.LEAST_RATE,
+    }
     for kind, least in least_rates.items():
         if signals.rate < least:
             obstacles[kind] = f"that needs {least} samples a second"
@@ -122,12 +126,12 @@ def assess(sample: Sample, repaired: Repaired, unmixing: np.ndarray, mixing: np.
     if "eye" not in unexamined:
         evidence["eye"], evidence["electrode"] = detect_eyes(components)
     if "heart" not in unexamined:
-        evidence["heart"] = detect_heart(components, finder := learn_beats(components))
+        finder = beats.learn_beats(components)
+        evidence["heart"] = beats.detect_heart(components, finder)
     if "muscle" not in unexamined:
         frames = muscle.frames(repaired.signals, components.filters)
-        evidence["muscle"] = muscle.detect_muscle(
-            components, frames, levels := muscle.Levels.of(components, frames)
-        )
+        levels = muscle.Levels.of(components, frames)
+        evidence["muscle"] = muscle.detect_muscle(components, frames, levels)
     if "line" not in unexamined:
         evidence["line"] = _detect_line(components, repaired)
     ordered = {kind: evidence[kind] for kind in ARTIFACTS if kind in evidence}
@@ -157,10 +161,9 @@ def label_components(
         sample = take_sample(replace(recording, data=samples, annotations=[]), sensors)
         unmixing, mixing = np.zeros((2, model.n_components_, len(recording.channels)))
         unmixing[:, fitted], mixing[:, fitted] = model.components_, model.mixing_.T
-        found = assess(
-            sample, learn_repair(sample)[1], unmixing[:, sensors.columns], mixing.T[sensors.columns]
-        )
+        repaired = learn_repair(sample)[1]
+        found = assess(sample, repaired, unmixing[:, sensors.columns], mixing.T[sensors.columns])
         return [label or None for label in found.labels]
     X = spread_segments(samples, _MOST_VALUES // samples.shape[1])
     sources, whole = model.transform(X[:, fitted]), len(X) == len(recording.data)
-    return parallel_map(lambda source: label_beating(source, rate, whole), list(np.asarray(sources).T))
+    return parallel_map(lambda source: beats.label_beating(source, rate, whole), list(np.asarray(sources).T))

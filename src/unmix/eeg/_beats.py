@@ -140,11 +140,8 @@ def _from_channels(components: Components) -> BeatFinder | None:
     X, rate = sharp.values[:n], sharp.rate
     glance = X[:, : round(_SEARCHED * rate)]
     variances, axes = np.linalg.eigh((glance @ glance.T).astype(float) / glance.shape[1])
-    whitening = (
-        (axes / np.sqrt(abs(variances) + 1e-4 * variances.mean() + 1e-12))
-        .T[::-1][:_DIRECTIONS]
-        .astype(X.dtype)
-    )
+    scaled_axes = axes / np.sqrt(abs(variances) + 1e-4 * variances.mean() + 1e-12)
+    whitening = scaled_axes.T[::-1][:_DIRECTIONS].astype(X.dtype)  # the strongest first
     Z = whitening @ glance
 
     heights, prominence = _heights(components.filters[:, :n] @ glance, rate)

@@ -111,9 +111,8 @@ def _left_of_line(before: Signals, after: Signals, line: LineNoise) -> Left:
 def _left_of_heart(before: Signals, after: Signals, beats: np.ndarray) -> Left:
     """By the product of the means over odd and even beats, which holds no noise on average."""
     reach = round(0.05 * before.rate)
-    around = (np.searchsorted(before.rows, beats)[:, None] + np.arange(-reach, reach)).clip(
-        0, len(before.rows) - 1
-    )
+    around = np.searchsorted(before.rows, beats)[:, None] + np.arange(-reach, reach)
+    around = around.clip(0, len(before.rows) - 1)
     old, new = (
         (X[:, around[::2]].mean(axis=1) * X[:, around[1::2]].mean(axis=1)).mean(axis=1)
         for X in (before.values[: len(after.values)], after.values)
@@ -141,11 +140,8 @@ class Moments(NamedTuple):
 
 
 def find_moments(prepared: Prepared, assessment: Assessment) -> Moments:
-    components, signals, rate = (
-        assessment.components,
-        prepared.repaired.signals,
-        prepared.original.signals.rate,
-    )
+    """When the artefacts of each class occur in the sample, and which samples lie away from all."""
+    components, signals = assessment.components, prepared.repaired.signals
     beats = np.empty(0) if assessment.beat_finder is None else assessment.beat_finder.beats(signals)
     bursts = np.zeros(signals.values.shape[1], bool)
     if assessment.levels is not None:
@@ -159,19 +155,18 @@ def find_moments(prepared: Prepared, assessment: Assessment) -> Moments:
     eye, faults = events("eye"), events("electrode")
     for fault in prepared.repaired.faults:
         faults[fault.samples] = True
-    return Moments(
-        eye,
-        bursts,
-        faults,
-        ~widened(bursts | faults, _AWAY * rate) & ~widened(eye, _AWAY_FROM_EYES * rate),
-        beats,
-    )
+    near = widened(bursts | faults, _AWAY * signals.rate) | widened(eye, _AWAY_FROM_EYES * signals.rate)
+    return Moments(eye, bursts, faults, ~near, beats)
 
 
 def check_result(
     prepared: Prepared, assessment: Assessment, moments: Moments, change: np.ndarray, spread: np.ndarray
 ) -> Check:
-    """Measure a ``change`` of the brain channels. Its part ``spread`` should stay near the artefacts."""
+    """Measure a ``change`` of the brain channels.
+
+    ``spread`` is that change without the heart's and the electrodes' parts. It should stay near the
+    artefacts, and ``changed`` measures how much of it does not.
+    """
     n, components = len(change), assessment.components
     original, repaired = prepared.original.signals, prepared.repaired.signals
     after = original.holding(original.values[:n] - change)

@@ -26,10 +26,8 @@ class Components:
         n, scale = len(mixing), sample.units.scale
         filters, patterns = np.zeros((2, len(unmixing), len(scale)), np.float32)
         size = abs(mixing / scale[:n, None])[: sample.sensors.n_brain].max(axis=0) + 1e-30
-        filters[:, :n], patterns[:, :n] = (
-            unmixing * scale[:n] * size[:, None],
-            mixing.T / scale[:n] / size[:, None],
-        )
+        filters[:, :n] = unmixing * scale[:n] * size[:, None]
+        patterns[:, :n] = mixing.T / scale[:n] / size[:, None]
         return cls(sample, filters, patterns.T)
 
     def __len__(self) -> int:

@@ -29,9 +29,8 @@ class Events(NamedTuple):
 
     def around(self, reach: float, length: int) -> np.ndarray:
         """The samples within ``reach`` of any event."""
-        return np.unique(
-            (self.times[:, None] + np.arange(-round(reach), round(reach) + 1)).clip(0, length - 1)
-        )
+        lags = np.arange(-round(reach), round(reach) + 1)
+        return np.unique((self.times[:, None] + lags).clip(0, length - 1))
 
     def shared_with(self, others: np.ndarray, reach: float) -> float:
         """The share of the events that lie within ``reach`` of one of the ``others``."""
@@ -78,10 +77,9 @@ class Shapes(NamedTuple):
         # In a flutter of the lids, only the first pulse has the resting level before it.
         firsts = times[np.diff(times, prepend=-len(unfiltered)) > rate]
         earlier = _around(unfiltered, (firsts - round(0.4 * rate)).clip(0), rate)
-        pulses = max(
-            _pulse_share(around, around, rate), _pulse_share(_around(unfiltered, firsts, rate), earlier, rate)
-        )
-        return cls(pulses, _are_steps(around, rate).mean())
+        pulses = _pulse_share(around, around, rate)
+        first_pulses = _pulse_share(_around(unfiltered, firsts, rate), earlier, rate)
+        return cls(max(pulses, first_pulses), _are_steps(around, rate).mean())
 
 
 def _around(unfiltered: np.ndarray, times: np.ndarray, rate: float) -> np.ndarray:

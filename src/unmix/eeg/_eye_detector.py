@@ -50,6 +50,7 @@ class _Candidate:
 
     @property
     def told(self) -> str:
+        """The number and size of the events, in words."""
         count = len(self.events.times)
         size = (
             f"{self.microvolts:.0f} µV"
@@ -109,6 +110,7 @@ class _Candidate:
         return None if both is None else float(min(both[0], 1.5 * both[1]))
 
     def by_shape(self) -> float:
+        """The evidence that the events have the waveform of blinks or saccades, and keep no steady time."""
         times, height, contrast = self.events
         # Blinks that follow closely spoil each other's shape. But they are huge, and fall off steeply.
         steep = min(
@@ -173,15 +175,15 @@ class _Candidate:
         return min(follows, max(self.clear, self.stepping)), f"that follow {name} (r = {r:.2f})"
 
     def by_place(self, dominance: float) -> float:
+        """The evidence that the pattern is frontal, and comes from both eyes."""
         sensors, steps = self.components.sample.sensors, self.shapes.steps
         balance = sensors.balance(self.pattern)
         # A glance to one side reaches the temples too, with opposite signs.
         sideways = max(
             support(dominance, _DOMINANCE / 2), min(support(dominance, _DOMINANCE / 4), support(steps, 0.6))
         )
-        frontal = support(
-            dominance, _DOMINANCE * (1 if sensors.n_brain >= 8 else 3)
-        )  # a few channels say less
+        least = _DOMINANCE if sensors.n_brain >= 8 else 3 * _DOMINANCE  # a few channels say less
+        frontal = support(dominance, least)
         frontal = max(frontal, min(sideways, support(-balance, _BALANCE)))
         # A frontal source in the brain lies on one side, and makes no steps.
         both_eyes = min(
@@ -195,11 +197,8 @@ class _Candidate:
 
     def ocular(self) -> tuple[float, str]:
         """The best evidence, by place, shape or lead, that the events come from the eyes."""
-        shaped = (
-            "shaped like blinks"
-            if self.shapes.pulses >= min(self.shapes.steps, 0.6)
-            else "shaped like saccades"
-        )
+        like_blinks = self.shapes.pulses >= min(self.shapes.steps, 0.6)
+        shaped = "shaped like blinks" if like_blinks else "shaped like saccades"
         if self.dominance is None:
             follows, followed = self.by_lead(0.82)
             options = [
@@ -263,7 +262,8 @@ def _candidates(components: Components) -> list[_Candidate]:
         # A few blinks may share their component with much that is small.
         if abs(courses[k]).max() > 2 * usual.height:
             largest = find_events(courses[k], rate, deviations[k], largest=True) or usual
-            candidates += [_Candidate(components, k, largest)] * (largest.height > 2 * usual.height)
+            if largest.height > 2 * usual.height:
+                candidates.append(_Candidate(components, k, largest))
     return [candidate for candidate in candidates if candidate.size >= 0.3]
 
 

@@ -48,9 +48,9 @@ def _extent(period: float, rate: float) -> tuple[int, int]:
 def _cycles(signals: Signals, beats: np.ndarray, period: float) -> Iterator[tuple[slice, slice, float]]:
     """For each beat: its samples within its segment, their place in the template, and its fraction."""
     before, length = _extent(period, signals.rate)
-    homes = np.searchsorted([segment.start for segment in signals.segments[1:]], beats, "right")
-    for beat, home in zip(beats.tolist(), homes, strict=True):
-        first, segment = round(beat) - before, signals.segments[home]
+    numbers = np.searchsorted([segment.start for segment in signals.segments[1:]], beats, "right")
+    for beat, number in zip(beats.tolist(), numbers, strict=True):
+        first, segment = round(beat) - before, signals.segments[number]
         start, stop = max(first, segment.start), min(first + length, segment.stop)
         yield slice(start, stop), slice(start - first, stop - first), beat - round(beat)
 
@@ -76,8 +76,7 @@ def _denoised(averages: np.ndarray, rate: float) -> np.ndarray:
         band = upper - lower
         directions = np.linalg.svd(band[0], full_matrices=False)[0]
         mean, *noises = directions.T @ band
-        # Directions that are chosen for their power find some in noise too, so the noise gets the same
-        # choice.
+        # Directions that are chosen for their power find some in noise too, so the noise gets that choice.
         chosen_noise = np.mean([np.linalg.svd(x, compute_uv=False) ** 2 for x in band[1:]], 0) / mean.shape[1]
         noise = np.maximum(np.square(noises).mean(axis=(0, 2)), 0.5 * chosen_noise)
         local = running_mean(mean**2, 1.5 * rate / (edge or 60))

@@ -31,9 +31,8 @@ class LineNoise(NamedTuple):
     def estimate(self, X: np.ndarray, rate: float) -> np.ndarray:
         """The line noise in one segment."""
         Y = self.directions.T @ X
-        spectra = stft(
-            _continued(Y - Y.mean(axis=1, keepdims=True), rate, self.frequencies, self.hop), self.hop
-        )
+        Y -= Y.mean(axis=1, keepdims=True)
+        spectra = stft(_continued(Y, rate, self.frequencies, self.hop), self.hop)
         noise = np.zeros_like(spectra)
         for frequency in self.frequencies:
             peak, flanks = _bins(frequency, rate, self.hop)
@@ -61,9 +60,8 @@ def _steady_part(spectra: np.ndarray) -> np.ndarray:
     advance = np.angle(np.vdot(spectra[:, :-1], spectra[:, 1:]))
     carrier = np.exp(1j * advance * np.arange(n_frames))[:, None]
     weights = scipy.ndimage.correlate1d(np.ones(n_frames), _NEIGHBOURS, mode="constant")[:, None]
-    predicted = (
-        scipy.ndimage.correlate1d(spectra / carrier, _NEIGHBOURS, axis=1, mode="constant") * carrier / weights
-    )
+    neighbours = scipy.ndimage.correlate1d(spectra / carrier, _NEIGHBOURS, axis=1, mode="constant")
+    predicted = neighbours * carrier / weights
     agreement = divided((predicted.conj() * spectra).real.sum(axis=(1, 2)), power(predicted).sum(axis=(1, 2)))
     return predicted * ramp(agreement, 0.4, 0.9)[:, None, None]
 

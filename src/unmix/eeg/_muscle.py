@@ -18,8 +18,7 @@ LEAST_RATE = 100
 _FRAME = 0.25  # seconds
 _EDGES = np.array([6, 14, 21, 27, 33, 39, 46, 62, 90, 130, 190, 270, 400, np.inf])  # Hz, of the bands
 _RHYTHMS, _FAST, _ONSET = slice(0, 2), slice(4, 6), slice(3, 9)  # which bands
-# How much of each band's excess goes. Low bands hold more brain, which a tense muscle would cost at all
-# times.
+# How much of each band's excess goes. Low bands hold more brain, which a tense muscle would always cost.
 _TAKEN_IN_BURSTS = np.array([0, 0.25, 0.6, *np.ones(10)], np.float32)
 _TAKEN_ALWAYS = np.array([0, 0, 0.2, 0.7, *np.ones(9)], np.float32)
 _FLAT = 0.5  # the power of a muscle from 33 to 46 Hz, over that from 6 to 21 Hz
@@ -116,13 +115,11 @@ class Muscle(NamedTuple):
         """What muscle adds to the brain channels. The signals' frames may be ``known`` already."""
         bands = _band_of_bin(signals.rate).clip(0)
         artefact = np.empty((len(self.patterns), signals.values.shape[1]), np.float32)
-        for segment, (spectra, levels) in zip(
-            signals.segments, known or frames(signals, self.filters), strict=True
-        ):
+        found = known or frames(signals, self.filters)
+        for segment, (spectra, levels) in zip(signals.segments, found, strict=True):
             n_bands, bursts = levels.shape[-1], self.levels.bursts(levels)[0]
-            taken = (
-                bursts[..., None] * _excess(levels, self.levels.usual[:, None]) * _TAKEN_IN_BURSTS[:n_bands]
-            )
+            above_usual = _excess(levels, self.levels.usual[:, None])
+            taken = bursts[..., None] * above_usual * _TAKEN_IN_BURSTS[:n_bands]
             always = _excess(levels[self.tense], self.levels.channel) * _TAKEN_ALWAYS[:n_bands]
             taken[self.tense] = np.maximum(taken[self.tense], always)
             touched = taken.any(axis=(1, 2))
@@ -162,11 +159,8 @@ def detect_muscle(components: Components, found: list[Frames], levels: Levels) -
         )
         where = sensors.strongest(components.patterns[:, k])
         how = f"{share:.0%} of it in bursts" if bursting > tension else "throughout"
-        labels.append(
-            Label(
-                "muscle", f"power that does not fall above 20 Hz, at {where}, {how}", max(bursting, tension)
-            )
-        )
+        reason = f"power that does not fall above 20 Hz, at {where}, {how}"
+        labels.append(Label("muscle", reason, max(bursting, tension)))
     return labels
 
 

@@ -98,7 +98,10 @@ def _attempt(
     spared: list[int],
     confined: bool,
 ) -> tuple[Cleaner | None, np.ndarray, np.ndarray, np.ndarray]:
-    """The cleaner, its change of the sample, that with the ``whole`` components, and its ``spread``."""
+    """The cleaner, and three changes of the sample.
+
+    They are the cleaner's own, the total with the ``whole`` components, and ``check_result``'s ``spread``.
+    """
     components, X, n = assessment.components, prepared.original.signals.values, prepared.repair.n_brain
     cleaner, estimates, own = None, Estimates(), np.zeros(X[:n].shape, X.dtype)  # takes no memory unwritten
     if classes:
@@ -106,11 +109,9 @@ def _attempt(
             prepared, assessment, classes, targeted, [*spared, *whole], confined
         )
         own = cleaner.total(prepared.repaired, estimates)
-    total = (
-        own + components.patterns[:n, whole] @ (components.filters[whole, :n] @ (X[:n] - own))
-        if whole
-        else own
-    )
+    total = own
+    if whole:
+        total = own + components.patterns[:n, whole] @ (components.filters[whole, :n] @ (X[:n] - own))
     local = [estimates[kind] for kind in ("heart", "electrode") if kind in estimates]
     return cleaner, own, total, total - sum(local) if local else total
 
@@ -140,7 +141,8 @@ def plan_cleaning(
             moments = moments.with_views(cleaner.slow["eye"].views, assessment.components)
         check = judged = check_result(prepared, assessment, moments, total, spread)
         if remove and chosen and not whole:  # naming one component must not lift the limit for the others
-            judged = check_result(prepared, assessment, moments, own, spread := spread - total + own)
+            spread = spread - total + own
+            judged = check_result(prepared, assessment, moments, own, spread)
         if (remove and whole) or not chosen or not judged.changed_overall > _MOST_CHANGED[whole]:
             break
         if not whole and not confined:
@@ -149,9 +151,8 @@ def plan_cleaning(
         costliest = _costliest(assessment, moments, spread, chosen)
         withheld[costliest] = judged.changed_overall
         chosen.remove(costliest)
-    found, change = (
-        ({}, None) if cleaner is None else (_found(prepared, cleaner, moments), cleaner.in_units(own))
-    )
+    found = {} if cleaner is None else _found(prepared, cleaner, moments)
+    change = None if cleaner is None else cleaner.in_units(own)
     removed = sorted([*remove, *chosen])
     return Plan(
         removed, entire, list(remove), cleaner, withheld, assessment.doubtful, found, check, change, moments

@@ -21,8 +21,8 @@ def default_highpass(recording: Recording) -> float:
     return 1.0 if recording.of_type(*BRAIN_TYPES).size and (recording.rate or 0) > 10 else 0.0
 
 
-def require_cutoff(recording: Recording, cutoff: float) -> float:
-    """``cutoff``, if the recording can be high-passed there. 0 is no filter."""
+def require_cutoff(recording: Recording, cutoff: float) -> None:
+    """Refuse a ``cutoff`` at which the recording cannot be high-passed. 0 is no filter."""
     if cutoff and not recording.rate:
         raise ValueError(
             f"{recording.name} does not give its sampling rate, which a filter needs. "
@@ -30,7 +30,6 @@ def require_cutoff(recording: Recording, cutoff: float) -> float:
         )
     if cutoff and require_positive(cutoff, "highpass") >= (recording.rate or 0) / 2:
         raise ValueError(f"The high-pass must lie below half the sampling rate of {recording.rate:g} Hz.")
-    return cutoff
 
 
 def shortened(recording: Recording) -> Recording:
@@ -72,9 +71,8 @@ def highpassed(recording: Recording, cutoff: float) -> np.ndarray:
     def filter_channel(values: np.ndarray) -> None:
         mean = values.mean()
         for part in parts:
-            x = (
-                values[part] - values[part.start]
-            )  # starting from zero leaves a constant channel exactly constant
+            # Starting from zero leaves a constant channel exactly constant.
+            x = values[part] - values[part.start]
             values[part] = signal.sosfiltfilt(sections, x, padtype="even", padlen=min(padding, len(x) - 1))
         values += mean
 
@@ -91,6 +89,5 @@ def stored_rank(recording: Recording, channels: np.ndarray) -> int:
     spans = sample_spans(recording, len(channels))
     step = -(-sum(rows.stop - rows.start for rows in spans) // _RANK_ROWS)
     chunks = read_in_chunks(joined(recording.data, spans))
-    return whiten(
-        np.concatenate([chunk[-rows.start % step :: step, channels] for rows, chunk in chunks])
-    ).shape[1]
+    subsample = np.concatenate([chunk[-rows.start % step :: step, channels] for rows, chunk in chunks])
+    return whiten(subsample).shape[1]

@@ -58,9 +58,8 @@ class Repair(NamedTuple):
     ) -> Repaired:
         """Mend pops, jolts and clipping in ``signals``, which is ``original`` less outliers and ``line``."""
         for segment, X in zip(signals.segments, signals.parts(), strict=True):
-            faults = faults + [
-                _shifted(fault, segment.start) for fault in self._pops_and_jolts(X, signals.rate)
-            ]
+            found = self._pops_and_jolts(X, signals.rate)
+            faults = faults + [_shifted(fault, segment.start) for fault in found]
         electrode = original.values - signals.values - (0 if line is None else line) if faults else None
         excess = None
         if (clipped := electrodes.clipped_samples(original.values, self.rails)) is not None:
@@ -154,11 +153,8 @@ class Prepared:
         They are high-passed as ``highpassed`` does it, and keep their means.
         """
         signals, (offset, scale), n = self.repaired.signals, self.original.units, self.repair.n_brain
-        filtered = (
-            signals.band(highpass, None, order=4).values
-            if require_cutoff(recording, highpass)
-            else signals.values
-        )
+        require_cutoff(recording, highpass)
+        filtered = signals.band(highpass, None, order=4).values if highpass else signals.values
         data = (filtered[:n] * scale[:n, None]).T
         data += offset[:n] + (signals.values[:n].mean(axis=1, dtype=float) * scale[:n] if highpass else 0)
         return replace(

@@ -37,10 +37,9 @@ def joined(parts: list[np.ndarray]) -> np.ndarray:
 
 def dct(values: np.ndarray, length: int) -> np.ndarray:
     """The DCT of ``values``, mirrored at their end up to ``length``."""
-    mirror = np.arange(values.shape[-1], length) % (2 * values.shape[-1])
-    padded = np.concatenate(
-        [values, values[..., np.minimum(mirror, 2 * values.shape[-1] - 1 - mirror)]], axis=-1
-    )
+    period = 2 * values.shape[-1]
+    mirror = np.arange(values.shape[-1], length) % period
+    padded = np.concatenate([values, values[..., np.minimum(mirror, period - 1 - mirror)]], axis=-1)
     with own_threads() as workers:
         return scipy.fft.dct(padded, norm="forward", overwrite_x=True, workers=workers)
 
@@ -114,9 +113,8 @@ class Signals:
         for segment, spectrum in zip(segments, self._spectra, strict=True):
             length = spectrum.shape[-1] // step
             gain = _gain(length, self.rate / step, low, high, order, step > 1)
-            values[..., segment] = idct(spectrum[..., :length] * gain, length)[
-                ..., : segment.stop - segment.start
-            ]
+            filtered = idct(spectrum[..., :length] * gain, length)
+            values[..., segment] = filtered[..., : segment.stop - segment.start]
         return Signals(values, self.rate / step, segments, self.step * step, self._full_lengths)
 
     def upsampled(self) -> np.ndarray:

@@ -68,17 +68,17 @@ class _Background(NamedTuple):
     def of(cls, course: Signals, deviation: float, polarity: float) -> "_Background":
         """From the course, and its ``deviation`` with the saccades in it."""
         calm = _calm(course)
-        if (
-            is_restless := (less := float(background(eye_band(calm).values, course.rate)))
-            < _RESTLESS * deviation
-        ):
-            course, deviation = calm, less
+        calm_deviation = float(background(eye_band(calm).values, course.rate))
+        is_restless = calm_deviation < _RESTLESS * deviation
+        if is_restless:
+            course, deviation = calm, calm_deviation
         bands = np.array([course.band(*band).values for band in (_EDGES, _RHYTHMS)])
         edges, rhythms = background(bands, course.rate).tolist()
         return cls(whitening_filter(course), deviation, edges, rhythms, is_restless, polarity)
 
 
 def _calm(course: Signals) -> Signals:
+    """The course without its saccades."""
     return course.holding(joined([without_steps(x, course.rate) for x in course.parts()]))
 
 
@@ -149,6 +149,7 @@ def _echoes(sharp: Signals, polarity: float) -> np.ndarray:
 def _slow_parts(
     views: list[View], patterns: np.ndarray, slow: Signals, sharp: np.ndarray
 ) -> Iterator[np.ndarray]:
+    """Each view's slow swings near its ``sharp`` events, where they stand above the nearby channels'."""
     X, reach = slow.values, _SLOW_REACH * slow.rate
     swings = np.array([view.filter @ X * (not view.is_lead) for view in views])  # leads drift by themselves
     rest = (X[: len(patterns)] - patterns @ swings) ** 2
@@ -193,9 +194,8 @@ class SlowArtefacts(NamedTuple):
         if self.confined:
             deviations = np.array([view.deviation for view in self.views])[:, None]
             clear = (abs(eye_band(remainder.holding(sharp)).values) > ACTIVE * deviations).any(axis=0)
-            courses *= running_mean(
-                widened(clear, 0.3 * remainder.rate).astype(np.float32), 0.4 * remainder.rate
-            )
+            near = widened(clear, 0.3 * remainder.rate).astype(np.float32)
+            courses *= running_mean(near, 0.4 * remainder.rate)
         return np.hstack([patterns, self.echoes]) @ remainder.holding(courses).upsampled()
 
 

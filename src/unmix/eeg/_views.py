@@ -36,14 +36,14 @@ class View(NamedTuple):
 def _brain_covariance(components: Components, views: list[View], n: int) -> np.ndarray:
     """Of the first ``n`` rows, what no filter should pass: rhythms between the events, and large waves."""
     slow = components.slow
-    filters, patterns = (np.array([view[field] for view in views], np.float32) for field in range(2))
+    filters = np.array([view.filter for view in views], np.float32)
+    patterns = np.array([view.pattern for view in views], np.float32)
     rhythms = components.sample.signals.band(4, 20, SLOW_RATE).values
 
     def activity(X: np.ndarray) -> np.ndarray:
         courses = filters @ X
-        return widened(
-            divided(abs(courses), background(courses, slow.rate)[:, None]).max(axis=0), 0.3 * slow.rate
-        )
+        z_scores = divided(abs(courses), background(courses, slow.rate)[:, None])
+        return widened(z_scores.max(axis=0), 0.3 * slow.rate)
 
     resting = (level := activity(slow.values)) <= max(np.quantile(level, 0.3), 3)
     covariance = (rhythms[:n, resting] @ rhythms[:n, resting].T).astype(float)
@@ -211,9 +211,8 @@ def lead_pattern(sensors: Sensors, slow: Signals, course: np.ndarray) -> np.ndar
     if (eeg := sensors.rows("eeg")).size >= 8:
         # A step of the reference shows in the lead too. An eye movement hardly reaches the back of the head.
         back = eeg[sensors.directions[eeg, 1] < -0.3]
-        covariances[:, eeg] -= np.median(
-            covariances[:, back if back.size > 1 else eeg], axis=1, keepdims=True
-        )
+        far = back if back.size > 1 else eeg
+        covariances[:, eeg] -= np.median(covariances[:, far], axis=1, keepdims=True)
     pattern = covariances.sum(axis=0) / powers.sum()
     variance = np.square(covariances - np.outer(powers, pattern)).sum(axis=0) / powers.sum() ** 2
     return pattern * (1 - divided(variance, pattern**2)).clip(0)

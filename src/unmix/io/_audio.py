@@ -96,16 +96,14 @@ def write_sounds(
     gains = HEADROOM / np.where(peaks > 0, peaks, 1)
     subtype = "PCM_16" if subtype in ("PCM_16", "PCM_U8", "PCM_S8") else "PCM_24"
     container = "WAV" if 3 * len(sources) < 2**32 - 2**10 else "RF64"
+
+    def write(job: tuple[soundfile.SoundFile, np.ndarray, float]) -> None:
+        file, source, gain = job
+        file.write(source * gain)
+
     with ExitStack() as stack:
-        files = [
-            stack.enter_context(
-                soundfile.SoundFile(
-                    folder / f"source_{k}.wav", "w", round(rate), 1, subtype, format=container
-                )
-            )
-            for k in range(sources.shape[1])
-        ]
+        paths = [folder / f"source_{k}.wav" for k in range(sources.shape[1])]
+        opened = (soundfile.SoundFile(path, "w", round(rate), 1, subtype, format=container) for path in paths)
+        files = [stack.enter_context(file) for file in opened]
         for _, block in read_in_chunks(sources, progress):
-            parallel_map(
-                lambda job: job[0].write(job[1] * job[2]), list(zip(files, block.T, gains, strict=True))
-            )
+            parallel_map(write, list(zip(files, block.T, gains, strict=True)))

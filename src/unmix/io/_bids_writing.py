@@ -29,9 +29,9 @@ _FORMULA = re.compile(r"[=@]|[+-].*[(!|]|.*[\t\r\n]")  # or what would begin a c
 
 def bids_datatype(recording: Recording) -> str:
     """BIDS's word for what this is a recording of: "meg", "eeg" or "ieeg"."""
-    return (
-        "meg" if recording.of_type("mag", "grad").size else "eeg" if recording.of_type("eeg").size else "ieeg"
-    )
+    if recording.of_type("mag", "grad").size:
+        return "meg"
+    return "eeg" if recording.of_type("eeg").size else "ieeg"
 
 
 def bids_extension(recording: Recording) -> str:
@@ -86,21 +86,19 @@ def _channel_rows(
     names, types, file_names = all_names(recording), _types(recording), _as_mne_reads(file_names)
     marked = {column.place: True for column in recording.aside if column.role == "bad"}
     bad = marked | dict(recording.amendments.bad)
+    renamed = recording.amendments.names if is_fif else {}
     by_name, rows = {row["name"]: row for row in stated}, []
     columns = dict.fromkeys(
         ["name", "type", "units", *(stated[0] if stated else ()), "status", "status_description"]
     )
     for place in sorted(types):
         row = dict.fromkeys(columns, "n/a") | by_name.get(file_names[place], {})
-        row["name"] = (
-            recording.amendments.names.get(place, file_names[place]) if is_fif else file_names[place]
-        )
+        row["name"] = renamed.get(place, file_names[place])
         if row["type"] == "n/a" or (row["type"].upper() == "EEG") != (types[place] == "eeg"):
             row["type"] = _TYPES.get(types[place], "MISC")
         if names[place] in reasons:
-            row["status_description"] = (
-                f"unmix: {'interpolated; ' * (not bad.get(place, True))}{reasons[names[place]]}"
-            )
+            mended = "" if bad.get(place, True) else "interpolated; "
+            row["status_description"] = f"unmix: {mended}{reasons[names[place]]}"
         elif place in marked and not bad[place]:
             row["status_description"] = "unmix: interpolated"
         row["status"] = "bad" if bad.get(place, names[place] in reasons) else "good"
@@ -112,13 +110,14 @@ def _essentials(recording: Recording, path: Path) -> dict[str, Any]:
     """What BIDS requires of a JSON sidecar, as far as the recording itself says it."""
     entities, datatype = bids_name(path)
     tasks = [entity.removeprefix("task-") for entity in entities if entity.startswith("task-")]
+    reference = {"eeg": {"EEGReference": "n/a"}, "ieeg": {"iEEGReference": "n/a"}}
     return {
         "TaskName": tasks[0] if tasks else "n/a",
         "SamplingFrequency": recording.rate,
         "PowerLineFrequency": "n/a",
         "SoftwareFilters": "n/a",
         "RecordingType": "epoched" if recording.epoching else "continuous",
-        **({} if datatype == "meg" else {f"{'i' * (datatype == 'ieeg')}EEGReference": "n/a"}),
+        **reference.get(datatype, {}),
     }
 
 
@@ -146,15 +145,12 @@ def write_sidecars(
         rows = [row for row in rows if row["name"] in written]
     if _is_plain({row["name"] for row in rows} - {row["name"] for row in stated}):
         _write_tsv(beside("channels.tsv"), rows)
+    marks = [] if recording.epoching else recording.annotations
     if "events.tsv" in found:
         shutil.copyfile(found["events.tsv"][0], beside("events.tsv"))
-    elif (
-        (marks := recording.annotations) and not recording.epoching and _is_plain(mark.text for mark in marks)
-    ):
-        _write_tsv(
-            beside("events.tsv"),
-            [dict(zip(("onset", "duration", "trial_type"), m, strict=True)) for m in marks],
-        )
+    elif marks and _is_plain(mark.text for mark in marks):
+        events = [{"onset": m.onset, "duration": m.duration, "trial_type": m.text} for m in marks]
+        _write_tsv(beside("events.tsv"), events)
     described: dict[str, Any] = {
         ending: read_json(found[ending]) for ending in ("channels.json", "events.json") if ending in found
     }

@@ -118,9 +118,8 @@ def rewrite(source: Path, target: Path, updates: Mapping[str, Any], added: Colle
                 file.write(element)
             else:
                 file.write(_tagged(_COMPRESSED, zlib.compress(new, 1)) if packed else new)
-        scipy.io.savemat(
-            file, {name: updates[name] for name in _lacking("", names, updates, added)}
-        )  # appends
+        appended = {name: updates[name] for name in _lacking("", names, updates, added)}
+        scipy.io.savemat(file, appended)
         if last:
             header[_SUBSYSTEM] = file.tell().to_bytes(8, "little")
             file.write(last)

@@ -10,6 +10,7 @@ from typing import Any
 from .._utils.validation import as_samples, channel_names, require_choice
 from .._utils.wording import quoted
 from ._bids import Sidecars
+from ._biosignals.mne_formats import files_of, from_mne
 from ._clocks import GENE_ID
 from ._formats import format_of, load, main_file
 from ._recording import Options, Recording, numbered, reading
@@ -119,8 +120,6 @@ def as_recording(data: Any, n_signals: int | None = None) -> Recording:
         return read(data, preload=False)
     names = channel_names(data)
     if hasattr(data, "info") and hasattr(data, "get_channel_types"):
-        from ._biosignals.mne_formats import from_mne
-
         recording = from_mne(data, Options())
     elif hasattr(data, "iloc") and names is not None and len(names) != n_signals and _is_real(data):
         recording = replace(from_frame(data), index=_text_index(data))
@@ -146,5 +145,4 @@ def _is_real(frame: Any) -> bool:
 
 def input_files(recording: Recording) -> list[Path]:
     """The recording's files, also where they were opened through MNE."""
-    opened = map(Path, filter(None, getattr(recording.origin, "filenames", ())))
-    return [*recording.paths, *opened, *recording.sidecars]
+    return [*recording.paths, *files_of(recording.origin), *recording.sidecars]

@@ -59,11 +59,8 @@ def _ogg_ends(path: Path) -> bool:
 def _require_whole(info: Any) -> None:
     for chunk, promised, held in _SHORT_CHUNK.findall(info.extra_info):
         of_container = chunk.lower().startswith("riff")  # which has 64 bits for its size
-        if (
-            int(held) + _MOST_PADDING * of_container
-            < int(promised)
-            < (2**62 if of_container else _UNKNOWN_LENGTH)
-        ):
+        padding, unknown = (_MOST_PADDING, 2**62) if of_container else (0, _UNKNOWN_LENGTH)
+        if int(held) + padding < int(promised) < unknown:
             raise Unreadable(f"It is truncated: it holds {int(held):,} of {int(promised):,} bytes of sound.")
     if _NO_END.search(info.extra_info) and not _ogg_ends(Path(info.name)):
         raise Unreadable("It is truncated: its stream has no end.")
@@ -84,11 +81,9 @@ def _long_wav(path: Path, info: Any) -> Sound:
     length = held - after if after <= _MOST_TAGS and not stuck else held
     if held < stated and not stuck:
         raise Unreadable(f"It is truncated: it holds {held:,} of {stated:,} bytes of sound.")
-    return (
-        Sound(path, info, info.frames)
-        if length == stated
-        else Sound(path, info, length // frame, (offset, frame))
-    )
+    if length == stated:
+        return Sound(path, info, info.frames)
+    return Sound(path, info, length // frame, (offset, frame))
 
 
 def open_sound(path: Path) -> Sound:

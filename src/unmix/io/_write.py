@@ -167,9 +167,8 @@ def write_sources(
 
         header = [column.name for column in copied] + names
         write_table(folder / "sources.csv", sources, copied, Dialect(above=[Row(1, header)]), progress)
-        return (
-            ["What was set aside is copied to sources.csv."] if recording.kind == "table" and copied else []
-        )
+        if recording.kind == "table" and copied:
+            return ["What was set aside is copied to sources.csv."]
     return []
 
 

@@ -83,10 +83,13 @@ def _is_by_channel(header: bytes) -> bool:
     return _get(header, "DataOrientation") == b"VECTORIZED"
 
 
+def _is_big_endian(header: bytes) -> bool:
+    return _get(header, "UseBigEndianOrder").upper() == b"YES"
+
+
 def _is_plain(header: bytes) -> bool:
-    unusual = (
-        _get(header, "UseBigEndianOrder").upper() == b"YES" or _get(header, "BinaryFormat") == b"UINT_16"
-    )
+    """Whether MNE can read the data file as it is."""
+    unusual = _is_big_endian(header) or _get(header, "BinaryFormat") == b"UINT_16"
     return not unusual and not any(_count(header, key) for key in _PADDING)
 
 
@@ -112,7 +115,7 @@ def _values(header: bytes, file: Path) -> np.ndarray:
     if len(content) % frame or len(content) < frame * max(_count(header, "DataPoints"), 1):
         raise Unreadable(f"Its data file {file.name} is truncated, at {file.stat().st_size:,} bytes.")
     values = content.view(dtype)
-    if _get(header, "UseBigEndianOrder").upper() == b"YES" and not _are_sane_floats(values):
+    if _is_big_endian(header) and not _are_sane_floats(values):
         values = values.byteswap()
     return values.astype("<i4") if dtype.kind == "u" else values
 
@@ -170,9 +173,8 @@ def read_brainvision(path: Path, options: Options) -> Recording:
             _save_for_mne(files.markers.read_bytes(), copy.with_suffix(".vmrk"))
         overrides = {"data_fname": str(data), "marker_fname": "copy.vmrk" if files.markers else False}
         raw = quietly(mne.io.read_raw_brainvision, copy, overrides=overrides)
-        raw = (
-            quietly(raw.load_data) if values is None else loaded_unless_long(raw, options)
-        )  # text has no rows to seek
+        is_text = values is None  # which has no rows to seek
+        raw = quietly(raw.load_data) if is_text else loaded_unless_long(raw, options)
     notes = _marker_notes(header, files, raw.n_times)
     return from_mne(raw, options, "BrainVision", paths=tuple(filter(None, files)), notes=notes)
 
@@ -180,11 +182,8 @@ def read_brainvision(path: Path, options: Options) -> Recording:
 def obstacle(recording: Recording, path: Path) -> str | None:
     """Why this recording cannot be written, if it cannot."""
     source = recording.paths[0]
-    return (
-        None
-        if source.suffix.lower() == ".vhdr" and _is_binary(source.read_bytes())
-        else "its data is not binary"
-    )
+    is_binary = source.suffix.lower() == ".vhdr" and _is_binary(source.read_bytes())
+    return None if is_binary else "its data is not binary"
 
 
 def _stored_matrix(header: bytes, file: Path) -> Samples:
@@ -216,9 +215,9 @@ def _write_values(
 def _with_comment(header: bytes, line: str) -> bytes:
     """The header with this line first in its section of free text."""
     newline = b"\r\n" if b"\r\n" in header else b"\n"
-    above, _, below = (
-        header.partition(b"[Comment]") if b"[Comment]" in header else (header + newline, b"", newline)
-    )
+    if b"[Comment]" not in header:
+        header += newline + b"[Comment]" + newline
+    above, _, below = header.partition(b"[Comment]")
     return above + b"[Comment]" + newline + line.encode() + below
 
 

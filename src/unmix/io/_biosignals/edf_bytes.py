@@ -164,10 +164,8 @@ class Header:
                 _eight_characters(low, math.floor),
                 _eight_characters(high if high > low else low + 1, math.ceil),
             ]
-            if signal.digital_min == signal.digital_max or signal.digital_range != (
-                signal.digital_min,
-                signal.digital_max,
-            ):
+            stated = (signal.digital_min, signal.digital_max)
+            if signal.digital_min == signal.digital_max or signal.digital_range != stated:
                 texts += [str(-(256**signal.width) // 2), str(256**signal.width // 2 - 1)]
             for field, text in zip(_NUMBERS.values(), texts, strict=False):
                 content[_field(field, count, signal.number)] = text.encode().ljust(8)

@@ -172,9 +172,8 @@ def _amend(instance: Any, amendments: Amendments) -> None:
     if positions := {names[place]: position for place, position in amendments.positions.items()}:
         montage = require("mne", "eeg").channels.make_dig_montage(positions, coord_frame="head")
         instance.set_montage(montage, on_missing="ignore", verbose="error")
-    marked = dict.fromkeys(instance.info["bads"], True) | {
-        names[place]: bad for place, bad in amendments.bad.items()
-    }
+    marked = dict.fromkeys(instance.info["bads"], True)
+    marked |= {names[place]: bad for place, bad in amendments.bad.items()}
     instance.info["bads"] = [name for name, bad in marked.items() if bad]
 
 
@@ -210,10 +209,8 @@ def _codes(instance: Any, triggers: list[int]) -> Iterator[np.ndarray]:
     if triggers and instance.preload:
         yield instance.get_data(triggers)
     elif triggers:
-        yield from (
-            read_channels(instance, rows, triggers)
-            for rows in slices(instance.n_times, rows_at_once(len(triggers)))
-        )
+        for rows in slices(instance.n_times, rows_at_once(len(triggers))):
+            yield read_channels(instance, rows, triggers)
 
 
 def _save(instance: Any, path: Path, exact: bool) -> None:
@@ -256,16 +253,12 @@ def write_fif(recording: Recording, changes: Changes, path: Path) -> None:
             f"{path.name} holds epochs, despite its name. Open it with mne.read_epochs.", stacklevel=2
         )
     if recording.history:
-        instance.info["description"] = "\n".join(
-            filter(None, [instance.info["description"], recording.history])
-        )
-    # A Raw that is made here calls itself double.
-    wide = getattr(recording.origin if _is_mne(recording.origin) else instance, "orig_format", "") in (
-        "double",
-        "int",
-    )
+        lines = [instance.info["description"], recording.history]
+        instance.info["description"] = "\n".join(filter(None, lines))
+    original = recording.origin if _is_mne(recording.origin) else instance  # a new Raw calls itself double
+    is_wide = getattr(original, "orig_format", "") in ("double", "int")
     has_few_bits = recording.format in ("EDF", "EEGLAB", "Nicolet")
-    _save(instance, path, wide and not has_few_bits)
+    _save(instance, path, exact=is_wide and not has_few_bits)
 
 
 def write_sources(path: Path, sources: Samples, names: list[str], recording: Recording) -> None:

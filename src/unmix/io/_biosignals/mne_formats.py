@@ -98,7 +98,7 @@ def _raw_marks(raw: Any) -> list[Annotation]:
 
 
 def mne_segments(raw: Any, omit_bad: bool) -> list[slice]:
-    """The stretches of unbroken time in a Raw, with or without those that are marked as bad."""
+    """The segments of unbroken time in a Raw, with or without those that are marked as bad."""
     segments = segments_between(_raw_marks(raw), raw.info["sfreq"], raw.n_times, omit_bad)
     if not segments:
         raise ValueError("All of the recording is marked as bad, so there is nothing to learn from.")

@@ -81,9 +81,8 @@ def split_blocks(body: list[Row], layout: Layout) -> tuple[list[Row], Between]:
         if not _SETTING.fullmatch(row.cells[0]):
             samples.append(row)
             continue
-        if row.cells[0] in ("Interval=", "ChannelTitle=", "UnitName=") and row.filled != first.get(
-            row.cells[0]
-        ):
+        setting = row.cells[0]
+        if setting in ("Interval=", "ChannelTitle=", "UnitName=") and row.filled != first.get(setting):
             raise Unreadable(
                 f"Row {row.number} starts a block with other settings ({_line(row)[:60]!r}). "
                 "Export the blocks one by one."

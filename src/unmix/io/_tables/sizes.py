@@ -26,10 +26,12 @@ def _column_number(letters: bytes) -> int:
     return sum((letter - 64) * 26**power for power, letter in enumerate(reversed(letters)))
 
 
+def _column_letters(number: int) -> str:
+    return _column_letters((number - 1) // 26) + chr(65 + (number - 1) % 26) if number else ""
+
+
 def _cell_name(row: int, column: int) -> str:
-    return (_cell_name(0, (column - 1) // 26) + chr(65 + (column - 1) % 26) if column else "") + str(
-        row or ""
-    )
+    return f"{_column_letters(column)}{row}"
 
 
 def _excel_sheets(archive: zipfile.ZipFile) -> Iterator[list[Cell]]:

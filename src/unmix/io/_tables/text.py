@@ -125,9 +125,8 @@ class _Block(NamedTuple):
             layout = with_comment_column(layout)
         if not layout.open_ended:
             return self
-        body = np.insert(
-            codes, ends[(n_cells == layout.width - 1) & (np.diff(ends, prepend=-1) > 1)], ord(self.separator)
-        )
+        is_short = (n_cells == layout.width - 1) & (np.diff(ends, prepend=-1) > 1)
+        body = np.insert(codes, ends[is_short], ord(self.separator))
         return self._replace(body=pa.py_buffer(body), layout=layout)
 
     def row_numbers(self) -> np.ndarray:
@@ -251,9 +250,8 @@ def read_text(path: Path, options: Options) -> Recording:
     separator, newline = find_separator(head), head[0][len(head[0].rstrip("\r\n")) :] or "\n"
     recording = read_regular(content, head, separator, options)
     if recording is None:
-        recording = from_rows(
-            list(split_rows(list(lines_of(content)), separator)), options, "text", separator
-        )
+        rows = list(split_rows(list(lines_of(content)), separator))
+        recording = from_rows(rows, options, "text", separator)
     dialect = recording.origin._replace(separator=separator, encoding=encoding, newline=newline)
     return replace(recording, origin=dialect)
 
