@@ -140,3 +140,10 @@ def test_upsampling_is_no_echo(how):
     t = np.arange(8000) / 4
     X = X.repeat(4, axis=0) if how == "held" else np.column_stack([np.interp(t, range(2000), x) for x in X.T])
     assert diagnose(ICA().fit(X), X, reliability=False).suggestion is None
+
+
+def test_an_expected_sir_just_below_zero_is_printed_without_a_sign(monkeypatch):
+    X = make_mixture(2, 1000, random_state=0).X
+    report = diagnose(ICA().fit(X), X, reliability=False)
+    monkeypatch.setattr(type(report), "expected_sir", np.array([-0.2, -0.0]))
+    assert str(report).count(" 0 dB") == 2

@@ -135,7 +135,7 @@ class Diagnosis:
         rows: list[tuple[str, ...]] = [("component", "expected SIR", "reliability", "verdict")]
         for k, (sir, verdict) in enumerate(zip(self.expected_sir, self._verdicts(), strict=True)):
             r = np.nan if self.reliability is None else self.reliability[k]
-            cells = "-" if np.isnan(sir) else f"{sir:.0f} dB", "-" if np.isnan(r) else f"{r:.2f}"
+            cells = "-" if np.isnan(sir) else f"{sir:z.0f} dB", "-" if np.isnan(r) else f"{r:.2f}"
             rows.append((str(k), *cells, verdict))
         return rows
 

@@ -75,7 +75,7 @@ def trust_facts(findings: Findings, k: int) -> list[str]:
     if diagnosis.reliability is not None:
         facts.append(f"reliability {diagnosis.reliability[k]:.2f}")
     if diagnosis.identifiable[k] and np.isfinite(diagnosis.expected_sir[k]):
-        facts.append(f"expected SIR {diagnosis.expected_sir[k]:.0f} dB")
+        facts.append(f"expected SIR {diagnosis.expected_sir[k]:z.0f} dB")
     return facts
 
 
