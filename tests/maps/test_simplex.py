@@ -85,6 +85,7 @@ def test_bad_pixels_and_bad_bands_do_no_harm():
     model = SimplexUnmixing().fit(spoiled)
     r, angles = score_scene(model.endmembers_[:, 8:], model.transform(X), spectra[:, 8:], abundances)
     assert model.n_components_ == 3 and r.min() > 0.99 and angles.max() < 1
+    assert np.flatnonzero(model.outlier_mask_).tolist() == list(range(4500, 4505))
 
 
 def test_centred_data_and_a_triangle_in_the_plane_have_no_shading():

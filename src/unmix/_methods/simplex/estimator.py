@@ -9,9 +9,9 @@ from ..._backend import subsample, transform_rows
 from ..._base import Separator
 from ..._utils.progress import progress_bar
 from ..._utils.threads import own_threads
-from ..._utils.validation import channel_names, require_count
+from ..._utils.validation import Names, channel_names, require_count, require_finite
 from ..._utils.wording import argument
-from ...preprocessing import whiten
+from ...preprocessing import Whitened, whiten
 from .abundances import nonnegative_amounts
 from .endmembers import find_endmembers
 from .subspace import band_weights, find_subspace
@@ -105,8 +105,7 @@ class SimplexUnmixing(Separator):
         if asked is not None and require_count(asked, "n_components") > MAX_MATERIALS:
             raise ValueError(f"SimplexUnmixing finds at most {MAX_MATERIALS} materials, not {asked}.")
         with own_threads(), progress_bar(type(self).__name__, self.verbose) as progress:
-            wide = asked is not None and len(samples) < samples.shape[1]
-            data = whiten(samples, 1 if wide else None, outliers=self.outliers, names=channel_names(X))
+            data = self._whiten(samples, channel_names(X))
             rows = subsample(np.flatnonzero(~data.outlier_mask), _FITTED_PIXELS)
             pixels = samples[rows].astype(float)
             if self.shading:  # a black pixel then says nothing of its materials
@@ -134,6 +133,16 @@ class SimplexUnmixing(Separator):
         self.n_components_ = count
         self._record(data, found)
         return self
+
+    def _whiten(self, X: np.ndarray, names: Names) -> Whitened:
+        """The rank and the outliers. A crowd of black pixels would make every extreme one pass for signal."""
+        lit = np.flatnonzero(X.any(axis=1))
+        if self.shading and X.shape[1] < len(lit) < len(X):
+            require_finite(X, names)  # while the rows have the caller's numbers
+            data = whiten(X[lit], outliers=self.outliers, names=names)
+            return Whitened(X, data.whitening, lit[data.outlier_rows])
+        wide = self.n_components is not None and len(X) < X.shape[1]
+        return whiten(X, 1 if wide else None, outliers=self.outliers, names=names)
 
     def _abundances(self, block: np.ndarray) -> np.ndarray:
         weights = self.band_weights_ / abs(self.endmembers_).max()
