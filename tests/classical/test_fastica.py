@@ -1,9 +1,13 @@
 """FastICA and Infomax, against scikit-learn and against their own equations."""
 
+import warnings
+
 import numpy as np
 import pytest
+from scipy.linalg import subspace_angles
 from scipy.optimize import brentq
 from sklearn import decomposition
+from sklearn.datasets import load_digits
 from sklearn.exceptions import ConvergenceWarning
 
 from unmix import FastICA, Infomax
@@ -138,3 +142,11 @@ def test_infomax_reaches_a_tolerance_beyond_single_precision_or_says_that_it_sta
     with pytest.warns(ConvergenceWarning, match="stalled"):
         model = Infomax(tol=1e-30).fit(X)
     assert (model.status_, model.converged_) == ("stalled", False)
+
+
+def test_a_reduction_keeps_the_same_subspace_as_scikit_learn():
+    X = load_digits().data  # the pixels' deviations range from 0 to 6.5
+    with warnings.catch_warnings(action="ignore"):
+        ours = FastICA(10, max_iter=5, random_state=0).fit(X)
+    principal = decomposition.PCA(10, svd_solver="full").fit(X).components_
+    assert subspace_angles(ours.mixing_, principal.T).max() < 1e-4

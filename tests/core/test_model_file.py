@@ -52,18 +52,22 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
     assert list(tmp_path.iterdir()) == [path] and unmix.load_model(path).random_state is None
 
 
-@pytest.mark.parametrize("path", sorted(STORED.glob("format_1/[A-Z]*.npz")), ids=lambda path: path.stem)
-def test_every_estimator_of_format_1_gives_the_same_sources(path, tmp_path):
+@pytest.mark.parametrize(
+    "name", sorted(str(path.relative_to(STORED)) for path in STORED.glob("*/[A-Z]*.npz"))
+)
+def test_every_stored_estimator_gives_the_same_sources(name, tmp_path):
+    path = STORED / name
     expected, model = np.load(path.with_name("expected.npz")), unmix.load_model(path)
     model.save(tmp_path / "again.npz")
     for opened in (model, unmix.load_model(tmp_path / "again.npz")):
-        assert type(opened).__name__ == path.stem and opened.outliers == "auto"
+        assert type(opened).__name__ == path.stem
+        assert path.parent.name != "format_1" or opened.outliers == "auto"
         sources = opened.transform(expected[f"{path.stem}.X"])
         np.testing.assert_allclose(sources, expected[f"{path.stem}.sources"], rtol=1e-9, atol=1e-9)
 
 
-def test_format_1_has_a_file_for_each_of_its_estimators():
-    assert len(list(STORED.glob("format_1/[A-Z]*.npz"))) == 19
+def test_each_format_has_its_files():
+    assert [len(list(STORED.glob(f"format_{version}/[A-Z]*.npz"))) for version in (1, 2)] == [19, 21]
 
 
 def test_a_subclass_is_saved_as_the_estimator_that_it_extends(tmp_path):

@@ -5,6 +5,7 @@ import pytest
 from scipy import linalg
 
 import unmix
+from benchmarks.map_data import make_scene
 from unmix.datasets import make_mixing, make_mixture
 from unmix.metrics import amari_error
 from unmix.preprocessing import whiten
@@ -94,3 +95,9 @@ def test_a_sparse_source_among_dense_ones_is_not_taken_for_outliers(active):
         sparse = rng.normal(size=4000) * (rng.random(4000) < active)
         S = np.column_stack([sparse, rng.exponential(size=4000), rng.laplace(size=(4000, 3))])
         assert whiten(S / S.std(axis=0) @ rng.normal(size=(5, 5))).outlier_mask.sum() <= 1  # of 40 or more
+
+
+def test_a_crowd_of_black_pixels_does_not_shelter_bad_ones():
+    X = make_scene(3, 3, alpha=0.5, n_pixels=4000)[0]
+    junk = 3 * np.random.default_rng(0).random((5, X.shape[1]))
+    assert whiten(np.vstack([X, np.zeros((500, X.shape[1])), junk])).outlier_mask[-5:].all()

@@ -94,6 +94,17 @@ def test_an_empty_lead_does_not_keep_the_eeg_from_being_cleaned(make_eeg):
     np.testing.assert_allclose(clean(raw).to_mne().get_data("eeg"), expected, atol=1e-9)
 
 
+def test_a_gap_in_a_lead_is_no_gap_in_the_cleaning(make_eeg):
+    raw, _ = make_eeg(leads=True)
+    raw.annotations.append(10, 20, "BAD_lead")
+    expected, rows = clean(raw).to_mne().get_data("eeg"), slice(*raw.time_as_index([11, 29]))
+    raw["ECG", rows] = np.nan
+    error, change = (
+        X[:, rows] - expected[:, rows] for X in (clean(raw).to_mne().get_data("eeg"), raw.get_data("eeg"))
+    )
+    assert error.std() < 0.3 * change.std()
+
+
 def test_epochs(make_eeg):
     raw, brain = make_eeg()
     cleaned = clean(mne.make_fixed_length_epochs(raw, 4)).to_mne()

@@ -165,7 +165,7 @@ class FastICA(LinearSeparator):
                 stacklevel=3,
             )
             n_components = None if len(X) >= X.shape[1] else len(X) - 1
-        return whiten(X, n_components, outliers=self.outliers, names=names)
+        return whiten(X, n_components, outliers=self.outliers, mixed_units=False, names=names)
 
     def _nonlinearity(self) -> start.Nonlinearity:
         arguments = {} if self.fun_args is None else self.fun_args

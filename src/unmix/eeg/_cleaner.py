@@ -71,7 +71,10 @@ class Cleaner:
         read, kept, _ = chunk
         X = self.units.normalized(np.asarray(recording.data[read]), self.columns)
         change, leads = np.zeros_like(X[: self.repair.n_brain]), X[self.repair.n_brain :]
-        leads[np.isnan(leads).all(axis=1)] = 0  # as in the sample; an empty lead is no gap in the EEG
+        for lead in leads:  # a gap in a lead is no gap in the EEG
+            if (gap := np.isnan(lead)).any():
+                known = np.flatnonzero(~gap)
+                lead[gap] = np.interp(np.flatnonzero(gap), known, lead[known]) if len(known) else 0
         for stretch in finite_stretches(X):
             repaired = self.repair(Signals.whole(X[:, stretch], recording.rate or 1))
             change[:, stretch] = self.total(repaired, self.estimates(repaired))

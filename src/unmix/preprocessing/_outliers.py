@@ -194,12 +194,11 @@ def _independent(bulk: np.ndarray, extremes: np.ndarray) -> np.ndarray:
     return is_sparse | (squared < 1.2 * chdtri(3 * n, 1e-4) / N + misdirection)
 
 
-def _in_one_channel(rule: OutlierRule, extremes: np.ndarray) -> np.ndarray:
-    """Which samples are extreme by the value of one channel, as an electrode's pop is."""
-    inliers = rule.inliers
-    n_large = (abs(extremes - inliers.mean) > rule.radius / 2 * inliers.deviation).sum(axis=1)
-    axes = _ABSURD * unit_rows(inliers.matrix.T[inliers.matrix.any(axis=0)])
-    return (n_large <= 1) & (rule.misalignment(rule.whitened(extremes)[0], axes).min(axis=1) < 1)
+def _along_a_channel(rule: OutlierRule, Z: np.ndarray) -> np.ndarray:
+    """Which whitened samples lie in line with the axis of one channel, as an electrode's pop does."""
+    matrix = rule.inliers.matrix
+    axes = _ABSURD * unit_rows(matrix.T[matrix.any(axis=0)])
+    return rule.misalignment(Z, axes).min(axis=1) < 1
 
 
 def _keeping_sources(rule: OutlierRule, X: Samples, extremes: np.ndarray) -> OutlierRule:
@@ -208,9 +207,10 @@ def _keeping_sources(rule: OutlierRule, X: Samples, extremes: np.ndarray) -> Out
     rows = subsample(X, max(20 * _MOST_EXAMINED, 50 * Z.shape[1]))
     is_extreme = rule.mask(rows)
     bulk, bulk_distance = rule.whitened(rows[~is_extreme])
-    one_channel = _in_one_channel(rule, extremes)
+    widespread = (abs(extremes - inliers.mean) > rule.radius / 2 * inliers.deviation).sum(axis=1) > 1
+    one_channel = ~widespread & _along_a_channel(rule, Z)
     independent = np.concatenate([_independent(bulk, Z[some]) for some in slices(len(Z), _AT_ONCE)])
-    if np.count_nonzero(~one_channel) > _CROWD:
+    if np.count_nonzero(widespread) > _CROWD:
         # A crowd is the signal itself, if there is no gap below it or if the inliers are mere background.
         no_gap = 0.02 * len(rows) < is_extreme.sum() < 10 * np.count_nonzero(bulk_distance > rule.radius)
         if no_gap or independent.mean() > 0.9:

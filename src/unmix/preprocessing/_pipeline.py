@@ -118,7 +118,12 @@ def _check_shape(n_samples: int, n_channels: int, n_components: int | None) -> N
 
 
 def whiten(
-    X: Any, n_components: int | None = None, *, outliers: str | None = "auto", names: Names = None
+    X: Any,
+    n_components: int | None = None,
+    *,
+    outliers: str | None = "auto",
+    mixed_units: bool = True,
+    names: Names = None,
 ) -> Whitened:
     """Centre and decorrelate a recording, and scale it to unit variance, as every estimator does first.
 
@@ -132,6 +137,9 @@ def whiten(
         Keep only the strongest principal components. By default, as many as the rank.
     outliers : "auto" or None
         ``"auto"`` rejects samples that dominate the covariance and belong to no source. ``None`` keeps all.
+    mixed_units : bool
+        With ``n_components``, take channels of very different sizes to be in other units, and weigh them
+        alike. ``False`` gives plain PCA.
     names : list of str, optional
         Of the channels, for error messages. A data frame gives its own.
 
@@ -152,13 +160,13 @@ def whiten(
         raise ValueError("The values are too large to be summed in double precision. Scale them down.")
     if np.any((moments.deviation > 0) & (moments.deviation < 1e-290)):
         raise ValueError("The values are too small for double precision. Scale them up.")
-    whitening, outlier_rows = find_whitening(moments, n_components, rows), np.empty(0, int)
+    whitening, outlier_rows = find_whitening(moments, n_components, rows, mixed_units), np.empty(0, int)
     if outliers is not None:
         require_choice(outliers, "outliers (unless None)", ["auto"])
         rule, outlier_rows = find_outliers(X, rows, whitening, n_components)
         if rule is not None:
             X = map_rows(rule, X)
-            whitening = find_whitening(measure_moments(X, rule.inliers.mean), n_components, rows)
+            whitening = find_whitening(measure_moments(X, rule.inliers.mean), n_components, rows, mixed_units)
     require_rank(whitening.rank, n_components)
     return Whitened(X, whitening, outlier_rows)
 

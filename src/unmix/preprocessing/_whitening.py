@@ -198,7 +198,9 @@ def _full_whitening(moments: Moments, rows: np.ndarray | None) -> tuple[np.ndarr
     return (vectors / root) @ adjoint(vectors), (vectors * root) @ adjoint(vectors)
 
 
-def find_whitening(moments: Moments, at_most: int | None = None, rows: np.ndarray | None = None) -> Whitening:
+def find_whitening(
+    moments: Moments, at_most: int | None = None, rows: np.ndarray | None = None, mixed_units: bool = True
+) -> Whitening:
     """The whitening of the real directions, or of the ``at_most`` strongest.
 
     ``rows`` holds some rows as they were stored, from which their quantization is judged.
@@ -206,7 +208,8 @@ def find_whitening(moments: Moments, at_most: int | None = None, rows: np.ndarra
     if not moments.deviation.any():
         raise ValueError("Every channel is constant, so there is nothing to separate.")
     matrix, basis = _full_whitening(moments, rows)
-    rank, scale = len(matrix), shared_scale(moments)
+    rank = len(matrix)
+    scale = shared_scale(moments) if mixed_units else np.full(len(moments.mean), moments.deviation.max())
     if at_most is not None and at_most < rank:
         weight = moments.deviation / scale
         power, axes = moments.principal_axes(weight)

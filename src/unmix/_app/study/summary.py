@@ -26,7 +26,8 @@ _MOST_OTHERS = 200  # which fix a median well enough
 def summarize(result: Cleaning) -> Summary:
     """What ``index.html`` has to know of a cleaning of EEG or MEG, in JSON's types."""
     recording, plan, labels = result.recording, result.plan, result.labels
-    assert plan is not None
+    if plan is None:
+        raise ValueError(f"{recording.name} has no EEG or MEG with a known sampling rate.")
     marked = marked_as_bad(recording)
     types = [recording.types[j] for j in result.fitted]
     kind = min(types, key=BRAIN_TYPES.index)
