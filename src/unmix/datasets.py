@@ -73,6 +73,7 @@ NAMES = {
     "multimodal": "m",
     "skewed": "t",
     "gaussian": "u",
+    "normal": "u",
 }
 """Words for some of the letters. "student" has 3 degrees of freedom, and "lopsided" two unequal modes."""
 

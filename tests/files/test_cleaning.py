@@ -14,6 +14,7 @@ import pytest
 import scipy.io
 import wfdb
 from scipy import signal
+from threadpoolctl import threadpool_limits
 
 import unmix
 from unmix.eeg._beats import label_beating
@@ -103,6 +104,14 @@ def test_a_gap_in_a_lead_is_no_gap_in_the_cleaning(make_eeg):
         X[:, rows] - expected[:, rows] for X in (clean(raw).to_mne().get_data("eeg"), raw.get_data("eeg"))
     )
     assert error.std() < 0.3 * change.std()
+
+
+def test_the_number_of_threads_changes_nothing(make_eeg):
+    raw, results = make_eeg(heart=True, leads=True)[0], []
+    for n_threads in (1, 2):
+        with threadpool_limits(n_threads):
+            results.append(clean(raw).to_mne().get_data())
+    assert np.array_equal(*results)
 
 
 def test_epochs(make_eeg):

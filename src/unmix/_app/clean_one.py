@@ -11,6 +11,7 @@ import numpy as np
 from .._backend import Samples, select_columns
 from .._model_file import load_model
 from .._utils.progress import progress_bar
+from .._utils.threads import own_threads
 from .._utils.validation import component_numbers
 from .._utils.wording import argument, quoted, transpose_it
 from ..eeg import Prepared, assess, default_highpass, prepare, stored_rank
@@ -84,7 +85,8 @@ def clean_one(
             f"{type(fitting.model).__name__} is not linear, so its components cannot be subtracted."
         )
     clean = _clean_brain if is_eeg_or_meg(recording) else _clean_other
-    cleaning = clean(recording, settings, fitting, diagnose, verbose)
+    with own_threads():  # the threads of BLAS would make the result depend on their number
+        cleaning = clean(recording, settings, fitting, diagnose, verbose)
     if reviewed is not None and hasattr(model, "cleaning_"):
         cleaning.notes.append(review_note(model.cleaning_["removed"], cleaning.removed or []))
     return cleaning

@@ -12,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from .._backend import LazyRows, Samples, read_in_chunks, select_columns
 from .._base import Separator
 from .._utils.memory import release_freed_memory
+from .._utils.threads import own_threads
 from .._utils.validation import require_finite
 from .._utils.wording import quoted
 from ..eeg import highpassed, shortened, stored_rank
@@ -33,7 +34,8 @@ def training_samples(
     """
     if not highpass and not recording.annotations:
         return recording.data
-    samples = highpassed(recording, highpass)
+    with own_threads():  # the threads of BLAS would make the result depend on their number
+        samples = highpassed(recording, highpass)
     if highpass and "n_components" not in parameters and len(samples) > len(channels):
         limit_components(model, stored_rank(recording, channels), len(channels))
     return samples
