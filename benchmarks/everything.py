@@ -14,7 +14,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
-from scipy import stats
+from scipy import signal, stats
 from sklearn import decomposition
 from sklearn.feature_selection import mutual_info_regression
 
@@ -51,6 +51,41 @@ def estimators(mixture, folder):
     yield "scikit-learn's FastICA", partial(decomposition.FastICA(random_state=0).fit, X)
     for name in sorted(unmix._ESTIMATORS):
         yield name, partial(getattr(unmix, name)().fit, inputs.get(name, X))
+
+
+def extras(mixture, folder):
+    X, S = mixture.X, mixture.sources
+    model, blocks = unmix.ICA().fit(X), np.split(X, len(X) // 50)
+    coloured = signal.lfilter(
+        [1], [1, -0.9], S * np.resize([1, 3], len(S) // 100).repeat(100)[:, None], axis=0
+    )
+
+    def bent(sources, theta):
+        return (mixed := sources @ theta[:2]) + theta[2] * mixed**3
+
+    warped = bent(S[:, :2], np.array([[1, 0.4], [-0.3, 1], [0.05, 0.05]])) + 0.05 * S[:, 2:4]
+
+    def stream():
+        online = unmix.OnlineICA()
+        return [online.partial_fit(block) for block in blocks]
+
+    yield "ICA, on sources in time", partial(unmix.ICA().fit, coloured @ mixture.mixing.T)
+    yield (
+        "(scikit-learn's FastICA)",
+        partial(decomposition.FastICA(random_state=0).fit, coloured @ mixture.mixing.T),
+    )
+    yield "ICA, orthogonal", partial(unmix.ICA(orthogonal=True).fit, X)
+    yield "ICA, consensus", partial(unmix.ICA(consensus=True).fit, X)
+    yield (
+        "ICA, known densities",
+        partial(unmix.ICA(densities=stats.t(5)).fit, stats.t(5).rvs(X.shape, random_state=0)),
+    )
+    yield "OnlineICA, in blocks of 50", stream
+    yield "NoisyNonlinearICA, 2 channels", partial(unmix.NoisyNonlinearICA(bent, np.eye(3, 2)).fit, warped)
+    yield "confidence_intervals", partial(unmix.confidence_intervals, model, X)
+    yield "independence_test, 3 and 3", partial(independence.independence_test, X[:, :3], X[:, 3:])
+    yield "elliptical_test", partial(information.elliptical_test, X)
+    yield "spherical_test", partial(information.spherical_test, X)
 
 
 def models(mixture, folder):
@@ -113,7 +148,7 @@ def milliseconds(call):
 
 
 def main():
-    tables = {table.__name__: table for table in (estimators, models, functions, commands)}
+    tables = {table.__name__: table for table in (estimators, extras, models, functions, commands)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tables", nargs="+", choices=tables, default=list(tables))
     warnings.simplefilter("ignore")
